@@ -1,0 +1,3 @@
+"""outlast. The CRDs and the command line are the product; every Python module here is private and may change."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,1 @@
+"""The three kinds, their labels, limits and conditions. Pure."""

@@ -1,0 +1,1 @@
+"""The one source of every way to install the operator."""

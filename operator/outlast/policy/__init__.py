@@ -1,0 +1,1 @@
+"""Decisions on plain data: versions, rollout, health, condition rules, drift. Pure."""

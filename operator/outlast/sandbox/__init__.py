@@ -1,0 +1,1 @@
+"""The subprocess that bounds Jinja and CEL in time and memory."""
