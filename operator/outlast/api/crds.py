@@ -1,0 +1,145 @@
+"""The CustomResourceDefinitions, generated from the models."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from outlast.api.base import Model, validations
+from outlast.api.labels import API_VERSION, GROUP
+from outlast.api.objects import Obj
+from outlast.api.operand import OperandSpec, OperandStatus
+from outlast.api.source import SourceSpec, SourceStatus
+from outlast.api.template import TemplateSpec, TemplateStatus
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    description: str
+    scope: str
+    short_name: str
+    spec: type[Model]
+    status: type[Model]
+    columns: tuple[tuple[str, str, str], ...]
+    name_is_label: bool = True
+
+
+def _ready(field: str) -> str:
+    return f'.status.conditions[?(@.type=="Ready")].{field}'
+
+
+_PACKAGE = ("Package", "string", ".spec.package")
+_READY = (("Ready", "string", _ready("status")), ("Reason", "string", _ready("reason")))
+_AGE = ("Age", "date", ".metadata.creationTimestamp")
+_MESSAGE = ("Message", "string", _ready("message"))
+
+KINDS = (
+    Kind(
+        "Operand",
+        "An application that outlast installs from a template and keeps healthy.",
+        "Namespaced",
+        "opd",
+        OperandSpec,
+        OperandStatus,
+        (
+            _PACKAGE,
+            ("Installed", "string", ".status.installedVersion"),
+            ("Available", "string", ".status.availableVersion"),
+            *_READY,
+            _AGE,
+            _MESSAGE,
+        ),
+    ),
+    Kind(
+        "OperandTemplate",
+        "One version of a package: Jinja manifests, and a schema for their values.",
+        "Cluster",
+        "opt",
+        TemplateSpec,
+        TemplateStatus,
+        (
+            _PACKAGE,
+            ("Version", "string", ".spec.version"),
+            _READY[0],
+            *((name.title(), "integer", f".status.{name}") for name in ("updated", "updating", "waiting", "failed")),
+            ("Halted", "boolean", ".status.halted"),
+            _AGE,
+        ),
+        name_is_label=False,
+    ),
+    Kind(
+        "TemplateSource",
+        "Publishes OperandTemplates from an OCI repository.",
+        "Cluster",
+        "tsrc",
+        SourceSpec,
+        SourceStatus,
+        (_PACKAGE, ("Latest", "string", ".status.latestVersion"), *_READY, _AGE, _MESSAGE),
+    ),
+)
+
+
+def definitions() -> list[Obj]:
+    return [_definition(kind) for kind in KINDS]
+
+
+def _definition(kind: Kind) -> Obj:
+    plural = f"{kind.name.lower()}s"
+    short = validations(("size(self.metadata.name) <= 63", "the name becomes a label, so it may have 63 characters"))
+    schema = {
+        "description": kind.description,
+        "type": "object",
+        "required": ["spec"],
+        "properties": {
+            "apiVersion": {"type": "string"},
+            "kind": {"type": "string"},
+            "metadata": {"type": "object"},
+            "spec": _schema(kind.spec),
+            "status": {**_schema(kind.status), "default": {"observedGeneration": -1}},
+        },
+        **(short if kind.name_is_label else {}),
+    }
+    version = {
+        "name": API_VERSION.rpartition("/")[2],
+        "served": True,
+        "storage": True,
+        "subresources": {"status": {}},
+        "additionalPrinterColumns": [{"name": n, "type": t, "jsonPath": path} for n, t, path in kind.columns],
+        "schema": {"openAPIV3Schema": schema},
+    }
+    names = {
+        "kind": kind.name,
+        "listKind": f"{kind.name}List",
+        "plural": plural,
+        "singular": kind.name.lower(),
+        "shortNames": [kind.short_name],
+        "categories": ["outlast"],
+    }
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{plural}.{GROUP}"},
+        "spec": {"group": GROUP, "scope": kind.scope, "names": names, "versions": [version]},
+    }
+
+
+def _schema(model: type[Model]) -> Obj:
+    schema = model.model_json_schema(by_alias=True)
+    return _structural(schema, schema.pop("$defs", {}))
+
+
+def _structural(node: Obj, shared: dict[str, Obj]) -> Obj:
+    """Kubernetes takes a subset of JSON Schema: no references, no nulls, and free-form data only when marked."""
+    schema: dict[str, Any] = {key: value for key, value in node.items() if key != "title" and value is not None}
+    if choices := schema.pop("anyOf", None):
+        (present,) = (choice for choice in choices if choice != {"type": "null"})
+        return _structural({**present, **schema}, shared)
+    if reference := schema.pop("$ref", None):
+        return _structural({**shared[reference.rpartition("/")[2]], **schema}, shared)
+    untyped = "type" not in schema and "x-kubernetes-int-or-string" not in schema
+    if schema.pop("additionalProperties", False) or untyped:
+        schema["x-kubernetes-preserve-unknown-fields"] = True
+    if "properties" in schema:
+        schema["properties"] = {name: _structural(child, shared) for name, child in schema["properties"].items()}
+    if "items" in schema:
+        schema["items"] = _structural(schema["items"], shared)
+    return schema

@@ -1,0 +1,53 @@
+"""Every label, annotation and well-known name that outlast reads or writes."""
+
+GROUP = "outlast.dev"
+API_VERSION = f"{GROUP}/v1alpha1"
+MANAGER = "outlast"
+FINALIZER = f"{GROUP}/lifecycle"
+
+STATE_NAMESPACE = "outlast-state"
+LEASE = "outlast"
+RELEASER = "outlast-releaser"
+
+# Labels on every managed object.
+OPERAND = f"{GROUP}/operand"
+NAMESPACE = f"{GROUP}/namespace"
+MANAGED_BY = "app.kubernetes.io/managed-by"
+
+# Annotations that outlast puts on managed objects.
+VERSION = f"{GROUP}/version"
+DIGEST = f"{GROUP}/digest"  # of the manifest as rendered; on a published OperandTemplate, of its OCI manifest
+ADDED = f"{GROUP}/added"  # "true" on an object that hardening added
+GENERATED = f"{GROUP}/generated"  # on a Secret: where its generated values sit, so that they can be read back
+CHECKSUM = f"{GROUP}/config-checksum"  # on a pod template
+RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
+
+# Annotations that a template's author puts on rendered objects.
+PHASE = f"{GROUP}/phase"
+KEEP = f"{GROUP}/keep"
+REPLACE = f"{GROUP}/replace"
+RESTART_ON_CHANGE = f"{GROUP}/restart-on-change"
+HOOK = f"{GROUP}/hook"
+
+# Set by users.
+WATCH = f"{GROUP}/watch"
+WAVE = f"{GROUP}/wave"
+REQUESTED_AT = f"{GROUP}/requested-at"
+ROTATE = f"{GROUP}/rotate"  # on an Operand: JSON, {generated name: token}; a new token makes a new value
+
+# On an OperandTemplate.
+SOURCE = f"{GROUP}/source"  # label: the TemplateSource that published it
+VERIFIED_BY = f"{GROUP}/verified-by"  # annotation: the fingerprint of the key that verified it
+
+# Labels on what belongs to outlast itself.
+COMPONENT = f"{GROUP}/component"  # "operator" on all that an installer makes, "releaser" on the releaser's objects
+AGGREGATE = f"{GROUP}/aggregate-to-operator"
+STATE = f"{GROUP}/state"  # on a Secret in outlast-state: "record", "part" or "template"
+
+
+def owner_labels(namespace: str, name: str) -> dict[str, str]:
+    return {OPERAND: name, NAMESPACE: namespace, MANAGED_BY: MANAGER}
+
+
+def owner_selector(namespace: str, name: str) -> str:
+    return f"{OPERAND}={name},{NAMESPACE}={namespace}"

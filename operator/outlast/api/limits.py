@@ -1,0 +1,14 @@
+"""The stated limits. Each lies above what real applications bring."""
+
+KIB = 1024
+MIB = 1024 * KIB
+
+TEMPLATE_BYTES = 8 * MIB  # a template's manifests, expanded; the largest real bundles reach 4.3 MB
+STORED_TEMPLATE_BYTES = 1200 * KIB  # `manifests` or `manifestsGzip` as stored; etcd takes 1.5 MiB an object
+OBJECTS = 1000  # rendered for one Operand
+VALUES_BYTES = 512 * KIB
+VALUES_DEPTH = 32
+RULES = 32  # on a template, and again on an Operand
+EXPRESSION_CHARS = 4096
+MESSAGE_CHARS = 1024  # of any condition
+HISTORY = 5
