@@ -1,0 +1,115 @@
+"""kubectl's flags, and running a command against the cluster that they choose.
+
+@click.command()
+@namespaced                        # or @clustered, with no -n; or @across_namespaces, with -n and -A
+@output_option()                   # gives `output`: None, "json" or "yaml"
+def command(cluster: Cluster, output: str | None) -> None:
+    cluster.run(lambda api: show(api, cluster.namespace_in(api)))
+"""
+
+import functools
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from outlast.api.errors import OutlastError
+from outlast.cli.exits import Exit, Failure
+
+if TYPE_CHECKING:
+    from outlast.kube.client import Api
+
+T = TypeVar("T")
+Callback = Callable[..., Any]
+Decorator = Callable[[Callback], Callback]
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """What kubectl's flags said."""
+
+    kubeconfig: str | None = None
+    context: str | None = None
+    namespace: str | None = None
+    all_namespaces: bool = False
+
+    def run(self, work: Callable[["Api"], Awaitable[T]]) -> T:
+        """Connect, do the work, and give the API server's failures their exit codes."""
+        import asyncio
+
+        from outlast.kube.client import connect
+
+        async def connected() -> T:
+            async with connect(self.kubeconfig, self.context) as api:
+                return await work(api)
+
+        try:
+            return asyncio.run(connected())
+        except OutlastError as error:
+            codes = {0: Exit.UNREACHABLE, 401: Exit.FORBIDDEN, 403: Exit.FORBIDDEN}
+            if code := codes.get(getattr(error, "status", -1)):
+                raise Failure(str(error), code) from error
+            raise
+
+    def namespace_in(self, api: "Api") -> str:
+        """-n, or else the namespace of the kubeconfig's context."""
+        return self.namespace or api.namespace
+
+    def scope_in(self, api: "Api") -> str | None:
+        """The same, but None under -A."""
+        return None if self.all_namespaces else self.namespace_in(api)
+
+
+_KUBECONFIG = click.option(
+    "--kubeconfig", type=click.Path(), metavar="FILE", help="The kubeconfig. Default: $KUBECONFIG, or ~/.kube/config."
+)
+_CONTEXT = click.option("--context", metavar="NAME", help="The kubeconfig context. Default: the current one.")
+_NAMESPACE = click.option("-n", "--namespace", metavar="NAME", help="The namespace. Default: the context's.")
+_ALL = click.option("-A", "--all-namespaces", is_flag=True, help="In every namespace.")
+
+
+def _gathering(options: dict[str, Decorator]) -> Decorator:
+    """A decorator that adds the options, and passes them as one argument, `cluster`."""
+
+    def decorate(callback: Callback) -> Callback:
+        @functools.wraps(callback)
+        def gathered(**arguments: Any) -> Any:
+            cluster = Cluster(**{name: arguments.pop(name) for name in options})
+            return callback(cluster=cluster, **arguments)
+
+        decorated: Callback = gathered
+        for option in reversed(options.values()):
+            decorated = option(decorated)
+        return decorated
+
+    return decorate
+
+
+clustered = _gathering({"kubeconfig": _KUBECONFIG, "context": _CONTEXT})
+namespaced = _gathering({"namespace": _NAMESPACE, "kubeconfig": _KUBECONFIG, "context": _CONTEXT})
+across_namespaces = _gathering(
+    {"namespace": _NAMESPACE, "all_namespaces": _ALL, "kubeconfig": _KUBECONFIG, "context": _CONTEXT}
+)
+
+yes_option: Decorator = click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
+
+
+def output_option(*more: str) -> Decorator:
+    """-o json|yaml, and any further formats, such as wide."""
+    return click.option("-o", "--output", type=click.Choice(["json", "yaml", *more]), help="The output's format.")
+
+
+class Duration(click.ParamType):  # type: ignore[type-arg]
+    """A duration as kubectl takes it, in seconds."""
+
+    name = "duration"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        import re
+
+        from outlast.api.times import DURATION, seconds
+
+        if not re.fullmatch(DURATION, str(value)):
+            self.fail(f"{value!r} is not a duration such as 90s, 5m or 1h30m", param, ctx)
+        return seconds(value)
