@@ -8,6 +8,9 @@ OPERATOR = "outlast-operator"
 EXTRA = "outlast-operator-extra"
 RBAC = "rbac.authorization.k8s.io"
 LABELS = {"app.kubernetes.io/name": "outlast", labels.COMPONENT: "operator"}
+SELECTOR = f"{labels.COMPONENT}=operator"
+# A bundle cannot know the namespace that a binding must name. This annotation on its pods has the operator bind EXTRA.
+BIND_EXTRA = f"{labels.GROUP}/bind-extra-rights"
 
 READ = ("get", "list", "watch")
 MANAGE = (*READ, "create", "update", "patch", "delete")
@@ -91,7 +94,7 @@ def binding(role: str, namespace: str, account: str, binding_labels: dict[str, s
 
 
 def extra_role() -> Obj:
-    """Collects an administrator's further grants. It is a role of its own so that the base rights need no controller."""
+    """Collects an administrator's further grants. A role of its own, so that the base rights need no controller."""
     selector = {"matchLabels": {labels.AGGREGATE: "true"}}
     return cluster_role(EXTRA, dict(LABELS), aggregationRule={"clusterRoleSelectors": [selector]})
 
