@@ -1,0 +1,183 @@
+"""The API's verbs, on plain JSON: the generated client's typed calls cost three times as much."""
+
+import random
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from typing import Any, Literal
+
+import orjson
+
+from outlast.api.labels import MANAGER
+from outlast.api.objects import Obj
+from outlast.kube import credentials
+from outlast.kube.discovery import Discovery
+from outlast.kube.errors import ApiError
+from outlast.kube.resources import Resource
+from outlast.kube.transport import JSON, Transport
+
+Propagation = Literal["Background", "Foreground", "Orphan"]
+Objects = list[Obj]
+_WRITE = {"fieldManager": MANAGER}
+_PAGE = "250"
+
+
+def _metadata_as(kind: str) -> dict[str, str]:
+    return {"Accept": f"{JSON};as={kind};g=meta.k8s.io;v=v1,{JSON}"}
+
+
+def _selectors(labels: str, fields: str) -> dict[str, str]:
+    return {name: value for name, value in (("labelSelector", labels), ("fieldSelector", fields)) if value}
+
+
+class Api:
+    """Every call raises ApiError. The namespace of a cluster-scoped object, or of a list of all, is ""."""
+
+    def __init__(self, transport: Transport, fence: Callable[[], None] | None = None) -> None:
+        self.transport = transport
+        self.discovery = Discovery(transport)
+        self._fence = fence
+
+    @property
+    def namespace(self) -> str:
+        """The default namespace of the kubeconfig's context, or the pod's own."""
+        return self.transport.credentials.namespace
+
+    def fenced(self, fence: Callable[[], None]) -> "Api":
+        """The same connection, calling `fence` before every write."""
+        return Api(self.transport, fence)
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        params: Mapping[str, str] | None = None,
+        body: Any = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> Obj:
+        fence = None if method == "GET" else self._fence
+        async with self.transport.exchange(method, path, params or {}, body, headers, fence=fence) as response:
+            answer: Obj = orjson.loads(await response.read())
+            return answer
+
+    async def get(self, resource: Resource, namespace: str, name: str, *, metadata_only: bool = False) -> Obj | None:
+        """None only when the server says that the object does not exist."""
+        headers = _metadata_as("PartialObjectMetadata") if metadata_only else None
+        try:
+            return await self.request("GET", resource.path(namespace, name), headers=headers)
+        except ApiError as error:
+            if error.absent:
+                return None
+            raise
+
+    async def pages(
+        self,
+        resource: Resource,
+        namespace: str = "",
+        *,
+        labels: str = "",
+        fields: str = "",
+        metadata_only: bool = False,
+    ) -> AsyncIterator[tuple[Objects, str]]:
+        """One consistent list, a page at a time, each with the list's resourceVersion."""
+        params = {"limit": _PAGE, **_selectors(labels, fields)}
+        headers = _metadata_as("PartialObjectMetadataList") if metadata_only else None
+        while True:
+            page = await self.request("GET", resource.path(namespace), params, headers=headers)
+            items = page.get("items") or []
+            for item in items:
+                item.update(apiVersion=resource.api_version, kind=resource.kind)
+            yield items, page["metadata"].get("resourceVersion", "")
+            if not page["metadata"].get("continue"):
+                return
+            params["continue"] = page["metadata"]["continue"]
+
+    async def list(
+        self,
+        resource: Resource,
+        namespace: str = "",
+        *,
+        labels: str = "",
+        fields: str = "",
+        metadata_only: bool = False,
+    ) -> Objects:
+        pages = self.pages(resource, namespace, labels=labels, fields=fields, metadata_only=metadata_only)
+        return [item async for items, _ in pages for item in items]
+
+    async def watch(
+        self,
+        resource: Resource,
+        namespace: str = "",
+        *,
+        since: str,
+        labels: str = "",
+        fields: str = "",
+        metadata_only: bool = False,
+    ) -> AsyncGenerator[tuple[str, Obj], None]:
+        """Events for about half a minute. Watches are that short so that a stalled one is soon noticed."""
+        seconds = random.randint(20, 30)
+        params = {
+            "watch": "true",
+            "resourceVersion": since,
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": str(seconds),
+            **_selectors(labels, fields),
+        }
+        headers = _metadata_as("PartialObjectMetadata") if metadata_only else None
+        async with self.transport.exchange(
+            "GET", resource.path(namespace), params, None, headers, seconds + 5
+        ) as reply:
+            rest = b""
+            async for chunk in reply.content.iter_any():
+                *lines, rest = (rest + chunk).split(b"\n")
+                for event in map(orjson.loads, lines):
+                    obj = event["object"]
+                    if event["type"] == "ERROR":
+                        raise ApiError(obj.get("code", 500), obj.get("message", "the watch failed"), obj)
+                    obj.update(apiVersion=resource.api_version, kind=resource.kind)
+                    yield event["type"], obj
+
+    async def create(self, resource: Resource, obj: Obj) -> Obj:
+        return await self.request("POST", resource.path(obj["metadata"].get("namespace", "")), _WRITE, obj)
+
+    async def replace(self, resource: Resource, obj: Obj) -> Obj:
+        return await self.request("PUT", _path_of(resource, obj), _WRITE, obj)
+
+    async def apply(self, resource: Resource, obj: Obj, *, dry_run: bool = False, manager: str = MANAGER) -> Obj:
+        """Server-side apply, taking fields from other managers. metadata.uid and resourceVersion are preconditions."""
+        params = {"fieldManager": manager, "force": "true", **({"dryRun": "All"} if dry_run else {})}
+        headers = {"Content-Type": "application/apply-patch+yaml"}
+        return await self.request("PATCH", _path_of(resource, obj), params, obj, headers)
+
+    async def patch(
+        self, resource: Resource, namespace: str, name: str, patch: Obj | Objects, *, subresource: str = ""
+    ) -> Obj:
+        """A merge patch from a dict, a JSON Patch from a list."""
+        path = resource.path(namespace, name) + (f"/{subresource}" if subresource else "")
+        form = "merge" if isinstance(patch, dict) else "json"
+        return await self.request("PATCH", path, _WRITE, patch, {"Content-Type": f"application/{form}-patch+json"})
+
+    async def delete(
+        self, resource: Resource, namespace: str, name: str, *, propagation: Propagation, uid: str | None = None
+    ) -> Obj | None:
+        """The object if it lingers, else None. With `uid`, another object of the same name is left alone."""
+        options = {"propagationPolicy": propagation, **({"preconditions": {"uid": uid}} if uid else {})}
+        try:
+            answer = await self.request("DELETE", resource.path(namespace, name), body=options)
+        except ApiError as error:
+            if error.absent or (error.conflict and "UID" in str(error)):
+                return None
+            raise
+        return answer if "deletionTimestamp" in answer.get("metadata", {}) else None
+
+
+def _path_of(resource: Resource, obj: Obj) -> str:
+    return resource.path(obj["metadata"].get("namespace", ""), obj["metadata"]["name"])
+
+
+@asynccontextmanager
+async def connect(kubeconfig: str | None = None, context: str | None = None) -> AsyncIterator[Api]:
+    transport = Transport(kubeconfig, context, await credentials.load(kubeconfig, context))
+    try:
+        yield Api(transport)
+    finally:
+        await transport.close()

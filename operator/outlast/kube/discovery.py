@@ -1,0 +1,108 @@
+"""Which kinds the cluster serves."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import orjson
+
+from outlast.api.objects import GroupKind, Obj, group_of
+from outlast.kube.errors import ApiError, UnknownKind
+from outlast.kube.resources import Resource
+from outlast.kube.transport import JSON, Transport
+
+_AGGREGATED = f"{JSON};g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
+
+
+@dataclass(frozen=True)
+class Survey:
+    version: str
+    resources: Mapping[tuple[str, str], Resource]  # by apiVersion and kind
+    preferred: Mapping[GroupKind, Resource]
+    listable: frozenset[GroupKind]
+    failed: frozenset[str]  # API versions whose server does not answer; their kinds are as last seen
+    apis: frozenset[str]  # "apps/v1" and "apps/v1/Deployment"
+    scopes: Mapping[GroupKind, bool]  # True for a namespaced kind
+
+
+class Discovery:
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
+        self._survey: Survey | None = None
+        self._stale = True
+        self._lock = asyncio.Lock()
+
+    def invalidate(self) -> None:
+        self._stale = True
+
+    async def survey(self) -> Survey:
+        async with self._lock:
+            if self._stale or self._survey is None:
+                self._stale = False
+                try:
+                    self._survey = await self._ask()
+                except BaseException:
+                    self._stale = True
+                    raise
+            return self._survey
+
+    async def resource(self, api_version: str, kind: str) -> Resource:
+        """Raises UnknownKind only on the server's word that there is no such kind."""
+        if self._survey and not self._stale and (known := self._survey.resources.get((api_version, kind))):
+            return known
+        survey = await self.survey()
+        if (api_version, kind) not in survey.resources:
+            self.invalidate()
+            survey = await self.survey()
+        if found := survey.resources.get((api_version, kind)):
+            return found
+        if api_version in survey.failed:
+            raise ApiError(503, f"the server of {api_version} does not answer; see `kubectl get apiservices`")
+        raise UnknownKind(api_version, kind)
+
+    async def resource_of(self, obj: Obj) -> Resource:
+        return await self.resource(obj["apiVersion"], obj["kind"])
+
+    async def any_version(self, api_version: str, kind: str) -> Resource | None:
+        """For reading and deleting, where any served version will do. None when the kind is gone."""
+        try:
+            return await self.resource(api_version, kind)
+        except UnknownKind:
+            return (await self.survey()).preferred.get((group_of(api_version), kind))
+
+    async def _ask(self) -> Survey:
+        version, core, named = await asyncio.gather(self._get("/version"), self._get("/api"), self._get("/apis"))
+        found: list[Resource] = []
+        listable: set[GroupKind] = set()
+        failed: set[str] = set()
+        for group in (*core["items"], *named["items"]):
+            name = group.get("metadata", {}).get("name", "")
+            for served in group.get("versions") or ():  # the preferred one is first
+                if served.get("freshness") == "Stale":
+                    failed.add(f"{name}/{served['version']}")
+                for entry in served.get("resources") or ():
+                    if kind := (entry.get("responseKind") or {}).get("kind"):
+                        namespaced = entry["scope"] == "Namespaced"
+                        found.append(Resource(name, served["version"], entry["resource"], kind, namespaced))
+                        if {"list", "delete"} <= set(entry.get("verbs") or ()):
+                            listable.add((name, kind))
+        if self._survey:
+            found += (resource for resource in self._survey.resources.values() if resource.api_version in failed)
+        preferred = {resource.group_kind: resource for resource in reversed(found)}
+        apis = {form for r in found for form in (r.api_version, f"{r.api_version}/{r.kind}")}
+        return Survey(
+            version=version["gitVersion"],
+            resources={(resource.api_version, resource.kind): resource for resource in found},
+            preferred=preferred,
+            listable=frozenset(listable),
+            failed=frozenset(failed),
+            apis=frozenset(apis | failed),
+            scopes={kind: resource.namespaced for kind, resource in preferred.items()},
+        )
+
+    async def _get(self, path: str) -> Obj:
+        async with self._transport.exchange("GET", path, {}, headers={"Accept": f"{_AGGREGATED},{JSON}"}) as response:
+            answer: Obj = orjson.loads(await response.read())
+        if path != "/version" and "items" not in answer:
+            raise ApiError(400, "outlast needs Kubernetes 1.30 or later, with aggregated discovery")
+        return answer

@@ -1,0 +1,183 @@
+"""A cache of one kind that a watch keeps current."""
+
+import asyncio
+import logging
+import random
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import aclosing
+from typing import Any, Self
+
+import orjson
+
+from outlast.api.errors import OutlastError
+from outlast.api.objects import Key, Obj, key_of
+from outlast.kube.client import Api
+from outlast.kube.errors import ApiError
+from outlast.kube.resources import Resource
+
+log = logging.getLogger(__name__)
+
+OnChange = Callable[[Obj | None, Obj | None], None]
+_LONGEST_PAUSE = 5.0
+
+
+def without_managed_fields(obj: Obj) -> Obj:
+    obj["metadata"].pop("managedFields", None)
+    return obj
+
+
+def _is_later(version: str, than: str) -> bool:
+    # Whatever etcd stores has numeric versions. An aggregated API's may be opaque.
+    return int(version) > int(than) if version.isdigit() and than.isdigit() else version != than
+
+
+class Informer:
+    """Objects are held as JSON bytes, a fifth of their size as dicts, so every read gives a private copy.
+
+    `on_change(old, new)` hears of each change, with None for no object, except a change written by `through`.
+    `keep` may trim an object, or return None to leave it out.
+    """
+
+    def __init__(
+        self,
+        api: Api,
+        resource: Resource,
+        on_change: OnChange | None = None,
+        *,
+        namespace: str = "",
+        labels: str = "",
+        fields: str = "",
+        metadata_only: bool = False,
+        keep: Callable[[Obj], Obj | None] = without_managed_fields,
+    ) -> None:
+        self.resource = resource
+        self.error: OutlastError | None = None  # why the cache is not current
+        self._api = api
+        self._on_change = on_change
+        self._namespace = namespace
+        self._query: dict[str, Any] = {"labels": labels, "fields": fields, "metadata_only": metadata_only}
+        self._keep = keep
+        self._objects: dict[Key, tuple[str, bytes]] = {}
+        self._held: dict[Key, list[tuple[str, Obj]]] = {}
+        self._tried = asyncio.Event()
+        self._listed = asyncio.Event()
+        self._task: asyncio.Task[None] | None = None
+
+    def start(self) -> Self:
+        self._task = asyncio.create_task(self._run(), name=f"watch {self.resource.plural}")
+        return self
+
+    def stop(self) -> None:
+        if self._task:
+            self._task.cancel()
+
+    async def __aenter__(self) -> Self:
+        return self.start()
+
+    async def __aexit__(self, *_: object) -> None:
+        self.stop()
+        if self._task:
+            await asyncio.wait([self._task])
+
+    async def synced(self) -> None:
+        """Wait for the first try to list, and raise if the cache is not current."""
+        await self._tried.wait()
+        if self.error:
+            raise self.error.with_traceback(None)
+
+    async def listed(self) -> None:
+        """Wait, through any errors, until there has been a complete list."""
+        await self._listed.wait()
+
+    def get(self, namespace: str, name: str) -> Obj | None:
+        entry = self._objects.get(Key(namespace, name))
+        return orjson.loads(entry[1]) if entry else None
+
+    def version(self, key: Key) -> str | None:
+        entry = self._objects.get(key)
+        return entry[0] if entry else None
+
+    def keys(self) -> list[Key]:
+        return list(self._objects)
+
+    def __iter__(self) -> Iterator[Obj]:
+        return (orjson.loads(raw) for _, raw in list(self._objects.values()))
+
+    def __len__(self) -> int:
+        return len(self._objects)
+
+    async def through(self, key: Key, write: Awaitable[Obj]) -> Obj:
+        """Cache the result of our own write at once, so that no pass reads older state and its echo wakes none."""
+        if key in self._held:
+            return await write
+        held = self._held[key] = []
+        try:
+            written = await write
+            self._take("MODIFIED", {**written, "metadata": dict(written["metadata"])}, announce=False)
+            return written
+        finally:
+            del self._held[key]
+            for type, obj in held:
+                self._take(type, obj)
+
+    async def _run(self) -> None:
+        pause, since = 0.1, ""
+        while True:
+            try:
+                since = since or await self._list()
+                async with aclosing(
+                    self._api.watch(self.resource, self._namespace, since=since, **self._query)
+                ) as seen:
+                    async for type, obj in seen:
+                        since, pause = obj["metadata"]["resourceVersion"], 0.1
+                        if type != "BOOKMARK":
+                            self._receive(type, obj)
+            except OutlastError as error:
+                # After any failure only a list tells what was missed, deletions above all.
+                since = ""
+                if not (isinstance(error, ApiError) and error.code == 410):
+                    if str(error) != str(self.error):
+                        log.warning("cannot watch %s: %s", self.resource.plural, error)
+                    self.error = error
+                    self._tried.set()
+                pause = min(pause * 2, _LONGEST_PAUSE)
+            except Exception:
+                log.exception("the watch of %s failed", self.resource.plural)
+                since, pause = "", _LONGEST_PAUSE
+            await asyncio.sleep(pause * random.uniform(0.1, 1))
+
+    async def _list(self) -> str:
+        gone, since = set(self._objects), ""
+        async for items, version in self._api.pages(self.resource, self._namespace, **self._query):
+            since = version
+            for obj in items:
+                gone.discard(key_of(obj))
+                self._receive("MODIFIED", obj)
+        for key in gone:
+            if (obj := self.get(*key)) is not None:
+                obj["metadata"]["resourceVersion"] = since
+                self._receive("DELETED", obj)
+        self.error = None
+        self._tried.set()
+        self._listed.set()
+        return since
+
+    def _receive(self, type: str, obj: Obj) -> None:
+        if (held := self._held.get(key_of(obj))) is None:
+            self._take(type, obj)
+        else:
+            held.append((type, obj))
+
+    def _take(self, type: str, obj: Obj, *, announce: bool = True) -> None:
+        key, version = key_of(obj), obj["metadata"]["resourceVersion"]
+        known = self._objects.get(key)
+        # Dropping an object's last finalizer deletes it under the version that the write returned.
+        if known and not (_is_later(version, known[0]) or (type == "DELETED" and version == known[0])):
+            return
+        new = None if type == "DELETED" else self._keep(obj)
+        if new is None:
+            self._objects.pop(key, None)
+        else:
+            self._objects[key] = version, bytes(memoryview(orjson.dumps(new)))  # orjson's own buffer is oversized
+        if announce and self._on_change and (known or new):
+            self._on_change(orjson.loads(known[1]) if known else None, new)

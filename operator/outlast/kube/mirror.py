@@ -1,0 +1,77 @@
+"""Reading managed objects: straight from the API server, or from a watched copy of them."""
+
+from collections.abc import Awaitable
+
+from outlast.api import labels
+from outlast.api.objects import Key, Obj, owner_of
+from outlast.kube.client import Api
+from outlast.kube.errors import ApiError
+from outlast.kube.informer import Informer, OnChange
+from outlast.kube.resources import Resource
+
+
+class View:
+    """Reads live."""
+
+    def __init__(self, api: Api) -> None:
+        self.api = api
+
+    async def get(self, resource: Resource, namespace: str, name: str) -> Obj | None:
+        return await self.api.get(resource, namespace, name)
+
+    async def through(self, resource: Resource, namespace: str, name: str, write: Awaitable[Obj]) -> Obj:
+        return await write
+
+    def last_owner(self, uid: str) -> Key | None:
+        """Who owned an object before its labels were stripped, if we saw that happen."""
+        return None
+
+
+class Mirror(View):
+    """Holds only labelled objects, of the kinds that were asked for. So None may also mean "exists, but unlabelled"."""
+
+    def __init__(self, api: Api, on_change: OnChange) -> None:
+        super().__init__(api)
+        self._on_change = on_change
+        self._informers: dict[Resource, Informer] = {}
+        self._departed: dict[str, Key] = {}
+
+    def watch(self, resource: Resource) -> Informer:
+        if resource not in self._informers:
+            informer = Informer(self.api, resource, self._changed, labels=labels.OPERAND, keep=lambda obj: obj)
+            self._informers[resource] = informer.start()
+        return self._informers[resource]
+
+    def stop(self) -> None:
+        for informer in self._informers.values():
+            informer.stop()
+
+    def drop_unserved(self) -> None:
+        """Stop watching kinds whose CRD has gone. The next read of one starts afresh."""
+        for resource, informer in list(self._informers.items()):
+            if isinstance(informer.error, ApiError) and informer.error.unserved:
+                self._informers.pop(resource).stop()
+
+    async def get(self, resource: Resource, namespace: str, name: str) -> Obj | None:
+        informer = self.watch(resource)
+        try:
+            await informer.synced()
+        except ApiError as error:
+            if error.code == 403:  # without a watch, nothing would ever be repaired
+                raise
+            self.drop_unserved()
+            return await super().get(resource, namespace, name)
+        return informer.get(namespace, name)
+
+    async def through(self, resource: Resource, namespace: str, name: str, write: Awaitable[Obj]) -> Obj:
+        return await self.watch(resource).through(Key(namespace, name), write)
+
+    def last_owner(self, uid: str) -> Key | None:
+        return self._departed.get(uid)
+
+    def _changed(self, old: Obj | None, new: Obj | None) -> None:
+        if old and not (new and owner_of(new)) and (owner := owner_of(old)):
+            self._departed[old["metadata"]["uid"]] = owner
+            if len(self._departed) > 1000:
+                del self._departed[next(iter(self._departed))]
+        self._on_change(old, new)
