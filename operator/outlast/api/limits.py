@@ -20,3 +20,4 @@ GENERATED_VALUES = 64  # secrets and certificates of one Operand
 SANDBOX_SECONDS = 1.25  # of CPU, for one render or one Operand's rules
 SANDBOX_SECONDS_PER_MIB = 1.5  # more, for each MiB of a template's manifests
 SANDBOX_BYTES = 256 * MIB
+RULE_CPU_SECONDS = 0.5  # of evaluating all rules of one Operand once
