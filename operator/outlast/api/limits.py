@@ -21,3 +21,12 @@ SANDBOX_SECONDS = 1.25  # of CPU, for one render or one Operand's rules
 SANDBOX_SECONDS_PER_MIB = 1.5  # more, for each MiB of a template's manifests
 SANDBOX_BYTES = 256 * MIB
 RULE_CPU_SECONDS = 0.5  # of evaluating all rules of one Operand once
+
+ARCHIVE_BYTES = TEMPLATE_BYTES + 2 * MIB  # a template's archive in a registry, compressed and expanded alike
+REGISTRY_DOCUMENT_BYTES = 4 * MIB  # a manifest, a signature or a page of tags
+REGISTRY_TAGS = 50_000  # in one repository, signatures' tags included
+SOURCE_VERSIONS = 1000  # in a TemplateSource's range; the highest are taken
+SIGNATURES = 64  # tried for one version, in each of cosign's formats
+REGISTRY_SILENCE_SECONDS = 15  # to connect, and between two bytes of a reply
+REGISTRY_REQUEST_SECONDS = 120
+SOURCE_PASS_SECONDS = 600
