@@ -23,6 +23,7 @@ PACKAGES = {
     "cosign==3.0.4": ["cosign"],
     "oras==1.2.3": ["oras"],
     "buildah==1.43.0": ["buildah"],
+    "netavark==1.17.2": ["netavark"],
     "skopeo==1.22.0": ["skopeo"],
     "lua==5.5.0": ["lua"],
 }

@@ -1,0 +1,1 @@
+"""Fixtures and assertions for tests that use a cluster. docs/contributing.md describes them."""

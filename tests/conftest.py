@@ -1,0 +1,44 @@
+"""Tests here that ask for a cluster share one control plane, with the CRDs on it, and one operator."""
+
+from collections.abc import Callable, Iterator
+
+import pytest
+
+from e2e.clusters.control_plane import ControlPlane
+from e2e.harness import installation, sharing
+from e2e.harness.handles import Operand
+from e2e.harness.operator import Operator
+from e2e.harness.plugin import WORKSPACE, is_exclusive
+
+
+@pytest.fixture(scope="session")
+def cluster(pytestconfig: pytest.Config) -> ControlPlane:
+    cluster = sharing.started(ControlPlane(pytestconfig.stash[WORKSPACE].child("tests")))
+    sharing.ensure_crds(cluster)
+    return cluster
+
+
+@pytest.fixture(autouse=True)
+def _cluster_in_order(request: pytest.FixtureRequest) -> Iterator[None]:
+    if "cluster" not in request.fixturenames:
+        yield
+        return
+    cluster = request.getfixturevalue("cluster")
+    sharing.ensure_crds(cluster)
+    if is_exclusive(request.node):
+        if "operator" not in request.fixturenames:
+            Operator(cluster).stop()
+        installation.sweep(cluster)
+    yield
+    if is_exclusive(request.node):
+        sharing.assume_disorder(cluster)
+
+
+@pytest.fixture
+def operator(cluster: ControlPlane, token: str) -> Operator:
+    return sharing.ensure_operator(cluster)
+
+
+@pytest.fixture
+def create_operand(create_operand: Callable[..., Operand], operator: Operator) -> Callable[..., Operand]:
+    return create_operand
