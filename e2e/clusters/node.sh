@@ -26,6 +26,5 @@ ctr --namespace k8s.io images import ../images.tar
 "$kubelet" --config kubelet.json --kubeconfig ../node.kubeconfig --hostname-override "$name" --node-ip "$address" \
   --node-labels "topology.kubernetes.io/zone=$zone" >kubelet.log 2>&1 &
 "$proxy" --kubeconfig ../node.kubeconfig --hostname-override "$name" --oom-score-adj 0 --conntrack-max-per-core 0 \
-  --conntrack-tcp-timeout-established 0 --conntrack-tcp-timeout-close-wait 0 --iptables-min-sync-period 0s \
-  >kube-proxy.log 2>&1 &
+  --conntrack-tcp-timeout-established 0 --conntrack-tcp-timeout-close-wait 0 >kube-proxy.log 2>&1 &
 wait

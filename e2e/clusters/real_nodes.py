@@ -29,6 +29,17 @@ PROGRAMS = {
     str(CNI_PLUGINS / "bridge"): "containernetworking-plugins",
 }
 
+# A killed node leaves the cgroups of its containers behind. Each can go once its last process has died.
+_REMOVE_CGROUPS = """
+for container in "$1"/containerd/io.containerd.runtime.v2.task/k8s.io/*/; do
+  [ -d "$container" ] || continue
+  for group in /sys/fs/cgroup/k8s.io /sys/fs/cgroup/*/k8s.io; do
+    group=$group/$(basename "$container")
+    for _ in $(seq 30); do [ ! -d "$group" ] || rmdir "$group" 2>/dev/null && break; sleep 0.1; done
+  done
+done
+"""
+
 
 @dataclass(frozen=True)
 class Node:
@@ -60,6 +71,8 @@ class RealNodes(LocalCluster):
             return "needs root on Linux"
         if missing := [package for program, package in PROGRAMS.items() if not shutil.which(program)]:
             return f"needs the Debian packages {' '.join(missing)}"
+        if subprocess.run(["ldd", str(shutil.which("busybox"))], capture_output=True).returncode == 0:
+            return "needs a static busybox (Debian package busybox-static)"
         if subprocess.run(["unshare", "--net", "--mount", "--pid", "--fork", "true"], capture_output=True).returncode:
             return "needs the right to create namespaces"
         return None
@@ -106,6 +119,7 @@ class RealNodes(LocalCluster):
         )
         home = self.workspace.directory / node.name
         _write_node_files(home, node)
+        self.workspace.on_close("sh", "-c", _REMOVE_CGROUPS, "sh", home)
         isolate = ["unshare", "--mount", "--pid", "--fork", "--mount-proc", "--kill-child", f"--wd={home}"]
         script = ["bash", Path(__file__).with_name("node.sh"), tool("kubelet"), tool("kube-proxy")]
         command = [*_in_network(own), *isolate, *script, node.name, node.address, f"z{node.number}"]

@@ -34,7 +34,11 @@ def is_exclusive(item: pytest.Item) -> bool:
     return item.get_closest_marker("exclusive") is not None
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    for item in items:
+        if "cluster" in getattr(item, "fixturenames", ()):
+            item.add_marker("cluster")
     # Last, so that the others need not stop for them one by one.
     items.sort(key=is_exclusive)
 

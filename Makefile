@@ -1,0 +1,58 @@
+PYTHON ?= python3
+WORKERS ?= 4
+BIN := .venv/bin
+VENV := .venv/.installed
+
+# Real nodes need root and a few Debian packages. Without them, a back end that needs less is used.
+SYSTEM_PACKAGES = if [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; then sh e2e/system-packages.sh $(1) || true; fi
+
+.PHONY: help demo sandbox test quick lint generate bench soak lock
+
+help:
+	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 10
+
+demo: $(VENV) ## show the main promises on a throwaway cluster
+	@$(call SYSTEM_PACKAGES)
+	@$(BIN)/python -m e2e.demo
+
+sandbox: $(VENV) ## keep a cluster with the operator up until Ctrl-C
+	@$(call SYSTEM_PACKAGES)
+	@$(BIN)/python -m e2e.sandbox
+
+test: $(VENV) ## run all tests
+	@$(call SYSTEM_PACKAGES,--all)
+	@failed=0; \
+	$(BIN)/pytest -q -rfEs -n $(WORKERS) --dist worksteal tests || failed=1; \
+	$(BIN)/pytest -q -rfEs e2e || failed=1; \
+	exit $$failed
+
+quick: $(VENV) ## run the tests that need no cluster
+	$(BIN)/pytest -q -n auto -m "not cluster" tests
+
+lint: $(VENV) ## check style, types, layers and generated files
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python -m outlast.installers.generate --check
+
+generate: $(VENV) ## rewrite the CRDs, the installers and the reference
+	$(BIN)/python -m outlast.installers.generate
+
+bench: $(VENV) ## measure speed and memory
+	$(BIN)/python -m e2e.bench
+
+soak: $(VENV) ## run random faults for a long time
+	$(BIN)/python -m e2e.soak
+
+lock: $(VENV) ## pin the development requirements again
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate \
+		--extra dev pyproject.toml --output-file requirements-dev.txt
+
+$(VENV): requirements-dev.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit("outlast needs Python 3.11 or later; set PYTHON" if sys.version_info < (3, 11) else 0)'
+	@echo "Installing Python packages into .venv"
+	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	@$(BIN)/pip install --quiet --disable-pip-version-check --require-hashes --no-deps -r requirements-dev.txt
+	@$(BIN)/pip install --quiet --disable-pip-version-check --no-build-isolation --no-deps --editable .
+	@touch $@

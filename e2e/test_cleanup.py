@@ -1,0 +1,61 @@
+"""A cluster leaves nothing behind, however the process that started it ends."""
+
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from e2e.clusters.control_plane import ControlPlane
+from e2e.clusters.real_nodes import RealNodes
+from e2e.clusters.tools import unavailable
+from e2e.clusters.workspace import REPOSITORY
+from e2e.harness.waiting import eventually
+
+OWNER = """
+import sys
+from e2e.clusters.backends import BACKENDS
+from e2e.clusters.images import WEB
+from e2e.clusters.workspace import OwnedWorkspace
+
+with OwnedWorkspace() as workspace:
+    cluster = BACKENDS[sys.argv[1]](workspace)
+    cluster.start()
+    cluster.kubectl("create", "deployment", "web", "--image", WEB)
+    cluster.kubectl("rollout", "status", "deployment/web")
+    print(workspace.directory, flush=True)
+    sys.stdin.read()
+"""
+
+
+@pytest.mark.parametrize(("backend", "ending"), [(ControlPlane, signal.SIGINT), (RealNodes, signal.SIGKILL)])
+def test_nothing_outlives_the_owner_of_a_cluster(backend, ending):
+    if obstacle := backend.obstacle():
+        unavailable(obstacle)
+    with subprocess.Popen(
+        [sys.executable, "-c", "import signal; signal.signal(2, signal.default_int_handler)" + OWNER, backend.backend],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+        cwd=REPOSITORY,
+    ) as owner:
+        directory = Path(owner.stdout.readline().strip())
+        assert (directory / "kubeconfig").exists()
+        processes = psutil.Process(owner.pid).children(recursive=True)
+        assert ("httpd" if backend.runs_pods else "etcd") in [process.name() for process in processes]
+        containers = [task.name for task in directory.glob("*/containerd/*.v2.task/k8s.io/*")]
+        assert bool(containers) == backend.runs_pods
+        owner.send_signal(ending)
+
+    eventually(lambda: not directory.exists())
+    eventually(lambda: not any(map(is_alive, processes)))
+    assert [group for name in containers for group in Path("/sys/fs/cgroup").glob(f"**/{name}")] == []
+
+
+def is_alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
