@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from outlast.api.errors import OutlastError
 from outlast.cli.exits import Exit, Failure
 
 if TYPE_CHECKING:
@@ -39,6 +38,7 @@ class Cluster:
         import asyncio
 
         from outlast.kube.client import connect
+        from outlast.kube.errors import ApiError
 
         async def connected() -> T:
             async with connect(self.kubeconfig, self.context) as api:
@@ -46,11 +46,11 @@ class Cluster:
 
         try:
             return asyncio.run(connected())
-        except OutlastError as error:
-            codes = {0: Exit.UNREACHABLE, 401: Exit.FORBIDDEN, 403: Exit.FORBIDDEN}
-            if code := codes.get(getattr(error, "status", -1)):
-                raise Failure(str(error), code) from error
-            raise
+        except ApiError as error:
+            if error.code == 401:
+                raise Failure("the API server refused your credentials; log in again", Exit.FORBIDDEN) from error
+            codes = {0: Exit.UNREACHABLE, 403: Exit.FORBIDDEN}
+            raise Failure(str(error), codes.get(error.code, Exit.ERROR)) from error
 
     def namespace_in(self, api: "Api") -> str:
         """-n, or else the namespace of the kubeconfig's context."""
@@ -113,3 +113,14 @@ class Duration(click.ParamType):  # type: ignore[type-arg]
         if not re.fullmatch(DURATION, str(value)):
             self.fail(f"{value!r} is not a duration such as 90s, 5m or 1h30m", param, ctx)
         return seconds(value)
+
+
+def wait_options(callback: Callback) -> Callback:
+    """--wait and --timeout, as one argument, `wait`: the seconds to wait for, or None."""
+
+    @functools.wraps(callback)
+    def gathered(wait: bool, timeout: float, **arguments: Any) -> Any:
+        return callback(wait=timeout if wait else None, **arguments)
+
+    timeout = click.option("--timeout", type=Duration(), default="15m", show_default=True, help="How long to wait.")
+    return click.option("--wait", is_flag=True, help="Show progress until it is done or has failed.")(timeout(gathered))

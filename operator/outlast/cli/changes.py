@@ -1,0 +1,97 @@
+"""What the commands that change a resource have in common: asking for a pass, and waiting for its outcome."""
+
+import asyncio
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from outlast.api import labels
+from outlast.api.objects import Obj, annotation, condition_of, dig
+from outlast.cli import output
+from outlast.cli.exits import Exit
+from outlast.cli.progress import State, follow
+from outlast.cli.targets import Target, fetch
+from outlast.kube.client import Api
+from outlast.kube.informer import Informer
+from outlast.kube.resources import TEMPLATES
+from outlast.lifecycle.presence import operator_is_running
+
+
+def token() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
+
+
+async def request_pass(api: Api, target: Target, annotations: dict[str, str] | None = None) -> Obj:
+    patch = {"metadata": {"annotations": {labels.REQUESTED_AT: token(), **(annotations or {})}}}
+    return await api.patch(target.resource, target.namespace, target.name, patch)
+
+
+def is_handled(obj: Obj) -> bool:
+    """Whether the status describes today's spec and the latest request."""
+    requested = annotation(obj, labels.REQUESTED_AT)
+    current = (dig(obj, "status", "observedGeneration") or 0) >= obj["metadata"]["generation"]
+    return current and requested in (None, "", dig(obj, "status", "lastHandledReconcileAt"))
+
+
+def holding(obj: Obj, type: str) -> Obj | None:
+    condition = condition_of(obj, type)
+    return condition if condition and condition["status"] == "True" else None
+
+
+def described(condition: Obj) -> str:
+    return ": ".join(part for part in (condition["reason"], condition.get("message")) if part)
+
+
+def tell(message: str, format: str | None) -> None:
+    """Say what was done, out of the way of any -o."""
+    output.say(message, err=format is not None)
+
+
+async def conclude(api: Api, changed: Sequence[tuple[Target, Obj]], wait: float | None, format: str | None) -> None:
+    """Honour --wait and -o for resources that were just written."""
+    if changed and await operator_is_running(api) is False:
+        output.warn("no operator is running, so nothing happens until one is")
+    results = []
+    for target, written in changed:
+        if wait is None:
+            results.append(written)
+            continue
+        if target.resource == TEMPLATES:
+            from outlast.cli.fleet import wait_for_fleet
+
+            tell(await wait_for_fleet(api, written, wait), format)
+        else:
+            tell(await _wait_for(api, target, wait), format)
+        results.append(await fetch(api, target))
+    if format:
+        for result in results:
+            result["metadata"].pop("managedFields", None)
+        output.print_data(
+            results[0] if len(results) == 1 else {"apiVersion": "v1", "kind": "List", "items": results}, format
+        )
+
+
+async def _wait_for(api: Api, target: Target, timeout: float) -> str:
+    changed = asyncio.Event()
+    one = f"metadata.name={target.name}"
+    informer = Informer(api, target.resource, lambda *_: changed.set(), namespace=target.namespace, fields=one)
+    return await follow(
+        [informer], changed, lambda: progress_of(target, informer.get(target.namespace, target.name)), timeout
+    )
+
+
+def progress_of(target: Target, live: Obj | None) -> State:
+    if live is None:
+        return State(f"{target} was deleted", Exit.NO)
+    ready = condition_of(live, "Ready")
+    if ready is None or not is_handled(live):
+        return State(f"{target}: waiting for the operator")
+    if live["spec"].get("suspend"):
+        return State(f"{target}: the operator has seen that it is suspended", Exit.OK)
+    pending = holding(live, "UpgradePending") or {"reason": ""}
+    if stalled := holding(live, "Stalled"):
+        return State(f"{target}: {described(stalled)}", Exit.NO)
+    if pending["reason"] in ("AwaitingRollout", "RolloutHalted"):
+        return State(f"{target}: {described(pending)}", Exit.NO if pending["reason"] == "RolloutHalted" else None)
+    if ready["status"] == "True":
+        return State(f"{target} is Ready: {ready.get('message', '')}", Exit.OK)
+    return State(f"{target}: {described(ready)}")

@@ -1,0 +1,79 @@
+"""Following a version's rollout over all the Operands that want it."""
+
+import asyncio
+
+from outlast.api.objects import Obj, condition_of, dig, is_terminating, key_of
+from outlast.cli.changes import described, holding, is_handled
+from outlast.cli.exits import Exit
+from outlast.cli.output import count
+from outlast.cli.progress import State, follow
+from outlast.kube.client import Api
+from outlast.kube.informer import Informer
+from outlast.kube.resources import OPERANDS, TEMPLATES
+from outlast.lifecycle.published import read_published
+from outlast.policy.versions import Package
+
+_NAMED = 10
+
+
+async def wait_for_fleet(api: Api, template: Obj, timeout: float) -> str:
+    name, package = template["metadata"]["name"], (await read_published(api, template["spec"]["package"])).package
+    changed = asyncio.Event()
+
+    def member(operand: Obj) -> Obj | None:
+        if operand["spec"]["package"] != package.name:
+            return None
+        operand["metadata"].pop("managedFields", None)
+        operand.get("status", {}).pop("objects", None)
+        return operand
+
+    templates = Informer(api, TEMPLATES, lambda *_: changed.set(), fields=f"metadata.name={name}")
+    operands = Informer(api, OPERANDS, lambda *_: changed.set(), keep=member)
+
+    def look() -> State:
+        live = templates.get("", name)
+        if live is None:
+            return State(f"OperandTemplate {name} was deleted", Exit.NO)
+        return progress_of_fleet(live, package, list(operands))
+
+    return await follow([templates, operands], changed, look, timeout)
+
+
+def progress_of_fleet(template: Obj, package: Package, operands: list[Obj]) -> State:
+    """The template's counts lag behind a new release, so who should move is worked out here too."""
+    name, version, status = template["metadata"]["name"], template["spec"]["version"], template.get("status", {})
+    title = f"{package.name} {version}"
+    ready = condition_of(template, "Ready")
+    if ready is None or not is_handled(template):
+        return State(f"{title}: waiting for the operator")
+    if ready["reason"] == "InvalidTemplate":
+        return State(f"{title}: {described(ready)}", Exit.NO)
+
+    fleet = [operand for operand in operands if _wants(operand, package, name)]
+    behind = [operand for operand in fleet if dig(operand, "status", "installedVersion") != version]
+    # One that was stalled before this release came is not this release's failure until the operator counts it.
+    failed = [operand for operand in behind if holding(operand, "Stalled")] if status.get("failed") else []
+    moving = [operand for operand in behind if holding(operand, "Reconciling")]
+    waiting = len(behind) - len(failed) - len(moving)
+    counts = (("updating", len(moving)), ("waiting", waiting), ("failed", len(failed)))
+    done = len(fleet) - len(behind)
+    headline = f"{title}: {done} of {count(len(fleet), 'Operand')} updated"
+    headline += "".join(f", {number} {what}" for what, number in counts if number)
+    details = tuple(f"{key_of(o)}: {described(condition_of(o, 'Ready') or ready)}" for o in (failed + moving)[:_NAMED])
+
+    if status.get("halted"):
+        advice = f"the rollout has halted; publish a fix, or go on with `outlast resume template/{name}`"
+        return State(headline, Exit.NO, (*details, advice))
+    if len(behind) > len(failed) or (behind and (status.get("updating") or status.get("waiting"))):
+        return State(headline, None, details, done / len(fleet))
+    if others := len(operands) - len(fleet):
+        details += (f"{count(others, 'Operand')} not taking it, by version, approval, namespace or suspension",)
+    return State(headline, Exit.NO if failed else Exit.OK, details)
+
+
+def _wants(operand: Obj, package: Package, template: str) -> bool:
+    spec, running = operand["spec"], dig(operand, "status", "installedVersion")
+    if spec.get("suspend") or is_terminating(operand):
+        return False
+    choice = package.choose(key_of(operand).namespace, spec.get("version"), spec.get("approvedVersions", ()), running)
+    return choice.release is not None and choice.release.name == template

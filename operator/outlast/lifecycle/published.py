@@ -1,0 +1,49 @@
+"""Reading one package's templates live, for commands, which have no catalog."""
+
+from dataclasses import dataclass
+
+from outlast.api import labels
+from outlast.api.objects import Obj, annotation, dig, label
+from outlast.api.source import key_fingerprint
+from outlast.kube.client import Api
+from outlast.kube.resources import SOURCES, TEMPLATES
+from outlast.policy.versions import Package, Release
+
+
+@dataclass(frozen=True)
+class Published:
+    package: Package
+    templates: dict[str, Obj]  # by name
+    sources: list[Obj]
+
+    def of_version(self, version: str) -> list[Obj]:
+        return [template for template in self.templates.values() if template["spec"]["version"] == version]
+
+
+async def read_published(api: Api, package: str) -> Published:
+    sources = [source for source in await api.list(SOURCES) if source["spec"]["package"] == package]
+    templates = {
+        template["metadata"]["name"]: template
+        async for page, _ in api.pages(TEMPLATES)
+        for template in page
+        if template["spec"]["package"] == package
+    }
+    return Published(Package(package, (_release(t, sources) for t in templates.values())), templates, sources)
+
+
+def _release(template: Obj, sources: list[Obj]) -> Release:
+    spec = template["spec"]
+    allowed = spec.get("allowedNamespaces")
+    return Release(
+        name=template["metadata"]["name"],
+        version=spec["version"],
+        allowed=None if allowed is None else tuple(allowed),
+        privileged=bool(spec.get("clusterScoped") or spec.get("targetNamespaces")),
+        offered=not sources or any(_vouches(source, template) for source in sources),
+    )
+
+
+def _vouches(source: Obj, template: Obj) -> bool:
+    keys = dig(source, "spec", "verify", "publicKeys")
+    verified = not keys or annotation(template, labels.VERIFIED_BY) in map(key_fingerprint, keys)
+    return verified and label(template, labels.SOURCE) == source["metadata"]["name"]
