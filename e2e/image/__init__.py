@@ -1,0 +1,1 @@
+"""The operator's real image, built with no registry and no Docker."""
