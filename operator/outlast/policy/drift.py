@@ -71,6 +71,8 @@ def _changed(desired: Any, live: Any, owners: Owners, skip: Paths, path: Path) -
                 yield Change(fields.pointer((*path, str(position))), SOMEONE, False)
     elif live is _ABSENT and isinstance(desired, dict) and desired:
         yield from _changed(desired, {}, owners if owners.children() else Owners(None, ()), skip, path)
+    elif live is _ABSENT and not desired and owners.others:
+        return  # another manager applied the same zero value, which the server does not store
     elif owners.ours is None and not _same(desired, live, skip, path, exactly=bool(owners.others)):
         yield Change(fields.pointer(path), owners.others[-1][0] if owners.others else SOMEONE, False)
 
@@ -104,7 +106,9 @@ def _added(desired: Any, live: Any, node: Node, owners: Owners, skip: Paths, pat
             continue
         below, inner = (*path, str(place)), rendered.get(place, _ABSENT)
         if inner is _ABSENT and (owners.step(key).whole or (isinstance(place, int) and (not child or "." in child))):
-            yield below
+            value = live[place]
+            if not (isinstance(value, dict) and value and _same({}, value, skip.step(place), below, exactly=True)):
+                yield below
         else:
             yield from _added(inner, live[place], child, owners.step(key), skip.step(place), below)
 
@@ -162,7 +166,7 @@ def _keeping(desired: Any, live: Any, owners: Owners, skip: Paths, *, whole: boo
         if whole or live is _ABSENT:
             return live
         return _ABSENT if owners.ours is None else fields.extract(live, owners.ours)
-    whole = whole or (owners.whole and desired is not _ABSENT)
+    whole = whole or owners.whole
     if isinstance(live, list) and isinstance(desired, list):
         keyed, items, matched = bool(owners.children()), [], set()
         for position, item in enumerate(desired):

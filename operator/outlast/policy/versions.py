@@ -32,8 +32,10 @@ _MEMO_ENTRIES = 20_000
 @lru_cache(maxsize=8192)
 def version_key(version: str) -> Precedence:
     """Sorts by SemVer precedence, in which build metadata does not count."""
-    key: Precedence = Version(version).truncate("prerelease").precedence_key
-    return key
+    parsed = Version(version)
+    # Plain tuples, because the library's own key cannot be hashed and compares slowly.
+    identifiers = tuple((0, int(part)) if part.isdigit() else (1, part) for part in parsed.prerelease)
+    return parsed.major, parsed.minor, parsed.patch, not identifiers, identifiers
 
 
 def is_prerelease(version: str) -> bool:
