@@ -13,11 +13,10 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from outlast.installers.manager import DEFAULT_IMAGE
-
 from e2e.clusters.cluster import Cluster
 from e2e.clusters.tools import cache_directory, tool, unavailable
 from e2e.image import base
+from outlast.installers.manager import DEFAULT_IMAGE
 
 ROOT = Path(__file__).resolve().parents[2]
 PLACEMENT = ROOT / "e2e" / "uninstall" / "placement"

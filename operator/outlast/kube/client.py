@@ -18,7 +18,7 @@ from outlast.kube.transport import JSON, Transport
 Propagation = Literal["Background", "Foreground", "Orphan"]
 Objects = list[Obj]
 _WRITE = {"fieldManager": MANAGER}
-_PAGE = "250"
+_PAGE = 250
 
 
 def _metadata_as(kind: str) -> dict[str, str]:
@@ -77,9 +77,10 @@ class Api:
         labels: str = "",
         fields: str = "",
         metadata_only: bool = False,
+        size: int = _PAGE,
     ) -> AsyncIterator[tuple[Objects, str]]:
         """One consistent list, a page at a time, each with the list's resourceVersion."""
-        params = {"limit": _PAGE, **_selectors(labels, fields)}
+        params = {"limit": str(size), **_selectors(labels, fields)}
         headers = _metadata_as("PartialObjectMetadataList") if metadata_only else None
         while True:
             page = await self.request("GET", resource.path(namespace), params, headers=headers)
