@@ -1,0 +1,187 @@
+"""Issuing and renewing a serving certificate, so that it verifies against the CA bundle at every moment.
+
+A Secret and a webhook configuration are never updated at once. So the CA's key is kept, and whatever it signs verifies
+against the old bundle and the new. Where that key is unknown (the certificate was adopted, or the record lost), a new
+CA first joins the bundle, and signs only once the bundle has had time to spread.
+"""
+
+import ipaddress
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import NamedTuple
+
+from cryptography import x509
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+_DAY = 86400
+LIFETIME = 365 * _DAY
+CA_LIFETIME = 10 * LIFETIME
+SPREAD_SECONDS = 600
+_BACKDATE = 300  # clocks differ
+_NEVER_AGAIN = 1e18
+
+
+class Certificate(NamedTuple):
+    """In PEM. A part that is unknown is empty."""
+
+    crt: str = ""
+    key: str = ""
+    ca: str = ""
+    cakey: str = ""
+
+
+def ensure(held: Certificate, names: Sequence[str], now: float) -> Certificate:
+    """A certificate for these names: the one held, if it is one and is not due."""
+    wanted = [_general_name(name) for name in names]
+    if not (chain := _load(held.crt)) or not _is_key_of(held.key, chain[0]):
+        return _issue(held, wanted, now)
+    if not _load(held.ca):
+        # Go trusts a certificate that is itself in the bundle. The comment keeps the two texts distinct.
+        held = held._replace(ca=f"# the serving certificate\n{held.crt}")
+    return renew(held, now) if set(wanted) <= set(_names(chain[0])) else _issue(held, wanted, now)
+
+
+@lru_cache(maxsize=1024)
+def due(held: Certificate) -> float:
+    if not (chain := _load(held.crt)):
+        return _NEVER_AGAIN  # there are no names to renew it for; the next render replaces it
+    authority = _authority(held)
+    if authority is not None and not _has_signed(authority, chain[0]):
+        return min(authority.not_valid_before_utc.timestamp() + _BACKDATE + SPREAD_SECONDS, _expiry(chain[0]))
+    # Not a bundle's shortest-lived member: that may be a CA which is on its way out.
+    issuers = [ca for ca in _load(held.ca) if _has_signed(ca, chain[0])]
+    return min(map(_two_thirds, (chain[0], *issuers[:1])))
+
+
+def renew(held: Certificate, now: float) -> Certificate:
+    if now < due(held):
+        return held
+    leaf = _load(held.crt)[0]
+    if _authority(held) is None and now < _expiry(leaf):
+        return _with_new_authority(held, now)
+    return _issue(held, _names(leaf), now)
+
+
+def _issue(held: Certificate, names: list[x509.GeneralName], now: float) -> Certificate:
+    authority = _authority(held)
+    if authority is None:
+        held = _with_new_authority(held, now)
+    elif _two_thirds(authority) < now + LIFETIME:
+        held = held._replace(ca=_self_signed(_signer(held), authority.subject, now))
+    signer, key = _signer(held), ec.generate_private_key(ec.SECP256R1())
+    leaf = (
+        _builder(key, _subject("outlast serving certificate"), _load(held.ca)[0].subject, now, LIFETIME)
+        .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
+        .add_extension(_usage(authority=False), critical=True)
+        .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]), False)
+        .add_extension(x509.SubjectAlternativeName(names), critical=False)
+        .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), critical=False)
+        .sign(signer, hashes.SHA256())
+    )
+    return held._replace(crt=_pem(leaf), key=_key_pem(key))
+
+
+def _with_new_authority(held: Certificate, now: float) -> Certificate:
+    key = ec.generate_private_key(ec.SECP256R1())
+    old = "".join(_pem(ca) for ca in _load(held.ca) or _load(held.crt)[:1] if _expiry(ca) > now)
+    subject = _subject(f"outlast CA {x509.random_serial_number() % 2**32:08x}")
+    return held._replace(ca=_self_signed(key, subject, now) + old, cakey=_key_pem(key))
+
+
+def _self_signed(key: ec.EllipticCurvePrivateKey, subject: x509.Name, now: float) -> str:
+    return _pem(
+        _builder(key, subject, subject, now, CA_LIFETIME)
+        .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
+        .add_extension(_usage(authority=True), critical=True)
+        .sign(key, hashes.SHA256())
+    )
+
+
+def _builder(
+    key: ec.EllipticCurvePrivateKey, subject: x509.Name, issuer: x509.Name, now: float, lifetime: int
+) -> x509.CertificateBuilder:
+    return (
+        x509.CertificateBuilder()
+        .subject_name(subject)
+        .issuer_name(issuer)
+        .public_key(key.public_key())
+        .serial_number(x509.random_serial_number())
+        .not_valid_before(datetime.fromtimestamp(now - _BACKDATE, UTC))
+        .not_valid_after(datetime.fromtimestamp(now + lifetime, UTC))
+        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+    )
+
+
+def _usage(*, authority: bool) -> x509.KeyUsage:
+    return x509.KeyUsage(True, False, False, False, False, authority, authority, False, False)
+
+
+def _subject(name: str) -> x509.Name:
+    return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)])
+
+
+def _general_name(name: str) -> x509.GeneralName:
+    try:
+        return x509.IPAddress(ipaddress.ip_address(name))
+    except ValueError:
+        return x509.DNSName(name)
+
+
+def _names(leaf: x509.Certificate) -> list[x509.GeneralName]:
+    return [name for e in leaf.extensions if isinstance(e.value, x509.SubjectAlternativeName) for name in e.value]
+
+
+def _load(pem: str) -> list[x509.Certificate]:
+    try:
+        return x509.load_pem_x509_certificates(pem.encode())
+    except ValueError:
+        return []
+
+
+def _authority(held: Certificate) -> x509.Certificate | None:
+    """The CA that we can sign as. It comes first in its bundle."""
+    return next((ca for ca in _load(held.ca)[:1] if _is_key_of(held.cakey, ca)), None)
+
+
+def _signer(held: Certificate) -> ec.EllipticCurvePrivateKey:
+    key = serialization.load_pem_private_key(held.cakey.encode(), None)
+    assert isinstance(key, ec.EllipticCurvePrivateKey)
+    return key
+
+
+def _is_key_of(pem: str, certificate: x509.Certificate) -> bool:
+    try:
+        # Validating an RSA key takes up to 0.3 s, and only its public half is used.
+        key = serialization.load_pem_private_key(pem.encode(), None, unsafe_skip_rsa_key_validation=True)
+    except (ValueError, TypeError):
+        return False
+    return key.public_key() == certificate.public_key()
+
+
+def _has_signed(authority: x509.Certificate, leaf: x509.Certificate) -> bool:
+    try:
+        leaf.verify_directly_issued_by(authority)
+    except (ValueError, TypeError, InvalidSignature):
+        return False
+    return True
+
+
+def _expiry(certificate: x509.Certificate) -> float:
+    return certificate.not_valid_after_utc.timestamp()
+
+
+def _two_thirds(certificate: x509.Certificate) -> float:
+    return (certificate.not_valid_before_utc.timestamp() + 2 * _expiry(certificate)) / 3
+
+
+def _pem(certificate: x509.Certificate) -> str:
+    return certificate.public_bytes(serialization.Encoding.PEM).decode()
+
+
+def _key_pem(key: ec.EllipticCurvePrivateKey) -> str:
+    form = serialization.PrivateFormat.PKCS8
+    return key.private_bytes(serialization.Encoding.PEM, form, serialization.NoEncryption()).decode()

@@ -1,0 +1,174 @@
+"""Generated values, as a flat map: "secret:NAME", and "crt:NAME", "key:NAME", "ca:NAME" and "cakey:NAME".
+
+Records and annotations hold these keys, so they must never change. `cryptography` loads only with a certificate.
+"""
+
+from __future__ import annotations
+
+import base64
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import orjson
+
+from outlast.api import labels
+from outlast.api.objects import SECRET, Obj, annotation, clone, group_kind
+
+if TYPE_CHECKING:
+    from outlast.rendering.certificates import Certificate
+
+CERTIFICATE_PARTS = ("crt", "key", "ca", "cakey")
+HIDDEN = "<hidden>"
+_DISTINCTIVE = 16  # a shorter value, such as an adopted "admin", may occur in a manifest by chance
+_WORD = 6
+
+
+def encode(text: str) -> str:
+    return base64.b64encode(text.encode()).decode()
+
+
+def _texts(secret: Obj) -> dict[str, str]:
+    found = {}
+    for key, value in (secret.get("data") or {}).items():
+        try:
+            found[key] = base64.b64decode(value).decode()
+        except ValueError:
+            continue  # binary, so not generated
+    return found
+
+
+def locate(secret: Obj, generated: Mapping[str, str]) -> None:
+    """Annotate a rendered Secret with {id: [data key, characters before, characters after]}."""
+    texts, places = _texts(secret), {}
+    for id, value in generated.items():
+        holders = [(len(text), key) for key, text in texts.items() if value and value in text]
+        if holders:
+            key = min(holders)[1]
+            before, _, after = texts[key].partition(value)
+            places[id] = [key, len(before), len(after)]
+    if places:
+        text = orjson.dumps(places, option=orjson.OPT_SORT_KEYS).decode()
+        secret["metadata"].setdefault("annotations", {})[labels.GENERATED] = text
+
+
+def _places(secret: Obj) -> Iterator[tuple[str, str, int, int]]:
+    """Anyone who may edit a live Secret may have changed its annotation."""
+    try:
+        places = orjson.loads(annotation(secret, labels.GENERATED) or "{}")
+    except ValueError:
+        return
+    for id, place in places.items() if isinstance(places, dict) else ():
+        match place:
+            case [str(key), int(before), int(after)]:
+                yield id, key, before, after
+
+
+def read_back(secret: Obj) -> dict[str, str]:
+    """The generated values that a live Secret holds."""
+    return prefer_live(secret, secret)
+
+
+def prefer_live(rendered: Obj, live: Obj) -> dict[str, str]:
+    """What a live Secret holds where the rendered one has generated values, if the text around them is the same."""
+    ours, theirs, found = _texts(rendered), _texts(live), {}
+    for id, key, before, after in _places(rendered):
+        own, text = ours.get(key, ""), theirs.get(key, "")
+        if len(text) > before + after and text.startswith(own[:before]) and text.endswith(own[len(own) - after :]):
+            found[id] = text[before : len(text) - after]
+    return found
+
+
+def names(generated: Mapping[str, str]) -> list[str]:
+    return sorted({id.partition(":")[2] for id in generated if id.startswith(("secret:", "crt:"))})
+
+
+def forget(generated: Mapping[str, str], name: str) -> dict[str, str]:
+    """A certificate keeps its CA, so that its webhook stays up."""
+    gone = {f"{part}:{name}" for part in ("secret", "crt", "key")}
+    return {id: value for id, value in generated.items() if id not in gone}
+
+
+def certificate_in(generated: Mapping[str, str], name: str) -> Certificate:
+    from outlast.rendering.certificates import Certificate
+
+    return Certificate(*(generated.get(f"{part}:{name}", "") for part in CERTIFICATE_PARTS))
+
+
+def entries(name: str, certificate: Certificate) -> dict[str, str]:
+    return {f"{part}:{name}": text for part, text in zip(CERTIFICATE_PARTS, certificate, strict=True) if text}
+
+
+def _certificates(generated: Mapping[str, str]) -> dict[str, Certificate]:
+    return {id[4:]: certificate_in(generated, id[4:]) for id in generated if id.startswith("crt:")}
+
+
+def renew_at(generated: Mapping[str, str]) -> float | None:
+    if not (held := _certificates(generated)):
+        return None
+    from outlast.rendering import certificates
+
+    return min(map(certificates.due, held.values()))
+
+
+def renew(generated: Mapping[str, str], now: float) -> dict[str, str]:
+    """Take each certificate that is due one step on. It needs no template."""
+    renewed = dict(generated)
+    for name, held in _certificates(generated).items():
+        from outlast.rendering import certificates
+
+        renewed |= entries(name, certificates.renew(held, now))
+    return renewed
+
+
+def refresh(objects: list[Obj], old: Mapping[str, str], new: Mapping[str, str]) -> list[Obj]:
+    """Objects that were rendered with the `old` values, as they would be with the `new`. Changes no argument."""
+    current = {id: new.get(id, value) for id, value in old.items()}
+    if current == old:
+        return objects
+    exact = {old[id]: value for id, value in current.items()}
+    swaps = {form(a): form(b) for a, b in exact.items() if len(a) >= _DISTINCTIVE for form in (str, encode, _escaped)}
+    # In one pass and longest first, since a CA bundle may contain another value.
+    pattern = re.compile("|".join(map(re.escape, sorted(swaps, key=len, reverse=True))) or "(?!)")
+
+    def swap(node: Any) -> Any:
+        if isinstance(node, dict):
+            return {key: swap(value) for key, value in node.items()}
+        if isinstance(node, list):
+            return [swap(item) for item in node]
+        return pattern.sub(lambda found: swaps[found[0]], node) if isinstance(node, str) else node
+
+    def swap_secret(secret: Obj) -> Obj:
+        secret = clone(secret)
+        located = {(key, old[id]) for id, key, _, _ in _places(secret) if id in old}
+        for key, text in _texts(secret).items():
+            changed = swap(text)
+            for value in (value for value in exact if len(value) < _DISTINCTIVE):
+                if text == value or (key, value) in located:
+                    changed = changed.replace(value, exact[value], 1)
+            if changed != text:
+                secret["data"][key] = encode(changed)
+        locate(secret, current)
+        return secret
+
+    return [swap_secret(obj) if group_kind(obj) == SECRET else swap(obj) for obj in objects]
+
+
+def _escaped(text: str) -> str:
+    return orjson.dumps(text).decode()[1:-1]
+
+
+def disguises(texts: Iterable[str]) -> list[str]:
+    """Each text in the forms in which a message might quote it."""
+    forms = (form for text in texts for form in (text, text.strip(), encode(text), _escaped(text), repr(text)[1:-1]))
+    return [form for form in dict.fromkeys(forms) if form.strip()]
+
+
+def redact(message: str, sensitive: Iterable[str]) -> str:
+    """A short secret is hidden only as a whole word, or the gaps in other words would spell it."""
+    for text in sorted(sensitive, key=len, reverse=True):
+        if len(text) >= _WORD:
+            message = message.replace(text, HIDDEN)
+        elif text and text in message:
+            message = re.sub(rf"(?<![A-Za-z0-9]){re.escape(text)}(?![A-Za-z0-9])", HIDDEN, message)
+    return message

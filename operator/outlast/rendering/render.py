@@ -1,0 +1,156 @@
+"""Values and a template to objects. Nothing here bounds time or memory: sandbox/ does."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+from outlast.api import limits
+from outlast.api.errors import InvalidTemplate, InvalidValues, RenderFailed
+from outlast.api.objects import SECRET, GroupKind, Obj, Ref, dig, group_kind, ref_of
+from outlast.rendering import bundle, generated
+from outlast.rendering.filling import build
+from outlast.rendering.generator import Generator
+from outlast.rendering.jinja import Program
+from outlast.rendering.normalising import normalised
+from outlast.rendering.parser import parse_objects
+from outlast.rendering.patches import apply_patches
+from outlast.rendering.pieces import Fragment, Place, failure
+from outlast.rendering.request import Rendering, Request, SourcedValue
+from outlast.rendering.scopes import Scopes, trespass
+from outlast.rendering.shapes import Misshapen
+from outlast.rendering.tree import TextError
+from outlast.rendering.values import Parameters
+
+Placed = list[tuple[Place, Obj]]
+
+
+@dataclass(frozen=True)
+class Cluster:
+    version: str
+    apis: tuple[str, ...]
+    scopes: dict[GroupKind, bool] | None
+
+    @classmethod
+    def of(cls, data: Obj) -> Self:
+        """From `Request.cluster()`."""
+        scopes = None if data["scopes"] is None else {(group, kind): flag for group, kind, flag in data["scopes"]}
+        return cls(data["version"], tuple(data["apis"]), scopes)
+
+
+class Template:
+    """A template's spec, as plain data, compiled once for any number of renders."""
+
+    def __init__(self, spec: Obj) -> None:
+        self.spec = spec
+
+    @cached_property
+    def files(self) -> list[bundle.File]:
+        return bundle.unpack(self.spec)
+
+    @cached_property
+    def parameters(self) -> Parameters:
+        parameters = Parameters(self.spec.get("parameters"))
+        parameters.check()
+        return parameters
+
+    @cached_property
+    def _compiled(self) -> list[Program | Placed]:
+        return [compile_file(file) for file in self.files]
+
+    @cached_property
+    def _targets(self) -> list[Program | None]:
+        names = (rule["target"].get("name") for rule in self.spec.get("conditionRules", ()))
+        return [Program(f"conditionRules[{i}].target.name", name) if name else None for i, name in enumerate(names)]
+
+    def check(self) -> None:
+        try:
+            _ = self.parameters, self._compiled, self._targets
+        except RenderFailed as error:
+            raise InvalidTemplate(str(error)) from None
+
+    def render(self, inputs: Obj, cluster: Cluster) -> Obj:
+        """From `Request.inputs()`, what `Rendering.of` takes."""
+        sourced = [SourcedValue(*value) for value in inputs["sourced"]]
+        secrets = [value.text for value in sourced if value.secret]
+        generator = Generator(inputs["generated"], inputs["now"])
+
+        def sensitive() -> list[str]:
+            return generated.disguises([*secrets, *generator.used.values()])
+
+        try:
+            variables: dict[str, Any] = {
+                "operand": {"name": inputs["name"], "namespace": inputs["namespace"]},
+                "template": {"package": self.spec["package"], "version": self.spec["version"]},
+                "values": self.parameters.resolve(inputs["values"], sourced, secrets),
+                "cluster": {"version": cluster.version, "apis": cluster.apis},
+                "secret": generator.secret,
+                "certificate": generator.certificate,
+            }
+            places, objects = self._objects(variables)
+            origins = self._place(places, objects, inputs["namespace"], cluster)
+            apply_patches(objects, inputs["patches"], self.spec.get("patchable"))
+            targets = [name and str.__str__(Fragment.of(name.run(variables))) for name in self._targets]
+        except (InvalidValues, RenderFailed, InvalidTemplate) as error:
+            kind = InvalidValues if isinstance(error, InvalidValues) else RenderFailed
+            raise kind(generated.redact(str(error), sensitive())) from None
+        for obj in objects if generator.used else ():
+            if group_kind(obj) == SECRET:
+                generated.locate(obj, generator.used)
+        return {
+            "objects": objects,
+            "generated": generator.used,
+            "targets": targets,
+            "origins": origins,
+            "sensitive": sensitive(),
+        }
+
+    def _objects(self, variables: dict[str, Any]) -> tuple[list[Place], list[Obj]]:
+        places, objects, total = [], [], 0
+        for file in self._compiled:
+            for place, manifest in build(file.run(variables)) if isinstance(file, Program) else file:
+                obj, size = _checked(place, manifest)
+                places.append(place)
+                objects.append(obj)
+                if len(objects) > limits.OBJECTS:
+                    raise failure(place, f"more than {limits.OBJECTS} objects")
+                if (total := total + size) > limits.RENDERED_BYTES:
+                    raise failure(place, f"the objects take more than {limits.RENDERED_BYTES // limits.MIB} MiB")
+        return places, objects
+
+    def _place(self, places: list[Place], objects: list[Obj], home: str, cluster: Cluster) -> dict[str, str]:
+        scopes = Scopes(cluster.scopes, objects)
+        origins: dict[Ref, str] = {}
+        for place, obj in zip(places, objects, strict=True):
+            scopes.place(obj, home)
+            ref = ref_of(obj)
+            if problem := trespass(obj, home, self.spec):
+                raise failure(place, f"{ref}: {problem}")
+            if ref in origins:
+                raise failure(place, f"{ref} is rendered twice; first at {origins[ref]}")
+            origins[ref] = f"{place[0]}:{place[1]}"
+        return {ref.id: origin for ref, origin in origins.items()}
+
+
+def compile_file(file: bundle.File) -> Program | Placed:
+    if file.jinja:
+        return Program(file.name, file.text)
+    try:
+        return [((file.name, line), root) for line, root in parse_objects(file.text)]
+    except TextError as error:
+        raise failure((file.name, error.line), error.problem) from None
+
+
+def _checked(place: Place, manifest: Obj) -> tuple[Obj, int]:
+    kind = manifest.get("kind")
+    try:
+        if kind == "List":  # the parser has flattened those that the author wrote
+            raise Misshapen("an expression cannot make an object a List")
+        return normalised(manifest)
+    except Misshapen as error:
+        subject = " ".join(part for part in (kind, dig(manifest, "metadata", "name")) if isinstance(part, str))
+        raise failure(place, f"{subject}: {error}" if subject else str(error)) from None
+
+
+def render(request: Request) -> Rendering:
+    result = Template(request.template.wire()).render(request.inputs(), Cluster.of(request.cluster()))
+    return Rendering.of(request.template, result)

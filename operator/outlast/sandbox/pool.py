@@ -1,0 +1,146 @@
+"""Templates and rules, run in subprocesses that are bounded in time and memory."""
+
+import asyncio
+import signal
+from collections.abc import Callable
+from typing import Self
+
+import orjson
+
+from outlast.api import errors, labels, limits
+from outlast.api.conditions import Condition
+from outlast.api.errors import InvalidTemplate, RenderFailed
+from outlast.api.objects import Obj, dig, digest
+from outlast.api.rules import ConditionRule
+from outlast.api.template import TemplateSpec
+from outlast.rendering.request import Rendering, Request
+from outlast.sandbox.scheduler import Job, Memory, Scheduler
+
+_REMEMBERED_TEMPLATES = 32
+_LIMITS = {
+    "time": "stopped at the limit on CPU time; look for a loop or pattern that runs away",
+    "memory": f"stopped at the limit of {limits.SANDBOX_BYTES // limits.MIB} MiB of memory",
+}
+
+
+class WorkerLost(RenderFailed):
+    """A worker ended for no fault of the template's."""
+
+    retry = True
+
+    @property
+    def reason(self) -> str:
+        return RenderFailed.__name__
+
+
+class Sandbox:
+    def __init__(self) -> None:
+        self._scheduler = Scheduler()
+        self._names: dict[int, tuple[TemplateSpec, str]] = {}  # by id, which holding the spec keeps from reuse
+        self._cluster: tuple[object, ...] = ()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self._scheduler.close()
+
+    def warm(self) -> None:
+        """Start a worker now, so that the first job need not wait for one."""
+        self._scheduler.warm()
+
+    async def render(self, request: Request) -> Rendering:
+        name = self._name(request.template)
+        cluster = (request.cluster_version, request.cluster_apis, request.scopes)
+        if cluster != self._cluster:  # a copy, since the caller may change its mapping
+            self._cluster = (*cluster[:2], None if request.scopes is None else dict(request.scopes))
+        current, inputs = self._cluster, _sendable(request.inputs())
+
+        def compose(memory: Memory) -> Obj:
+            message = {"verb": "render", "inputs": inputs, **_introduce(name, request.template, memory)}
+            if memory.cluster is not current:
+                memory.cluster, message["cluster"] = current, request.cluster()
+            return message
+
+        answer = await self._run(request.key.namespace, name, compose)
+        return Rendering.of(request.template, _result(answer, RenderFailed))
+
+    async def check(self, template: TemplateSpec) -> None:
+        """Raises InvalidTemplate for what is wrong whatever the values."""
+        name = self._name(template)
+        answer = await self._run("", name, lambda memory: {"verb": "check", **_introduce(name, template, memory)})
+        _result(answer, InvalidTemplate)
+
+    async def evaluate(self, work: list[tuple[ConditionRule, Obj]]) -> list[Condition]:
+        """One condition for each pair. They share one budget."""
+        if not work:
+            return []
+        pairs = [(rule.wire(), obj) for rule, obj in work]
+        tenant = dig(work[0][1], "metadata", "labels", labels.NAMESPACE) or ""
+        answer = await self._run(tenant, digest(pairs[0][0]), lambda memory: {"verb": "evaluate", "work": pairs})
+        if "result" in answer:
+            return [Condition(*fields) for fields in answer["result"]]
+        problem = _problem(answer)
+        if _is_lost(answer):
+            return [Condition(rule.condition, "Unknown", "ConditionRuleInternalError", problem) for rule, _ in work]
+        return [Condition(rule.condition, "False", "ConditionRuleExpressionError", problem) for rule, _ in work]
+
+    async def _run(self, tenant: str, code: str, compose: Callable[[Memory], Obj]) -> Obj:
+        for _ in range(2):  # a worker may have been killed while it was idle
+            job = Job(tenant, code, compose, asyncio.get_running_loop().create_future())
+            self._scheduler.submit(job)
+            if not _is_lost(answer := await job.answer):
+                break
+        return answer
+
+    def _name(self, template: TemplateSpec) -> str:
+        entry = self._names.pop(id(template), None) or (template, digest(template.content()))
+        self._names[id(template)] = entry
+        if len(self._names) > _REMEMBERED_TEMPLATES:
+            del self._names[next(iter(self._names))]
+        return entry[1]
+
+
+def _sendable(inputs: Obj) -> Obj:
+    try:
+        orjson.dumps(inputs)
+    except orjson.JSONEncodeError:  # all that JSON from the API server can do to it is to nest too deep
+        raise errors.InvalidValues(f"values or patches: nested more than {limits.VALUES_DEPTH} levels deep") from None
+    return inputs
+
+
+def _introduce(name: str, template: TemplateSpec, memory: Memory) -> Obj:
+    message: Obj = {"template": name}
+    if name not in memory.templates:
+        message["spec"] = template.content()
+    memory.templates[name] = memory.templates.pop(name, None)
+    if len(memory.templates) > _REMEMBERED_TEMPLATES:
+        message["forget"] = oldest = next(iter(memory.templates))
+        del memory.templates[oldest]
+    return message
+
+
+def _limit(answer: Obj) -> str | None:
+    """C++ and Rust abort, or fault, when they get no memory."""
+    by_signal = {-signal.SIGPROF: "time", -signal.SIGABRT: "memory", -signal.SIGSEGV: "memory"}
+    return answer.get("stopped") or by_signal.get(answer.get("exit", 0))
+
+
+def _is_lost(answer: Obj) -> bool:
+    return "exit" in answer and not _limit(answer)
+
+
+def _problem(answer: Obj) -> str:
+    if limit := _limit(answer):
+        place = answer.get("place")
+        return (f"{place[0]}:{place[1]}: " if place else "") + _LIMITS[limit]
+    return answer.get("message") or f"the sandbox's worker ended with status {answer['exit']}"
+
+
+def _result(answer: Obj, failure: type[errors.StepError]) -> Obj:
+    if "result" in answer:
+        result: Obj = answer["result"]
+        return result
+    if _is_lost(answer) and failure is RenderFailed:
+        raise WorkerLost(_problem(answer))
+    raise (errors.InvalidValues if answer.get("error") == "InvalidValues" else failure)(_problem(answer))

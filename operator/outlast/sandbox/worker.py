@@ -1,0 +1,104 @@
+"""The subprocess that runs templates and rules: one job at a time from standard input, until that closes."""
+
+import os
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from dataclasses import astuple
+from typing import Any, BinaryIO
+
+import orjson
+
+from outlast.api import limits
+from outlast.api.errors import InvalidTemplate, OutlastError
+from outlast.api.objects import Obj
+from outlast.rendering.jinja import place_of
+from outlast.rendering.render import Cluster, Template
+from outlast.sandbox.bounds import OutOfTime, confine, cpu_limit
+from outlast.sandbox.frames import HEADER, frame
+
+_HEAVY_SECONDS = 0.5  # after such a job the worker ends, which is the one sure way to give its memory back
+
+
+class Worker:
+    def __init__(self) -> None:
+        self._templates: dict[str, Template] = {}
+        self._cluster = Cluster("", (), None)
+
+    def answer(self, job: Obj) -> bytes:
+        self._learn(job)
+        started = time.process_time()
+        try:
+            run, seconds = self._prepare(job)
+            started = time.process_time()
+            with cpu_limit(seconds):
+                result = run()
+            return frame({"result": result, "last": time.process_time() - started > _HEAVY_SECONDS})
+        except OutlastError as error:
+            heavy = time.process_time() - started > _HEAVY_SECONDS
+            return frame({"error": type(error).__name__, "message": str(error), "last": heavy})
+        except (OutOfTime, MemoryError) as error:
+            stopped = error
+        except Exception as error:  # its text may hold a secret, and its traceback would reach the operator's log
+            origin = traceback.extract_tb(error.__traceback__)[-1]
+            where = f"{os.path.basename(origin.filename)}:{origin.lineno}"
+            return frame({"message": f"internal error: {type(error).__name__} at {where}", "last": True})
+        limit = "time" if isinstance(stopped, OutOfTime) else "memory"
+        _spare.clear()
+        return frame({"stopped": limit, "place": place_of(stopped), "last": True})
+
+    def _learn(self, job: Obj) -> None:
+        if "cluster" in job:
+            self._cluster = Cluster.of(job["cluster"])
+        if "spec" in job:
+            self._templates[job["template"]] = Template(job.pop("spec"))
+        if "forget" in job:
+            del self._templates[job["forget"]]
+
+    def _prepare(self, job: Obj) -> tuple[Callable[[], Any], float]:
+        """Imports come before the clock starts, and only when a job needs them."""
+        if job["verb"] == "evaluate":
+            from outlast.api.rules import ConditionRule
+            from outlast.policy.cel import evaluate
+
+            work = [(ConditionRule.stored(rule), obj) for rule, obj in job["work"]]
+            return lambda: [astuple(condition) for condition in evaluate(work)], limits.SANDBOX_SECONDS
+        template = self._templates[job["template"]]
+        size = sum(len(file.text) for file in template.files)
+        seconds = limits.SANDBOX_SECONDS + limits.SANDBOX_SECONDS_PER_MIB * size / limits.MIB
+        if job["verb"] == "render":
+            return lambda: template.render(job["inputs"], self._cluster), seconds
+        return lambda: _check(template), seconds
+
+
+def _check(template: Template) -> None:
+    template.check()
+    if template.spec.get("conditionRules"):
+        from outlast.api.rules import ConditionRule
+        from outlast.policy.cel import compile_errors
+        from outlast.policy.rules import check_rules
+
+        rules = [ConditionRule.stored(rule) for rule in template.spec["conditionRules"]]
+        if problems := check_rules(rules, template=True) or [p for rule in rules for p in compile_errors(rule)]:
+            raise InvalidTemplate("; ".join(problems))
+
+
+_spare = [bytes(4 * limits.MIB)]  # untouched, so it costs nothing; freed to report that memory ran out
+
+
+def serve(jobs: BinaryIO, answers: BinaryIO) -> None:
+    worker = Worker()
+    answers.write(frame({"ready": True}))
+    answers.flush()
+    while header := jobs.read(HEADER.size):
+        answers.write(worker.answer(orjson.loads(jobs.read(HEADER.unpack(header)[0]))))
+        answers.flush()
+
+
+if __name__ == "__main__":
+    confine()
+    try:
+        serve(sys.stdin.buffer, sys.stdout.buffer)
+    except BrokenPipeError:
+        os._exit(0)  # the parent is gone, and a clean exit would try to flush again
