@@ -38,6 +38,7 @@ ROTATE = f"{GROUP}/rotate"  # on an Operand: JSON, {generated name: token}; a ne
 # On an OperandTemplate.
 SOURCE = f"{GROUP}/source"  # label: the TemplateSource that published it
 VERIFIED_BY = f"{GROUP}/verified-by"  # annotation: the fingerprint of the key that verified it
+VERIFIED_WITH = f"{GROUP}/verified-with"  # annotation: a hash of all the keys that it was checked against
 
 # Labels on what belongs to outlast itself.
 COMPONENT = f"{GROUP}/component"  # "operator" on all that an installer makes, "releaser" on the releaser's objects

@@ -1,0 +1,44 @@
+"""Putting a template in a repository, tagged with its version."""
+
+from dataclasses import dataclass
+
+from outlast.api.errors import VersionConflict
+from outlast.api.template import TemplateSpec
+from outlast.policy.versions import is_prerelease
+from outlast.registry import artifact
+from outlast.registry.client import Client
+from outlast.registry.content import BadContent, short
+from outlast.registry.repository import tag_of
+
+
+@dataclass(frozen=True)
+class Pushed:
+    tag: str
+    digest: str
+    changed: bool
+
+
+async def push(client: Client, spec: TemplateSpec) -> Pushed:
+    """Registries cannot write a tag conditionally, so only their own immutable tags can stop two pushes that race."""
+    packed, tag = artifact.pack(spec), tag_of(spec.version)
+    held = await client.resolve(tag)
+    if held is not None:
+        if held == packed.digest or await _holds(client, held, spec):
+            return Pushed(tag, held, changed=False)
+        if not is_prerelease(spec.version):
+            raise VersionConflict(
+                f"{client.repository}:{tag} already holds different content ({short(held)}), "
+                "and a release is never overwritten; raise the version"
+            )
+    for blob in packed.blobs:
+        await client.put_blob(blob)
+    await client.put_manifest(tag, packed.manifest)
+    return Pushed(tag, packed.digest, changed=True)
+
+
+async def _holds(client: Client, digest: str, spec: TemplateSpec) -> bool:
+    """Another build of zlib compresses the same files to other bytes."""
+    try:
+        return artifact.files_of(await artifact.pull(client, digest)) == artifact.files_of(spec)
+    except BadContent:
+        return False
