@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric import ec, ed25519, padding, rsa
+from cryptography.hazmat.primitives.asymmetric import ec, padding, rsa
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
 from outlast.api.errors import VerificationFailed
 from outlast.api.source import key_fingerprint
 
-_Supported = ec.EllipticCurvePublicKey | rsa.RSAPublicKey | ed25519.Ed25519PublicKey
+# Not Ed25519: cosign 3 signs with its pre-hashed variant, which `cryptography` cannot verify.
+_Supported = ec.EllipticCurvePublicKey | rsa.RSAPublicKey
 _CURVE_HASHES: dict[int, hashes.HashAlgorithm] = {384: hashes.SHA384(), 521: hashes.SHA512()}
 
 
@@ -28,10 +29,8 @@ class PublicKey:
             with suppress(InvalidSignature):
                 if isinstance(self.key, ec.EllipticCurvePublicKey):
                     self.key.verify(signature, message, ec.ECDSA(algorithm))
-                elif isinstance(self.key, rsa.RSAPublicKey):
-                    self.key.verify(signature, message, padding.PKCS1v15(), algorithm)
                 else:
-                    self.key.verify(signature, message)
+                    self.key.verify(signature, message, padding.PKCS1v15(), algorithm)
                 return True
         return False
 
@@ -49,6 +48,6 @@ def load_keys(pems: Sequence[str]) -> list[PublicKey]:
         except (ValueError, UnsupportedAlgorithm):
             key = None
         if not isinstance(key, _Supported):
-            raise VerificationFailed(f"{field} is not an ECDSA, RSA or Ed25519 public key in PEM, as in cosign.pub")
+            raise VerificationFailed(f"{field} is not an ECDSA or RSA public key in PEM, as in cosign.pub")
         keys.append(PublicKey(key_fingerprint(pem), key))
     return keys

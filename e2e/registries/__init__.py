@@ -1,0 +1,1 @@
+"""OCI registries on loopback, and real cosign, for tests and benchmarks."""
