@@ -72,7 +72,7 @@ def new_package(cluster: Cluster, token: str) -> Iterator[Callable[[], str]]:
     metadata_only = {"Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"}
     for kind in CLUSTER_SCOPED:
         with contextlib.suppress(ApiError):  # the test may have deleted the CRD
-            for left in cluster.request("GET", cluster.path(kind), headers=metadata_only)["items"]:
+            for left in cluster.request("GET", cluster.path(kind), headers=metadata_only)["items"] or ():
                 if token in left["metadata"]["name"]:
                     cluster.delete(kind, left["metadata"]["name"])
 
