@@ -26,6 +26,15 @@ Name = Annotated[str, Field(pattern=NAME, max_length=63)]
 Duration = Annotated[str, Field(pattern=DURATION, max_length=48)]
 Pointer = Annotated[str, Field(pattern="^/", max_length=512)]
 Glob = Annotated[str, Field(min_length=1, max_length=63)]
+ExactVersion = Annotated[
+    str,
+    Field(
+        max_length=128,
+        json_schema_extra=validations(
+            (f"self.matches('^v?{SEMVER[1:]}')", 'must be an exact version, such as "1.2.3"')
+        ),
+    ),
+]
 VersionRange = Annotated[
     str,
     Field(

@@ -4,7 +4,18 @@ from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field
 
-from outlast.api.base import Conditions, Duration, Model, Name, Pointer, Status, Target, VersionRange, validations
+from outlast.api.base import (
+    Conditions,
+    Duration,
+    ExactVersion,
+    Model,
+    Name,
+    Pointer,
+    Status,
+    Target,
+    VersionRange,
+    validations,
+)
 from outlast.api.rules import Rules
 
 DEFAULT_TIMEOUT = "10m"
@@ -82,7 +93,7 @@ class OperandSpec(Model):
     """The package of the templates to install from."""
     version: VersionRange | None = None
     """A version or range, such as ">=1.2 <2"; "*" follows releases. Absent: the highest at first install, for good."""
-    approved_versions: list[Annotated[str, Field(max_length=128)]] = Field([], max_length=256)
+    approved_versions: list[ExactVersion] = Field([], max_length=256)
     """The exact versions that may be rolled out. Absent or empty approves all."""
     approved_csvs: list[Annotated[str, Field(max_length=253)]] = Field([], alias="approvedCSVs", max_length=256)
     """The ClusterServiceVersions that rendered OLM Subscriptions may install. Absent or empty leaves that to OLM."""
