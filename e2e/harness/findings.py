@@ -39,7 +39,7 @@ class Findings:
                     (self._claimed / identity).touch(exist_ok=False)
                     mine.append(text.replace("\\n", "\n"))
         if token:
-            (self._running / token).unlink()
+            (self._running / token).unlink(missing_ok=True)
         return mine
 
     def _all(self) -> Iterator[tuple[str, str]]:

@@ -137,6 +137,15 @@ class Operand(Handle):
         assert uids, f"{self!r} has no pods"
         return uids
 
+    def restarts(self) -> dict[str, int]:
+        """Container restarts by pod UID: equal before and after only if no pod was replaced or restarted."""
+        pods = self.pods()
+        assert pods, f"{self!r} has no pods"
+        return {
+            pod["metadata"]["uid"]: sum(each["restartCount"] for each in pod["status"].get("containerStatuses", []))
+            for pod in pods
+        }
+
     def events(self) -> list[Object]:
         events = self.cluster.list("Event", self.namespace)
         return [
