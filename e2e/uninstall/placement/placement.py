@@ -19,10 +19,11 @@ import urllib.request
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-GATE = "placement.example/gate"
-STATE = "placement.example/state"  # a pod label: gated, placed or ungated
-ENABLED = "placement.example/enabled"  # a namespace label
-HOLD = "placement.example/hold"  # a pod annotation: the controller leaves its gate on
+DOMAIN = os.environ.get("DOMAIN", "placement.example")  # so that two copies keep to their own pods
+GATE = f"{DOMAIN}/gate"
+STATE = f"{DOMAIN}/state"  # a pod label: gated, placed or ungated
+ENABLED = f"{DOMAIN}/enabled"  # a namespace label
+HOLD = f"{DOMAIN}/hold"  # a pod annotation: the controller leaves its gate on
 ARCHITECTURE = "kubernetes.io/arch"
 
 ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")

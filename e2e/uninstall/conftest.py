@@ -1,0 +1,33 @@
+"""The tests share two operands, which live through every route in turn."""
+
+from collections.abc import Iterator
+
+import pytest
+
+from e2e.clusters.cluster import Cluster
+from e2e.harness import installation
+from e2e.harness.waiting import eventually
+from e2e.image.build import load_images
+from e2e.uninstall import olm
+from e2e.uninstall.operands import PLACED, SPECS, Operands
+from e2e.uninstall.routes import Helm
+from e2e.uninstall.site import SLOW, Site
+
+
+@pytest.fixture(scope="module")
+def site(cluster: Cluster) -> Iterator[Site]:
+    load_images(cluster)
+    site = Site(cluster)
+    yield site
+    site.clear()
+    namespaces = (*SPECS, PLACED, Helm.namespace, olm.NAMESPACE)
+    for name in namespaces:
+        cluster.delete("Namespace", name)
+    installation.install_crds(cluster)
+    installation.remove_everything(cluster)
+    eventually(lambda: not any(cluster.get("Namespace", name) for name in namespaces), SLOW)
+
+
+@pytest.fixture
+def operands(cluster: Cluster) -> Operands:
+    return Operands(cluster)
