@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -56,6 +57,17 @@ def b64decode(value: Any) -> str:
 
 def sha256(value: Any) -> str:
     return hashlib.sha256(_text(value).encode()).hexdigest()
+
+
+def atleast(version: Any, minimum: Any) -> bool:
+    """`cluster.version is atleast "1.31"`. A suffix, such as a distribution's, does not count."""
+
+    def numbers(text: Any) -> list[int]:
+        if not isinstance(plain(text), str) or not (match := re.match(r"v?([0-9]+(\.[0-9]+){0,2})", text)):
+            raise ValueError('atleast compares versions in quotes, such as "1.31"')
+        return [*map(int, match[1].split(".")), 0, 0][:3]
+
+    return numbers(version) >= numbers(minimum)
 
 
 def _indented(value: Any, text: str) -> Indented:

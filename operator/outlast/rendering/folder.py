@@ -14,11 +14,13 @@ from outlast.rendering import bundle
 from outlast.rendering.files import decode, display_name, parse_documents, read_bytes, read_documents
 
 SPEC_FILE = "template.yaml"
+EXAMPLES = "examples"  # a folder of Operands, which are no part of the template
 _SUFFIXES = (".yaml", ".yml", ".json", ".j2")
 
 
 def is_template_file(name: str) -> bool:
-    return name.endswith(_SUFFIXES) and name.isprintable() and not any(p.startswith(".") for p in name.split("/"))
+    hidden = name.startswith((".", f"{EXAMPLES}/")) or "/." in name
+    return name.endswith(_SUFFIXES) and name.isprintable() and not hidden
 
 
 def read_folder(path: str | Path) -> dict[str, bytes]:
@@ -81,6 +83,16 @@ def template_object(spec: TemplateSpec) -> Obj:
 def shipped_folder() -> Path:
     package = Path(__file__).parents[1]
     return package / "_templates" if (package / "_templates").is_dir() else package.parents[1] / "templates"
+
+
+def locate_template(path: str) -> Path:
+    """A path as it is, or else the folder of the shipped template of that name."""
+    if path == "-" or Path(path).exists():
+        return Path(path)
+    shipped = {spec.parent.name: spec.parent for spec in sorted(shipped_folder().glob(f"*/{SPEC_FILE}"))}
+    if path not in shipped:
+        raise OutlastError(f"{path} is no file, folder or shipped template; those are {', '.join(shipped)}")
+    return shipped[path]
 
 
 def shipped_templates() -> list[TemplateSpec]:

@@ -90,11 +90,13 @@ def _environment() -> _Environment:
     )
     environment.filters.update(filters.FILTERS)
     environment.globals["fail"] = filters.fail
+    environment.tests["atleast"] = filters.atleast
     del environment.filters["random"], environment.globals["lipsum"]  # the same input must give the same objects
     return environment
 
 
 _ENVIRONMENT = _environment()
+GLOBALS = frozenset(_ENVIRONMENT.globals)
 
 
 def syntax_tree(name: str, text: str) -> nodes.Template:

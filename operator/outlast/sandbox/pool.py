@@ -34,8 +34,8 @@ class WorkerLost(RenderFailed):
 
 
 class Sandbox:
-    def __init__(self) -> None:
-        self._scheduler = Scheduler()
+    def __init__(self, scheduler: Scheduler | None = None) -> None:
+        self._scheduler = scheduler or Scheduler()
         self._names: dict[int, tuple[TemplateSpec, str]] = {}  # by id, which holding the spec keeps from reuse
         self._cluster: tuple[object, ...] = ()
 
@@ -43,7 +43,7 @@ class Sandbox:
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        await self._scheduler.close()
+        await self._scheduler.__aexit__()
 
     def warm(self) -> None:
         """Start a worker now, so that the first job need not wait for one."""
@@ -67,9 +67,16 @@ class Sandbox:
 
     async def check(self, template: TemplateSpec) -> None:
         """Raises InvalidTemplate for what is wrong whatever the values."""
+        await self._inspect("check", template)
+
+    async def example_values(self, template: TemplateSpec) -> Obj:
+        """A guess at each required value."""
+        return await self._inspect("examples", template)
+
+    async def _inspect(self, verb: str, template: TemplateSpec) -> Obj:
         name = self._name(template)
-        answer = await self._run("", name, lambda memory: {"verb": "check", **_introduce(name, template, memory)})
-        _result(answer, InvalidTemplate)
+        answer = await self._run("", name, lambda memory: {"verb": verb, **_introduce(name, template, memory)})
+        return _result(answer, InvalidTemplate)
 
     async def evaluate(self, work: list[tuple[ConditionRule, Obj]]) -> list[Condition]:
         """One condition for each pair. They share one budget."""

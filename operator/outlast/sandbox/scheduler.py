@@ -4,6 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Self
 
 from outlast.api.objects import Obj
 from outlast.sandbox.process import Process
@@ -50,11 +51,16 @@ class Scheduler:
         self._waiting.append(job)
         self._dispatch()
 
-    def warm(self) -> None:
+    def warm(self) -> asyncio.Future[list[None]]:
+        """Start a worker if there is none. The result is done once its process exists."""
         if not self._slots:
             self._start()
+        return asyncio.gather(*self._starts)
 
-    async def close(self) -> None:
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
         for job in (*self._waiting, *(slot.job for slot in self._slots.values() if slot.job)):
             job.answer.cancel()
         self._waiting.clear()

@@ -69,6 +69,8 @@ class Worker:
         seconds = limits.SANDBOX_SECONDS + limits.SANDBOX_SECONDS_PER_MIB * size / limits.MIB
         if job["verb"] == "render":
             return lambda: template.render(job["inputs"], self._cluster), seconds
+        if job["verb"] == "examples":
+            return template.parameters.examples, seconds
         return lambda: _check(template), seconds
 
 
@@ -80,7 +82,11 @@ def _check(template: Template) -> None:
         from outlast.policy.rules import check_rules
 
         rules = [ConditionRule.stored(rule) for rule in template.spec["conditionRules"]]
-        if problems := check_rules(rules, template=True) or [p for rule in rules for p in compile_errors(rule)]:
+        problems = check_rules(rules, template=True)
+        problems += (
+            f"conditionRules[{i}].{problem}" for i, rule in enumerate(rules) for problem in compile_errors(rule)
+        )
+        if problems:
             raise InvalidTemplate("; ".join(problems))
 
 

@@ -1,0 +1,95 @@
+"""Rendering the Operands of a file with no cluster, for `render` and `lint`."""
+
+import base64
+import re
+import time
+from dataclasses import dataclass
+
+from pydantic import ValidationError
+
+from outlast.api import labels
+from outlast.api.base import NAME, explain
+from outlast.api.errors import InvalidValues, OutlastError
+from outlast.api.objects import Key, Obj, Ref, dig
+from outlast.api.operand import OperandSpec, ValueSource
+from outlast.api.template import TemplateSpec
+from outlast.rendering import offline
+from outlast.rendering.checksums import data_digest, stamp_checksums
+from outlast.rendering.files import display_name, read_documents
+from outlast.rendering.harden import harden
+from outlast.rendering.normalising import normalised
+from outlast.rendering.request import Rendering, Request, SourcedValue
+from outlast.rendering.shapes import Misshapen
+from outlast.sandbox.pool import Sandbox
+
+
+@dataclass(frozen=True)
+class Draft:
+    """An Operand that is on no cluster, with the Secrets and ConfigMaps that came with it."""
+
+    key: Key
+    spec: OperandSpec
+    config: dict[Ref, Obj]
+
+    async def render(
+        self, sandbox: Sandbox, template: TemplateSpec, version: str = offline.VERSION, apis: tuple[str, ...] = ()
+    ) -> tuple[Rendering, list[Obj]]:
+        """The rendering, and its objects as they would be applied."""
+        if self.spec.package != template.package:
+            raise OutlastError(f"{self.key} is of the package {self.spec.package}, the template of {template.package}")
+        sourced = tuple(map(self._read, self.spec.values_from))
+        request = Request(self.key, self.spec, template, sourced, version, offline.apis(apis), None, {}, time.time())
+        rendering = await sandbox.render(request)
+        watched = {ref.id: data_digest(obj) for ref, obj in self.config.items() if _is_watched(obj)}
+        return rendering, stamp_checksums(harden(rendering.objects, self.key, self.spec, template.version), watched)
+
+    def _read(self, source: ValueSource) -> SourcedValue:
+        ref = Ref("", source.kind, self.key.namespace, source.name)
+        if (obj := self.config.get(ref)) is None:
+            raise InvalidValues(f"valuesFrom: {ref} is not in the Operand's file; add it there, after a line of ---")
+        if not _is_watched(obj):
+            raise InvalidValues(f'valuesFrom: {ref} needs the label {labels.WATCH}: "true"')
+        if (text := dig(obj, "data", source.key)) is None:
+            raise InvalidValues(f"valuesFrom: {ref} has no key {source.key}")
+        try:
+            secret = source.kind == "Secret"
+            return SourcedValue(source.path, base64.b64decode(text).decode() if secret else text, secret)
+        except ValueError:
+            raise InvalidValues(f"valuesFrom: the key {source.key} of {ref} is not UTF-8 text") from None
+
+
+def _is_watched(obj: Obj) -> bool:
+    return bool(dig(obj, "metadata", "labels", labels.WATCH) == "true")
+
+
+def read_drafts(path: str, namespace: str | None) -> list[Draft]:
+    name, config, operands = display_name(path), {}, []
+    for document in read_documents(path):
+        if (kind := document.get("kind")) not in ("Operand", "Secret", "ConfigMap"):
+            continue
+        try:
+            obj = normalised(document)[0]
+        except Misshapen as error:
+            raise OutlastError(f"{name}: {kind}: {error}") from None
+        key = Key(obj["metadata"].get("namespace") or namespace or "default", obj["metadata"]["name"])
+        if kind == "Operand":
+            operands.append((key, _spec(obj, key, namespace, name)))
+        else:
+            config[Ref("", kind, *key)] = obj
+    if not operands:
+        raise OutlastError(f"{name} holds no Operand")
+    return [Draft(key, spec, config) for key, spec in operands]
+
+
+def _spec(operand: Obj, key: Key, namespace: str | None, file: str) -> OperandSpec:
+    if operand["apiVersion"] != labels.API_VERSION:
+        raise OutlastError(f"{file}: apiVersion: expected {labels.API_VERSION}, got {operand['apiVersion']}")
+    if namespace not in (None, key.namespace):
+        raise OutlastError(f"{file}: the Operand is in the namespace {key.namespace}, but -n says {namespace}")
+    for field, text, part in (("name", key.name, key.name.split(".")), ("namespace", key.namespace, [key.namespace])):
+        if len(text) > 63 or not all(re.fullmatch(NAME, word) for word in part):
+            raise OutlastError(f"{file}: the {field} {text!r} must be up to 63 lower-case letters, digits and dashes")
+    try:
+        return OperandSpec.model_validate(operand.get("spec"), by_name=False)
+    except ValidationError as error:
+        raise OutlastError(f"{file}: {explain(error)}") from None
