@@ -37,6 +37,13 @@ def holding(obj: Obj, type: str) -> Obj | None:
     return condition if condition and condition["status"] == "True" else None
 
 
+def has_given_up(obj: Obj) -> bool:
+    """It is stalled, or the dry run has refused its revision: the operator tries that again, but to no avail."""
+    latest = next(iter(dig(obj, "status", "history") or ()), {})
+    refused = latest.get("outcome") == "Failed" and dig(condition_of(obj, "Ready"), "reason") == "ApplyFailed"
+    return refused or holding(obj, "Stalled") is not None
+
+
 def described(condition: Obj) -> str:
     return ": ".join(part for part in (condition["reason"], condition.get("message")) if part)
 
@@ -46,7 +53,9 @@ def tell(message: str, format: str | None) -> None:
     output.say(message, err=format is not None)
 
 
-async def conclude(api: Api, changed: Sequence[tuple[Target, Obj]], wait: float | None, format: str | None) -> None:
+async def conclude(
+    api: Api, changed: Sequence[tuple[Target, Obj]], wait: float | None, format: str | None, *, quiet: bool = False
+) -> None:
     """Honour --wait and -o for resources that were just written."""
     if changed and await operator_is_running(api) is False:
         output.warn("no operator is running, so nothing happens until one is")
@@ -59,8 +68,8 @@ async def conclude(api: Api, changed: Sequence[tuple[Target, Obj]], wait: float 
             from outlast.cli.fleet import wait_for_fleet
 
             tell(await wait_for_fleet(api, written, wait), format)
-        else:
-            tell(await _wait_for(api, target, wait), format)
+        elif (outcome := await _wait_for(api, target, wait)) and not quiet:
+            tell(outcome, format)
         results.append(await fetch(api, target))
     if format:
         for result in results:
@@ -88,10 +97,12 @@ def progress_of(target: Target, live: Obj | None) -> State:
     if live["spec"].get("suspend"):
         return State(f"{target}: the operator has seen that it is suspended", Exit.OK)
     pending = holding(live, "UpgradePending") or {"reason": ""}
-    if stalled := holding(live, "Stalled"):
-        return State(f"{target}: {described(stalled)}", Exit.NO)
-    if pending["reason"] in ("AwaitingRollout", "RolloutHalted"):
-        return State(f"{target}: {described(pending)}", Exit.NO if pending["reason"] == "RolloutHalted" else None)
+    if pending["reason"] == "AwaitingRollout":
+        return State(f"{target}: {described(pending)}")
+    if has_given_up(live):
+        return State(f"{target}: {described(ready)}", Exit.NO)
+    if pending["reason"] == "RolloutHalted":
+        return State(f"{target}: {described(pending)}", Exit.NO)
     if ready["status"] == "True":
         return State(f"{target} is Ready: {ready.get('message', '')}", Exit.OK)
     return State(f"{target}: {described(ready)}")

@@ -3,7 +3,7 @@
 import asyncio
 
 from outlast.api.objects import Obj, condition_of, dig, is_terminating, key_of
-from outlast.cli.changes import described, holding, is_handled
+from outlast.cli.changes import described, has_given_up, holding, is_handled
 from outlast.cli.exits import Exit
 from outlast.cli.output import count
 from outlast.cli.progress import State, follow
@@ -11,9 +11,15 @@ from outlast.kube.client import Api
 from outlast.kube.informer import Informer
 from outlast.kube.resources import OPERANDS, TEMPLATES
 from outlast.lifecycle.published import read_published
-from outlast.policy.versions import Package
+from outlast.policy.versions import Package, version_key
 
 _NAMED = 10
+
+
+async def look_at_fleet(api: Api, template: Obj) -> State:
+    package = (await read_published(api, template["spec"]["package"])).package
+    operands = [operand for operand in await api.list(OPERANDS) if operand["spec"]["package"] == package.name]
+    return progress_of_fleet(template, package, operands)
 
 
 async def wait_for_fleet(api: Api, template: Obj, timeout: float) -> str:
@@ -50,10 +56,9 @@ def progress_of_fleet(template: Obj, package: Package, operands: list[Obj]) -> S
         return State(f"{title}: {described(ready)}", Exit.NO)
 
     fleet = [operand for operand in operands if _wants(operand, package, name)]
-    behind = [operand for operand in fleet if dig(operand, "status", "installedVersion") != version]
-    # One that was stalled before this release came is not this release's failure until the operator counts it.
-    failed = [operand for operand in behind if holding(operand, "Stalled")] if status.get("failed") else []
-    moving = [operand for operand in behind if holding(operand, "Reconciling")]
+    behind = [operand for operand in fleet if not _has_arrived(operand, version)]
+    failed = [operand for operand in behind if _has_failed(operand, version)]
+    moving = [operand for operand in behind if holding(operand, "Reconciling") and not _has_failed(operand, version)]
     waiting = len(behind) - len(failed) - len(moving)
     counts = (("updating", len(moving)), ("waiting", waiting), ("failed", len(failed)))
     done = len(fleet) - len(behind)
@@ -64,7 +69,7 @@ def progress_of_fleet(template: Obj, package: Package, operands: list[Obj]) -> S
     if status.get("halted"):
         advice = f"the rollout has halted; publish a fix, or go on with `outlast resume template/{name}`"
         return State(headline, Exit.NO, (*details, advice))
-    if len(behind) > len(failed) or (behind and (status.get("updating") or status.get("waiting"))):
+    if len(behind) > len(failed):
         return State(headline, None, details, done / len(fleet))
     if others := len(operands) - len(fleet):
         details += (f"{count(others, 'Operand')} not taking it, by version, approval, namespace or suspension",)
@@ -77,3 +82,21 @@ def _wants(operand: Obj, package: Package, template: str) -> bool:
         return False
     choice = package.choose(key_of(operand).namespace, spec.get("version"), spec.get("approvedVersions", ()), running)
     return choice.release is not None and choice.release.name == template
+
+
+def _latest(operand: Obj) -> Obj:
+    return next(iter(dig(operand, "status", "history") or ()), {})
+
+
+def _has_arrived(operand: Obj, version: str) -> bool:
+    unproven = _latest(operand).get("outcome") in ("Progressing", "Failed") and not holding(operand, "Ready")
+    return bool(dig(operand, "status", "installedVersion") == version and not unproven)
+
+
+def _has_failed(operand: Obj, version: str) -> bool:
+    """It may have been stalled before, so that counts only once the operator has shown it this release."""
+    known = (dig(operand, "status", "availableVersion"), _latest(operand).get("version"))
+    if not any(each and version_key(each) >= version_key(version) for each in known):
+        return False
+    queued = dig(holding(operand, "UpgradePending"), "reason") == "AwaitingRollout"
+    return has_given_up(operand) and not queued

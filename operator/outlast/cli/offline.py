@@ -62,7 +62,7 @@ def _is_watched(obj: Obj) -> bool:
     return bool(dig(obj, "metadata", "labels", labels.WATCH) == "true")
 
 
-def read_drafts(path: str, namespace: str | None) -> list[Draft]:
+def read_drafts(path: str, namespace: str | None, default_namespace: str = "default") -> list[Draft]:
     name, config, operands = display_name(path), {}, []
     for document in read_documents(path):
         if (kind := document.get("kind")) not in ("Operand", "Secret", "ConfigMap"):
@@ -71,7 +71,7 @@ def read_drafts(path: str, namespace: str | None) -> list[Draft]:
             obj = normalised(document)[0]
         except Misshapen as error:
             raise OutlastError(f"{name}: {kind}: {error}") from None
-        key = Key(obj["metadata"].get("namespace") or namespace or "default", obj["metadata"]["name"])
+        key = Key(obj["metadata"].get("namespace") or namespace or default_namespace, obj["metadata"]["name"])
         if kind == "Operand":
             operands.append((key, _spec(obj, key, namespace, name)))
         else:

@@ -35,7 +35,7 @@ async def follow(
     async with AsyncExitStack() as stack:
         for informer in informers:
             await (await stack.enter_async_context(informer)).synced()
-        with _display() as show, suppress(TimeoutError):
+        with display() as show, suppress(TimeoutError):
             async with asyncio.timeout(timeout):
                 while True:
                     changed.clear()
@@ -55,7 +55,7 @@ async def follow(
 
 
 @contextmanager
-def _display() -> Iterator[Callable[[State], None]]:
+def display() -> Iterator[Callable[[State], None]]:
     """Redraws in a terminal. In a log it prints each line once, when it appears."""
     screen = output.console(err=True)
     if not screen.is_terminal:

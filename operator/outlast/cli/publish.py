@@ -1,7 +1,5 @@
 """`outlast publish`"""
 
-from pathlib import Path
-
 import click
 from pydantic import ValidationError
 
@@ -18,7 +16,7 @@ from outlast.kube.resources import TEMPLATES
 from outlast.lifecycle.published import Published, read_published
 from outlast.policy.versions import is_prerelease
 from outlast.rendering import bundle
-from outlast.rendering.folder import SPEC_FILE, load_template, shipped_folder, template_object
+from outlast.rendering.folder import SPEC_FILE, load_template, locate_template, template_object
 from outlast.sandbox.pool import Sandbox
 
 
@@ -48,7 +46,7 @@ def command(
     outlast publish ./greeter --wait
     outlast publish node-agent --allow-namespace monitoring
     """
-    spec = load_template(_locate(path))
+    spec = load_template(locate_template(path))
 
     async def publish(api: Api) -> None:
         async with Sandbox() as sandbox:
@@ -69,15 +67,6 @@ def command(
         await conclude(api, [(Target(TEMPLATES, "", name), written)], None if dry_run else wait, output)
 
     cluster.run(publish)
-
-
-def _locate(path: str) -> Path:
-    if path == "-" or Path(path).exists():
-        return Path(path)
-    shipped = {spec.parent.name: spec.parent for spec in sorted(shipped_folder().glob(f"*/{SPEC_FILE}"))}
-    if path not in shipped:
-        raise OutlastError(f"{path} is no file, folder or shipped template; those are {', '.join(shipped)}")
-    return shipped[path]
 
 
 def _wanted(spec: TemplateSpec, allowed: tuple[str, ...], live: Obj | None) -> TemplateSpec:

@@ -14,7 +14,7 @@ class Risk:
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class Neighbours:
     """What is in the workload's namespace, whoever made it, and the cluster's nodes where they may be read."""
 
     pods: list[Obj]
@@ -23,7 +23,7 @@ class Surroundings:
     nodes: list[Obj] | None
 
 
-def drain_risks(obj: Obj, around: Surroundings) -> Iterator[Risk]:
+def drain_risks(obj: Obj, around: Neighbours) -> Iterator[Risk]:
     kind = group_kind(obj)
     if kind == POD and dig(obj, "status", "phase") not in ("Succeeded", "Failed"):
         yield Risk("BarePod", "no controller owns it, so a drain refuses it without --force; use a Deployment")

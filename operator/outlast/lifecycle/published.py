@@ -28,10 +28,11 @@ async def read_published(api: Api, package: str) -> Published:
         for template in page
         if template["spec"]["package"] == package
     }
-    return Published(Package(package, (_release(t, sources) for t in templates.values())), templates, sources)
+    return Published(Package(package, (release_of(t, sources) for t in templates.values())), templates, sources)
 
 
-def _release(template: Obj, sources: list[Obj]) -> Release:
+def release_of(template: Obj, sources: list[Obj]) -> Release:
+    """`sources` are the TemplateSources of its package."""
     spec = template["spec"]
     allowed = spec.get("allowedNamespaces")
     return Release(
@@ -44,6 +45,7 @@ def _release(template: Obj, sources: list[Obj]) -> Release:
 
 
 def _vouches(source: Obj, template: Obj) -> bool:
+    """A change of keys takes effect here at once, whether or not the registry can be reached."""
     keys = dig(source, "spec", "verify", "publicKeys")
     verified = not keys or annotation(template, labels.VERIFIED_BY) in map(key_fingerprint, keys)
     return verified and label(template, labels.SOURCE) == source["metadata"]["name"]

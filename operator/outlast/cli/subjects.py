@@ -1,0 +1,72 @@
+"""Choosing among Operands and orphans by NAME or --all, and the data that -o gives of each."""
+
+from collections.abc import Sequence
+
+from outlast.api.errors import OutlastError
+from outlast.api.objects import Obj, condition_of, dig, is_terminating
+from outlast.cli.options import Cluster
+from outlast.cli.targets import did_you_mean, parse_target
+from outlast.kube.client import Api
+from outlast.lifecycle.census import Subject, take_census, unless
+from outlast.lifecycle.examine import Examination
+
+COLOURS = {"Healthy": "green", "Progressing": "yellow", "Unhealthy": "red", "Unknown": "dim"}
+
+
+async def find_subject(api: Api, cluster: Cluster, text: str, *, with_record: bool = False) -> Subject:
+    """`with_record` refuses a caller who may not read records."""
+    target = parse_target(text, cluster.namespace_in(api))
+    census = await take_census(api, target.namespace, target.name)
+    if with_record and census.refusal:
+        raise census.refusal
+    if census.subjects:
+        return census.subjects[0]
+    wider = await unless(403, take_census(api, None)) or await take_census(api, target.namespace)
+    keys = [subject.key for subject in wider.subjects]
+    hint = did_you_mean(target.name, [key.name for key in keys if key.namespace == target.namespace])
+    hint = next((f"; try -n {key.namespace}" for key in keys if key.name == target.name), hint)
+    raise OutlastError(f"there is no Operand or orphan {target.namespace}/{target.name}{hint}")
+
+
+async def choose_subjects(api: Api, cluster: Cluster, names: Sequence[str], everything: bool) -> list[Subject]:
+    """For the commands that act on records."""
+    if not everything:
+        found = [await find_subject(api, cluster, name, with_record=True) for name in names]
+        return list({subject.key: subject for subject in found}.values())
+    scope = cluster.scope_in(api)
+    census = await take_census(api, scope)
+    if census.refusal:
+        raise census.refusal
+    if not census.subjects and scope and (await take_census(api, None)).subjects:
+        raise OutlastError(f"there is no Operand or orphan in the namespace {scope}; -A covers all namespaces")
+    return census.subjects
+
+
+def standing(subject: Subject) -> str:
+    """One word for how outlast stands to it."""
+    if subject.unreadable:
+        return "RecordLost"
+    if subject.operand is None:
+        return "Orphaned"
+    if is_terminating(subject.operand):
+        return "Deleting"
+    if subject.operand["spec"].get("suspend"):
+        return "Suspended"
+    ready = condition_of(subject.operand, "Ready")
+    return "New" if ready is None else "Ready" if ready["status"] == "True" else str(ready["reason"])
+
+
+def summary(subject: Subject, examination: Examination) -> Obj:
+    ready = condition_of(subject.operand, "Ready") if subject.operand else None
+    reported = ready.get("message") if ready and ready["status"] == "False" else None
+    return {
+        "namespace": subject.key.namespace,
+        "name": subject.key.name,
+        "package": subject.package,
+        "installedVersion": subject.version,
+        "availableVersion": dig(subject.operand, "status", "availableVersion"),
+        "orphan": subject.operand is None,
+        "status": standing(subject),
+        "health": examination.state,
+        "message": str(subject.unreadable or reported or examination.message),
+    }
