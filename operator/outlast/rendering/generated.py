@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
 CERTIFICATE_PARTS = ("crt", "key", "ca", "cakey")
 HIDDEN = "<hidden>"
-_DISTINCTIVE = 16  # a shorter value, such as an adopted "admin", may occur in a manifest by chance
 _WORD = 6
 
 
@@ -127,7 +126,7 @@ def refresh(objects: list[Obj], old: Mapping[str, str], new: Mapping[str, str]) 
     if current == old:
         return objects
     exact = {old[id]: value for id, value in current.items()}
-    swaps = {form(a): form(b) for a, b in exact.items() if len(a) >= _DISTINCTIVE for form in (str, encode, _escaped)}
+    swaps = {form(a): form(b) for a, b in exact.items() if _is_distinctive(a) for form in (str, encode, _escaped)}
     # In one pass and longest first, since a CA bundle may contain another value.
     pattern = re.compile("|".join(map(re.escape, sorted(swaps, key=len, reverse=True))) or "(?!)")
 
@@ -143,7 +142,7 @@ def refresh(objects: list[Obj], old: Mapping[str, str], new: Mapping[str, str]) 
         located = {(key, old[id]) for id, key, _, _ in _places(secret) if id in old}
         for key, text in _texts(secret).items():
             changed = swap(text)
-            for value in (value for value in exact if len(value) < _DISTINCTIVE):
+            for value in (value for value in exact if not _is_distinctive(value)):
                 if text == value or (key, value) in located:
                     changed = changed.replace(value, exact[value], 1)
             if changed != text:
@@ -152,6 +151,11 @@ def refresh(objects: list[Obj], old: Mapping[str, str], new: Mapping[str, str]) 
         return secret
 
     return [swap_secret(obj) if group_kind(obj) == SECRET else swap(obj) for obj in objects]
+
+
+def _is_distinctive(value: str) -> bool:
+    """An adopted password such as "admin" or "postgres" may occur in a manifest by chance."""
+    return len(value) >= 16 or (len(value) >= 8 and not (value.isalpha() and value.islower()))
 
 
 def _escaped(text: str) -> str:

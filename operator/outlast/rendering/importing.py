@@ -69,6 +69,8 @@ def _read(text: str, name: str) -> list[Obj]:
             obj = normalised(root)[0]
         except Misshapen as error:
             raise OutlastError(f"{name}:{line}: {error}") from None
+        for key in (labels.OPERAND, labels.NAMESPACE):
+            obj["metadata"].get("labels", {}).pop(key, None)
         if found.setdefault(ref_of(obj), obj) != obj:
             raise OutlastError(f"{name}:{line}: {ref_of(obj)} appears twice, with different contents")
     return list(found.values())

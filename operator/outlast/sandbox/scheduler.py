@@ -45,6 +45,7 @@ class Scheduler:
         self._waiting: deque[Job] = deque()
         self._slots: dict[Process, _Slot] = {}
         self._processes: set[Process] = set()  # also those that are on their way out
+        self._slow: set[str] = set()  # code whose last job was slow; its jobs wait behind the others
         self._starts: set[asyncio.Task[None]] = set()
 
     def submit(self, job: Job) -> None:
@@ -74,7 +75,7 @@ class Scheduler:
         while self._waiting and self._waiting[0].answer.done():
             self._waiting.popleft()
         running = [slot.job for slot in self._slots.values() if slot.job]
-        for job in self._waiting:
+        for job in sorted(self._waiting, key=lambda job: job.code in self._slow) if self._slow else self._waiting:
             same_code = sum(other.code == job.code for other in running)
             if same_code < WORKERS - 1 and all(other.tenant != job.tenant for other in running):
                 return job
@@ -114,7 +115,10 @@ class Scheduler:
         slot.timer = asyncio.get_running_loop().call_later(seconds, action, process)
 
     def _lose_patience(self, process: Process) -> None:
-        self._slots[process].slow = True
+        slot = self._slots[process]
+        assert slot.job is not None
+        slot.slow = True
+        self._slow.add(slot.job.code)
         self._after(process, _STUCK_SECONDS, Process.kill)
         self._dispatch()
 
@@ -135,6 +139,8 @@ class Scheduler:
             return
         if slot.job and not slot.job.answer.done():
             slot.job.answer.set_result(message)
+        if slot.job and not slot.slow:
+            self._slow.discard(slot.job.code)
         slot.ready, slot.job, slot.slow = True, None, False
         # Two that are both quick are one too many, however long the queue: the operator is the bottleneck.
         others_quick = any(s.ready and not s.slow for p, s in self._slots.items() if p is not process)
