@@ -12,8 +12,6 @@ from outlast.kube.errors import ApiError
 from outlast.kube.resources import SOURCES, TEMPLATES
 from outlast.policy.versions import version_key
 
-_LABEL_CHARS = 63
-
 
 class Publications:
     def __init__(self, api: Api, source: str, spec: SourceSpec, templates: Iterable[Obj]) -> None:
@@ -76,8 +74,6 @@ class Publications:
 
     async def publish(self, spec: TemplateSpec, origin: str, signer: str | None) -> None:
         """Create the template, or take over the one of this version, which the caller has compared."""
-        if len(self._source) > _LABEL_CHARS:
-            raise InvalidTemplate(f"a TemplateSource's name may have at most {_LABEL_CHARS} characters")
         fields = spec.model_copy(update={"allowed_namespaces": self._spec.allowed_namespaces}).wire()
         metadata = {
             "labels": {labels.SOURCE: self._source},
