@@ -18,6 +18,7 @@ MANAGED_BY = "app.kubernetes.io/managed-by"
 VERSION = f"{GROUP}/version"
 DIGEST = f"{GROUP}/digest"  # of the manifest as rendered; on a published OperandTemplate, of its OCI manifest
 ADDED = f"{GROUP}/added"  # "true" on an object that hardening added
+ADOPTED = f"{GROUP}/adopted"  # on a workload whose pods wait for their next rollout to be hardened: their digest
 GENERATED = f"{GROUP}/generated"  # on a Secret: where its generated values sit, so that they can be read back
 CHECKSUM = f"{GROUP}/config-checksum"  # on a pod template
 RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"

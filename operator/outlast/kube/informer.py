@@ -85,6 +85,10 @@ class Informer:
         if self.error:
             raise self.error.with_traceback(None)
 
+    @property
+    def has_listed(self) -> bool:
+        return self._listed.is_set()
+
     async def listed(self) -> None:
         """Wait, through any errors, until there has been a complete list."""
         await self._listed.wait()
@@ -105,6 +109,10 @@ class Informer:
 
     def __len__(self) -> int:
         return len(self._objects)
+
+    def discard(self, key: Key) -> None:
+        """Forget an object that we have just deleted, ahead of the watch."""
+        self._objects.pop(key, None)
 
     async def through(self, key: Key, write: Awaitable[Obj]) -> Obj:
         """Cache the result of our own write at once, so that no pass reads older state and its echo wakes none."""

@@ -1,6 +1,7 @@
 """HTTP to the API server: credentials, deadlines, and the retries that are always safe."""
 
 import asyncio
+import re
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Mapping
@@ -20,6 +21,8 @@ from outlast.kube.errors import ApiError
 JSON = "application/json"
 _DEADLINE = 40.0  # above the 30 s that an admission webhook may take
 _THROTTLED_TRIES = 6
+# The server reads an apply as YAML, where these characters, valid in JSON, are refused or count as line breaks.
+_NOT_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
 
 class Transport:
@@ -56,7 +59,7 @@ class Transport:
         fence: Callable[[], None] | None = None,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """A successful response. `fence` runs before each try, and raises to prevent it."""
-        data = None if body is None else orjson.dumps(body)
+        data = None if body is None else _encode(body)
         target = f"{path}?{urlencode(params)}" if params else path
         try:
             for attempt in range(1, _THROTTLED_TRIES + 1):
@@ -96,6 +99,13 @@ class Transport:
             timeout=aiohttp.ClientTimeout(total=deadline, connect=10),
             allow_redirects=False,
         )
+
+
+def _encode(body: Any) -> bytes:
+    data = orjson.dumps(body)
+    if data.isascii() and b"\x7f" not in data:
+        return data
+    return _NOT_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", data.decode()).encode()
 
 
 def _refusal(code: int, body: bytes) -> ApiError:

@@ -1,0 +1,157 @@
+"""The OperandTemplates and TemplateSources of the cluster, by package. Manifests are fetched only when needed."""
+
+import asyncio
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable
+
+from outlast.api import labels
+from outlast.api.objects import Obj, annotation, dig, key_of, label
+from outlast.api.source import key_fingerprint
+from outlast.api.template import TemplateSpec
+from outlast.kube.client import Api
+from outlast.kube.errors import ApiError
+from outlast.kube.informer import Informer, without_managed_fields
+from outlast.kube.resources import SOURCES, TEMPLATES
+from outlast.lifecycle.archive import content_digest
+from outlast.policy.versions import Package, Release
+
+_BULK = ("manifests", "manifestsGzip", "parameters", "description")
+_LOADED = 32
+
+
+def release_of(template: Obj, sources: list[Obj]) -> Release:
+    """`sources` are the TemplateSources of its package."""
+    spec = template["spec"]
+    allowed = spec.get("allowedNamespaces")
+    return Release(
+        name=template["metadata"]["name"],
+        version=spec["version"],
+        allowed=None if allowed is None else tuple(allowed),
+        privileged=bool(spec.get("clusterScoped") or spec.get("targetNamespaces")),
+        offered=not sources or any(_vouches_for(source, template) for source in sources),
+    )
+
+
+def _vouches_for(source: Obj, template: Obj) -> bool:
+    """A change of keys takes effect here at once, whether or not the registry can be reached."""
+    keys = dig(source, "spec", "verify", "publicKeys")
+    verified = not keys or annotation(template, labels.VERIFIED_BY) in map(key_fingerprint, keys)
+    return label(template, labels.SOURCE) == source["metadata"]["name"] and verified
+
+
+def _summary(template: Obj) -> Obj:
+    spec = {field: value for field, value in template["spec"].items() if field not in _BULK}
+    metadata = dict(without_managed_fields(template)["metadata"])
+    metadata["annotations"] = {
+        key: value for key, value in metadata.get("annotations", {}).items() if key.startswith(labels.GROUP)
+    }
+    return {
+        **template,
+        "metadata": metadata,
+        "spec": spec,
+        "digest": template.get("digest") or content_digest(template),
+    }
+
+
+class Catalog:
+    """`package_changed` and `source_changed` each get a name."""
+
+    def __init__(self, api: Api, package_changed: Callable[[str], None], source_changed: Callable[[str], None]) -> None:
+        self._api = api
+        self._package_changed = package_changed
+        self._source_changed = source_changed
+        self.template_cache = Informer(api, TEMPLATES, self._on_template, keep=_summary)
+        self.source_cache = Informer(api, SOURCES, self._on_source)
+        self._templates: dict[str, dict[str, Obj]] = {}
+        self._packages: dict[str, Package] = {}
+        self._loaded: OrderedDict[str, TemplateSpec] = OrderedDict()
+        self._loading: dict[str, asyncio.Lock] = {}
+
+    async def start(self) -> None:
+        for informer in (self.template_cache.start(), self.source_cache.start()):
+            await informer.listed()
+
+    def stop(self) -> None:
+        self.template_cache.stop()
+        self.source_cache.stop()
+
+    def templates(self, package: str) -> list[Obj]:
+        """Without their manifests, and with a `digest` of their content. Not to be changed."""
+        return list(self._templates.get(package, {}).values())
+
+    def template(self, package: str, name: str) -> Obj:
+        return self._templates[package][name]
+
+    def latest(self, package: str, name: str) -> Obj | None:
+        return self._templates.get(package, {}).get(name)
+
+    async def through(self, template: Obj, write: Awaitable[Obj]) -> None:
+        """Write a template's status, and know of it at once."""
+        key, package = key_of(template), template["spec"]["package"]
+        await self.template_cache.through(key, write)
+        if self.latest(package, key.name):
+            self._on_template(self.latest(package, key.name), self.template_cache.get(*key))
+
+    def digests(self) -> set[str]:
+        return {template["digest"] for package in self._templates.values() for template in package.values()}
+
+    def sources(self, package: str) -> list[Obj]:
+        return [source for source in self.source_cache if source["spec"]["package"] == package]
+
+    def package(self, name: str) -> Package:
+        if name not in self._templates:  # not remembered: tenants can ask for any number of names
+            return Package(name, ())
+        if name not in self._packages:
+            sources = self.sources(name)
+            self._packages[name] = Package(name, (release_of(template, sources) for template in self.templates(name)))
+        return self._packages[name]
+
+    async def fetch(self, summary: Obj) -> Obj:
+        name = summary["metadata"]["name"]
+        template = await self._api.get(TEMPLATES, "", name)
+        if template is None or content_digest(template) != summary["digest"]:
+            raise ApiError(409, f"OperandTemplate {name} has just changed")
+        return template
+
+    async def spec(self, summary: Obj) -> TemplateSpec:
+        content = summary["digest"]
+        if content not in self._loaded:
+            try:
+                async with self._loading.setdefault(content, asyncio.Lock()):
+                    if content not in self._loaded:
+                        self._loaded[content] = TemplateSpec.stored((await self.fetch(summary))["spec"])
+            finally:
+                self._loading.pop(content, None)
+        self._loaded.move_to_end(content)
+        while len(self._loaded) > _LOADED:
+            self._loaded.popitem(last=False)
+        return self._loaded[content]
+
+    def _on_template(self, old: Obj | None, new: Obj | None) -> None:
+        if old:
+            package = old["spec"]["package"]
+            del self._templates[package][old["metadata"]["name"]]
+            if not self._templates[package]:
+                del self._templates[package]
+            if new is None and (source := label(old, labels.SOURCE)):
+                self._source_changed(source)
+        if new:
+            self._templates.setdefault(new["spec"]["package"], {})[new["metadata"]["name"]] = new
+        if _terms(old) != _terms(new):
+            self._invalidate(old, new)
+
+    def _on_source(self, old: Obj | None, new: Obj | None) -> None:
+        if _terms(old) != _terms(new):
+            self._invalidate(old, new)
+            for name in {source["metadata"]["name"] for source in (old, new) if source}:
+                self._source_changed(name)
+
+    def _invalidate(self, old: Obj | None, new: Obj | None) -> None:
+        for package in {obj["spec"]["package"] for obj in (old, new) if obj}:
+            self._packages.pop(package, None)
+            self._package_changed(package)
+
+
+def _terms(obj: Obj | None) -> list[object] | None:
+    """All but the status, which is our own writing."""
+    return [obj["metadata"].get(key) for key in ("uid", "generation", "labels", "annotations")] if obj else None

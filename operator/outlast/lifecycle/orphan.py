@@ -1,0 +1,15 @@
+"""Leaving an operand running with nothing of outlast's to hold up its deletion."""
+
+from outlast.api import labels
+from outlast.api.objects import Key, has_finalizer
+from outlast.kube.client import Api
+from outlast.kube.resources import WORKLOADS
+from outlast.lifecycle.finalizers import drop_finalizer
+
+
+async def orphan(api: Api, key: Key) -> None:
+    """It goes by labels, so it needs no record, and it leaves the record for a later Operand of the same name."""
+    for resource in WORKLOADS:
+        for workload in await api.list(resource, labels=labels.owner_selector(*key), metadata_only=True):
+            if has_finalizer(workload):
+                await drop_finalizer(api, resource, workload)

@@ -1,0 +1,140 @@
+"""The record: all that is needed to repair, roll back, tear down or restore an Operand without its template.
+
+This is a stored format. A new field needs a default; any other change needs a new FORMAT and a migration.
+"""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from outlast.api import labels
+from outlast.api.objects import Key, Obj, Ref, annotation, ref_of
+from outlast.api.operand import OperandSpec
+from outlast.api.rules import ConditionRule
+
+FORMAT = 1
+
+Outcome = Literal["Progressing", "Healthy", "Failed", "RolledBack", "Superseded"]
+
+
+class Stored(BaseModel):
+    # Fields that a later release added survive a downgrade and an upgrade.
+    model_config = ConfigDict(extra="allow", hide_input_in_errors=True, defer_build=True)
+
+
+class Entry(Stored):
+    """An object that may exist because of this Operand."""
+
+    api_version: str
+    keep: bool = False
+    phase: int = 0
+    reachable: bool = True  # False while its kind has never been open to the operator, which so cannot have made it
+
+
+class Revision(Stored):
+    number: int = 0
+    package: str = ""  # unknown in a rebuilt record
+    version: str
+    template: str = ""  # the digest under which the template is archived
+    inputs: str = ""  # a digest of all that was rendered from
+    objects: list[Obj]  # hardened, in apply order, each with its annotation outlast.dev/digest
+    rules: list[ConditionRule] = []  # the template's
+    origins: dict[str, str] = {}  # Ref.id -> file:line
+    generated: dict[str, str] = {}  # the generated values that the objects hold
+    rotations: dict[str, str] = {}  # the tokens of outlast.dev/rotate that it was rendered under
+    sensitive: list[str] = []  # what no message may show
+    watched: dict[str, str] = {}  # Ref.id -> digest, of the users' watched configuration that the pods use
+    reversible: bool = True
+    started: float = 0
+    settled: bool = False  # it has been healthy
+    restored: bool = False  # it is a rollback
+
+    def by_ref(self) -> dict[Ref, Obj]:
+        return {ref_of(obj): obj for obj in self.objects}
+
+    def same_objects(self, other: "Revision") -> bool:
+        return self.version == other.version and _digests(self.objects) == _digests(other.objects)
+
+
+def _digests(objects: list[Obj]) -> set[str | None]:
+    return {annotation(obj, labels.DIGEST) for obj in objects}
+
+
+class Failure(Stored):
+    """A revision that was rolled back. It is not tried again while its inputs stay the same."""
+
+    inputs: str
+    watched: dict[str, str] = {}
+    message: str
+
+
+class Upgrade(Stored):
+    """This Operand's part in a fleet rollout, until it has arrived."""
+
+    version: str
+    was_healthy: bool
+    requested_at: str = ""  # the Operand's own annotation when it set out
+    failed: bool = False
+    blamed: bool = False  # the failure counts against the release
+    rollout_token: str = ""  # the template's requested-at when it failed; a new one forgives the failure
+
+
+class Past(Stored):
+    number: int
+    version: str
+    started: float
+    outcome: Outcome = "Progressing"
+    cause: str | None = None
+
+
+class JobRun(Stored):
+    uid: str
+    outcome: Literal["Complete", "Failed", "Retry"]
+    status: Obj = {}
+
+
+class Carried(Stored):
+    """What a deleted workload's successor inherits."""
+
+    old: Obj
+    paths: list[str]
+
+
+class Record(Stored):
+    namespace: str
+    name: str
+    spec: Obj  # the Operand's, as last seen
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    inventory: dict[str, Entry] = {}  # by Ref.id
+    generated: dict[str, str] = {}
+    rotations: dict[str, str] = {}  # the tokens of outlast.dev/rotate that have been acted on
+    current: Revision | None = None
+    previous: Revision | None = None  # the last healthy revision, while the current one has not settled
+    failure: Failure | None = None
+    upgrade: Upgrade | None = None
+    history: list[Past] = []  # newest first
+    jobs: dict[str, JobRun] = {}  # finished Jobs, by the digest of their manifest
+    carried: dict[str, Carried] = {}  # by Ref.id
+    restarts: dict[str, str] = {}  # Ref.id -> the restartedAt that a workload is due
+    hooks_done: bool = False  # a teardown is past its Jobs
+    rebuilt: bool = False  # from live objects, and not rendered since
+
+    @property
+    def key(self) -> Key:
+        return Key(self.namespace, self.name)
+
+    @property
+    def operand_spec(self) -> OperandSpec:
+        return OperandSpec.stored(self.spec)
+
+    @property
+    def healthy(self) -> Revision | None:
+        return self.current if self.current and self.current.settled else self.previous
+
+    @property
+    def revisions(self) -> list[Revision]:
+        return [revision for revision in (self.current, self.previous) if revision]
+
+    def entries(self) -> dict[Ref, Entry]:
+        return {Ref(*id.split("/", 3)): entry for id, entry in self.inventory.items()}

@@ -1,0 +1,72 @@
+"""The dry run: finding out that the API server would refuse a revision before any of it is written."""
+
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+
+from outlast.api import labels, objects
+from outlast.api.objects import Obj, annotation, dig, is_terminating, key_of, ref_of
+from outlast.kube.errors import ApiError, UnknownKind
+from outlast.lifecycle import ownership, write
+from outlast.lifecycle.apply import wanted_objects
+from outlast.lifecycle.converge import ignored_paths
+from outlast.lifecycle.installation import Installation
+from outlast.lifecycle.record import Revision
+from outlast.lifecycle.refusals import calls_for_replacement, refused
+from outlast.policy import drift
+from outlast.rendering.ordering import phase
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    desired: Obj
+    live: Obj | None
+    result: Obj | None  # as the server would store it; None if it is replaced, or cannot be tried ahead of its turn
+    replaced: bool = False
+
+
+async def rehearse(installation: Installation, revision: Revision, *, everything: bool) -> AsyncIterator[Rehearsal]:
+    """Each object in turn or, unless `everything`, each whose manifest is new. Raises Refused or OwnershipConflict."""
+    wanted = await wanted_objects(installation, revision)
+    first_phase = min(map(phase, wanted), default=0)
+    unborn: set[str] = set()  # namespaces and API groups that this revision has yet to make or change
+    for obj in wanted:
+        ref = ref_of(obj)
+        try:
+            if ref.namespace in unborn or ref.group in unborn or ref.group_kind == objects.POD:
+                rehearsal: Rehearsal | None = Rehearsal(obj, None, None)
+            else:
+                rehearsal = await _try(installation, obj, everything)
+        except ApiError as error:
+            if not (isinstance(error, UnknownKind) and phase(obj) > first_phase):  # an earlier phase may bring it
+                raise refused(obj, error, revision) from None
+            rehearsal = Rehearsal(obj, None, None)
+        if rehearsal is None:
+            continue
+        if ref.group_kind == objects.NAMESPACE and rehearsal.live is None:
+            unborn.add(ref.name)
+        if ref.group_kind == objects.CRD and not (rehearsal.live and _has_manifest(obj, rehearsal.live)):
+            unborn.add(dig(obj, "spec", "group"))
+        yield rehearsal
+
+
+def _has_manifest(desired: Obj, live: Obj) -> bool:
+    return annotation(live, labels.DIGEST) == annotation(desired, labels.DIGEST)
+
+
+async def _try(installation: Installation, desired: Obj, everything: bool) -> Rehearsal | None:
+    resource = await write.resource_for(installation, desired)
+    live = await installation.view.get(resource, *key_of(desired))
+    if live and _has_manifest(desired, live) and not everything:
+        return None
+    live = live or await installation.api.get(resource, *key_of(desired))
+    if live:
+        ownership.must_adopt(installation, live)
+        if is_terminating(live):
+            return Rehearsal(desired, live, None)
+    manifest = drift.manifest(desired, live, await ignored_paths(installation, desired, live))
+    try:
+        return Rehearsal(desired, live, await write.send(installation, resource, manifest, live, dry_run=True))
+    except ApiError as error:
+        if not calls_for_replacement(desired, error):
+            raise
+        return Rehearsal(desired, live, None, replaced=True)
