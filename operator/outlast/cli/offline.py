@@ -64,7 +64,8 @@ def _is_watched(obj: Obj) -> bool:
 
 def read_drafts(path: str, namespace: str | None, default_namespace: str = "default") -> list[Draft]:
     name, config, operands = display_name(path), {}, []
-    for document in read_documents(path):
+    documents = read_documents(path)
+    for document in documents:
         if (kind := document.get("kind")) not in ("Operand", "Secret", "ConfigMap"):
             continue
         try:
@@ -77,7 +78,8 @@ def read_drafts(path: str, namespace: str | None, default_namespace: str = "defa
         else:
             config[Ref("", kind, *key)] = obj
     if not operands:
-        raise OutlastError(f"{name} holds no Operand")
+        kinds = ", ".join(sorted({str(document["kind"]) for document in documents if "kind" in document}))
+        raise OutlastError(f"{name} holds no Operand" + (f", only: {kinds}" if kinds else ""))
     return [Draft(key, spec, config) for key, spec in operands]
 
 

@@ -51,7 +51,8 @@ def due(held: Certificate) -> float:
         return _NEVER_AGAIN  # there are no names to renew it for; the next render replaces it
     authority = _authority(held)
     if authority is not None and not _has_signed(authority, chain[0]):
-        return min(authority.not_valid_before_utc.timestamp() + _BACKDATE + SPREAD_SECONDS, _expiry(chain[0]))
+        joined = authority.not_valid_before_utc.timestamp() + _BACKDATE
+        return min(joined + SPREAD_SECONDS, (joined + _expiry(chain[0])) / 2)
     # Not a bundle's shortest-lived member: that may be a CA which is on its way out.
     issuers = [ca for ca in _load(held.ca) if _has_signed(ca, chain[0])]
     return min(map(_two_thirds, (chain[0], *issuers[:1])))

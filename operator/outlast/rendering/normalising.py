@@ -28,6 +28,7 @@ _FOREIGN_ANNOTATIONS = (
     "deployment.kubernetes.io/revision",
     "deprecated.daemonset.template.generation",
     labels.ADDED,
+    labels.ADOPTED,
     labels.DIGEST,
     labels.GENERATED,
     labels.VERSION,
