@@ -37,10 +37,15 @@ def holding(obj: Obj, type: str) -> Obj | None:
     return condition if condition and condition["status"] == "True" else None
 
 
+def latest_revision(operand: Obj) -> Obj:
+    return next(iter(dig(operand, "status", "history") or ()), {})
+
+
 def has_given_up(obj: Obj) -> bool:
     """It is stalled, or the dry run has refused its revision: the operator tries that again, but to no avail."""
-    latest = next(iter(dig(obj, "status", "history") or ()), {})
-    refused = latest.get("outcome") == "Failed" and dig(condition_of(obj, "Ready"), "reason") == "ApplyFailed"
+    refused = (
+        latest_revision(obj).get("outcome") == "Failed" and dig(condition_of(obj, "Ready"), "reason") == "ApplyFailed"
+    )
     return refused or holding(obj, "Stalled") is not None
 
 

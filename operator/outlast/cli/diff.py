@@ -78,7 +78,7 @@ async def _compare(api: Api, sandbox: Sandbox, draft: Draft, template: Obj | Non
     before = {"spec": _stated(OperandSpec.stored(subject.operand["spec"]))} if subject.operand else None
     ref = Ref(labels.GROUP, "Operand", *draft.key)
     if text := previews.unified(ref, before, {"spec": _stated(draft.spec)}):
-        own = {"object": str(ref), "action": "change" if before else "create", "restarts": False, "pods": []}
+        own: Obj = {"object": str(ref), "action": "change" if before else "create", "restarts": False, "pods": []}
         data["changes"].insert(0, own | {"diff": installation.redact(text)})
     if draft.spec.suspend and data["changes"]:
         data["remarks"].append("it is suspended, so none of this happens until it is resumed")

@@ -3,7 +3,7 @@
 import asyncio
 
 from outlast.api.objects import Obj, condition_of, dig, is_terminating, key_of
-from outlast.cli.changes import described, has_given_up, holding, is_handled
+from outlast.cli.changes import described, has_given_up, holding, is_handled, latest_revision
 from outlast.cli.exits import Exit
 from outlast.cli.output import count
 from outlast.cli.progress import State, follow
@@ -84,18 +84,14 @@ def _wants(operand: Obj, package: Package, template: str) -> bool:
     return choice.release is not None and choice.release.name == template
 
 
-def _latest(operand: Obj) -> Obj:
-    return next(iter(dig(operand, "status", "history") or ()), {})
-
-
 def _has_arrived(operand: Obj, version: str) -> bool:
-    unproven = _latest(operand).get("outcome") in ("Progressing", "Failed") and not holding(operand, "Ready")
+    unproven = latest_revision(operand).get("outcome") in ("Progressing", "Failed") and not holding(operand, "Ready")
     return bool(dig(operand, "status", "installedVersion") == version and not unproven)
 
 
 def _has_failed(operand: Obj, version: str) -> bool:
     """It may have been stalled before, so that counts only once the operator has shown it this release."""
-    known = (dig(operand, "status", "availableVersion"), _latest(operand).get("version"))
+    known = (dig(operand, "status", "availableVersion"), latest_revision(operand).get("version"))
     if not any(each and version_key(each) >= version_key(version) for each in known):
         return False
     queued = dig(holding(operand, "UpgradePending"), "reason") == "AwaitingRollout"

@@ -167,8 +167,8 @@ def _tree(report: Obj) -> Tree:
     if report["history"]:
         branch = tree.add("History")
         for past in report["history"]:
-            facts = (past["revision"], past["version"], past["startedAt"], past["outcome"], past.get("cause"))
-            branch.add(out.styled("  ".join(str(fact) for fact in facts if fact)))
+            cells = (past["revision"], past["version"], past["startedAt"], past["outcome"], past.get("cause"))
+            branch.add(out.styled("  ".join(str(cell) for cell in cells if cell)))
     for advice in report["advice"]:
         tree.add(out.styled(advice, "cyan"))
     return tree

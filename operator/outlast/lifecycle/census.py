@@ -33,7 +33,7 @@ class Subject:
 
     @property
     def package(self) -> str | None:
-        package: str | None = dig(self.operand, "spec", "package") or (self.record and self.record.spec["package"])
+        package: str | None = dig(dig(self.operand, "spec") or (self.record and self.record.spec), "package")
         return package
 
     @property

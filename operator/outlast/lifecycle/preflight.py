@@ -41,7 +41,8 @@ async def uninstall_findings(api: Api, examined: list[tuple[Subject, Examination
 
 
 async def drain_findings(examiner: Examiner, examined: list[tuple[Subject, Examination]]) -> list[Finding]:
-    findings, nodes = [], await examiner.beside(resources.NODES, "")
+    findings: list[Finding] = []
+    nodes = await examiner.beside(resources.NODES, "")
     for subject, examination in examined:
         for seen in examination.seen:
             if seen.ref.group_kind not in objects.WORKLOADS | {objects.POD}:

@@ -47,5 +47,5 @@ def release_of(template: Obj, sources: list[Obj]) -> Release:
 def _vouches(source: Obj, template: Obj) -> bool:
     """A change of keys takes effect here at once, whether or not the registry can be reached."""
     keys = dig(source, "spec", "verify", "publicKeys")
-    verified = not keys or annotation(template, labels.VERIFIED_BY) in map(key_fingerprint, keys)
+    verified = not keys or annotation(template, labels.VERIFIED_BY) in {key_fingerprint(key) for key in keys}
     return verified and label(template, labels.SOURCE) == source["metadata"]["name"]
