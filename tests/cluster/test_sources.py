@@ -283,6 +283,23 @@ def test_neither_an_outage_nor_a_deleted_tag_or_source_touches_an_operand(
     consistently(lambda: front.polls() <= polls + 1 and untouched(), 2.5)
 
 
+def test_deleting_the_source_does_not_bring_back_what_failed_verification(
+    operator, repository, follow, signer, create_operand, package
+):
+    signer.sign(repository.release("1.0.0"))
+    repository.release("1.1.0")
+    source = follow()
+    source.wait("Ready", message="2 versions")
+    source.patch(verify=keys(signer))
+    source.wait("Ready", False, "VerificationFailed")
+
+    source.delete(wait=True)
+    hello = create_operand(package, version="1.x")
+    hello.wait("Ready")
+
+    consistently(lambda: hello.installed_version() == "1.0.0", 1)
+
+
 def test_a_package_with_a_source_resolves_from_it_alone(
     cluster, operator, repository, follow, signer, create_operand, package, published
 ):

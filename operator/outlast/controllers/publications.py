@@ -48,13 +48,16 @@ class Publications:
         )
 
     async def restrict(self) -> None:
+        """Bring who may use each template in line with the spec, as far as that needs no registry."""
         allowed = self._spec.allowed_namespaces
         for version, template in list(self.own.items()):
             if template["spec"].get("allowedNamespaces") != allowed:
                 await self._patch(version, {"spec": {"allowedNamespaces": allowed}})
+            if not self._keys:
+                await self.mark(version, None)
 
     async def mark(self, version: str, signer: str | None) -> None:
-        """Note which key signed it, or that none did."""
+        """Note which key signed it, or that none did. Both outlive the source."""
         marks = self._marks(signer)
         if any(annotation(self.own[version], key) != value for key, value in marks.items()):
             await self._patch(version, {"metadata": {"annotations": marks}})
@@ -132,7 +135,7 @@ class Publications:
         self._note(await self._api.patch(TEMPLATES, "", old["name"], guarded))
 
     def _marks(self, signer: str | None) -> dict[str, str | None]:
-        return {labels.VERIFIED_BY: signer, labels.VERIFIED_WITH: signer and self._key_set}
+        return {labels.VERIFIED_BY: signer, labels.VERIFIED_WITH: self._key_set if self._keys else None}
 
     def _note(self, template: Obj) -> None:
         spec = {field: template["spec"].get(field) for field in ("version", "allowedNamespaces")}
