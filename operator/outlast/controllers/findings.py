@@ -17,6 +17,7 @@ from outlast.lifecycle.rollback import is_on_trial
 def report_installed(this: Pass, revision: Revision | None = None, deployed: Deployed | None = None) -> None:
     """An upgrade that may yet be rolled back changes nothing here, since the pods that serve are the old ones."""
     shown, healthy = this.shown.get("installedVersion"), this.record.healthy
+    version: str | None
     if revision and is_on_trial(this.installation) and healthy:
         version = healthy.version
     elif revision and deployed and deployed.complete:

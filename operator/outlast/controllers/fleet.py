@@ -141,13 +141,12 @@ class Fleet:
         for key, standing in self._standings.get(package, {}).items():
             release = releases.choose(key.namespace, standing.wanted, standing.approved, standing.running).release
             member = release and _member(key, standing, self._catalog.template(package, release.name))
-            if release and member and member.state == "waiting" and not standing.blocked:
-                if self._granted.get(key) == release.name:
-                    members[release.name].append((replace(member, state="updating"), False))
-                    continue
-            self._granted.pop(key, None)
-            if release and member:
-                members[release.name].append((member, standing.blocked and member.state == "waiting"))
+            granted = self._granted.pop(key, None)
+            if release is None or member is None:
+                continue
+            if member.state == "waiting" and not standing.blocked and granted == release.name:
+                self._granted[key], member = granted, replace(member, state="updating")
+            members[release.name].append((member, standing.blocked and member.state == "waiting"))
         return members
 
     def _ask(self, package: str) -> None:

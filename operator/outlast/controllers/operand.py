@@ -37,7 +37,8 @@ class OperandReconciler:
         services.caches.interests.clear(key)
         operand = services.caches.operands.get(*key)
         if operand is None or (is_terminating(operand) and not has_finalizer(operand)):
-            return await self._forget(key)
+            await self._forget(key)
+            return None
         this = await self._start(key, operand)
         try:
             if not is_terminating(operand):

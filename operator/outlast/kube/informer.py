@@ -162,9 +162,7 @@ class Informer:
                 gone.discard(key_of(obj))
                 self._receive("MODIFIED", obj)
         for key in gone:
-            if (obj := self.get(*key)) is not None:
-                obj["metadata"]["resourceVersion"] = since
-                self._receive("DELETED", obj)
+            self._receive("DELETED", {"metadata": {**key._asdict(), "resourceVersion": since}})
         self.error = None
         self._tried.set()
         self._listed.set()

@@ -14,6 +14,7 @@ K = TypeVar("K", bound=Hashable)
 _FIRST_RETRY = 0.1
 _LONGEST_RETRY = 60.0
 _PATIENCE = 1.0  # a pass that takes longer goes on, but gives up its place
+_MOST_AT_ONCE = 128  # or a slow API server would be met with ever more passes
 
 
 class Retry(OutlastError):
@@ -139,10 +140,13 @@ class WorkQueue(Generic[K]):
                 lane.free += 1
             self._dispatch()
 
+        def overstay() -> None:
+            if len(self._running) < _MOST_AT_ONCE:
+                vacate()
+
         if timer := self._timers.pop(key, None):
             timer.cancel()
-        # Passes that overstay are bounded too, or a slow API server would be met with ever more of them.
-        patience = asyncio.get_running_loop().call_later(_PATIENCE, lambda: len(self._running) < 128 and vacate())
+        patience = asyncio.get_running_loop().call_later(_PATIENCE, overstay)
         try:
             if (delay := await self._attempt(key)) is not None:
                 self.add_after(key, max(delay, 0))

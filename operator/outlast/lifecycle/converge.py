@@ -117,10 +117,11 @@ class _Step:
             live = await installation.view.through(self.resource, *key_of(live), patch)
         changes = drift.changes(desired, live, ignored)
         applied = write.is_applied(desired, live)
-        if applied and owner_of(live) and not restart.is_due(installation, live):
-            if not changes or installation.spec.drift.mode == "Report" or not self.may_repair(ref):
-                return State(live, True, changes)
-        if any(change.added for change in changes) and installation.spec.drift.mode == "Repair":
+        repairs = installation.spec.drift.mode == "Repair"
+        due = not applied or not owner_of(live) or restart.is_due(installation, live)
+        if not due and not (changes and repairs and self.may_repair(ref)):
+            return State(live, True, changes)
+        if repairs and any(change.added for change in changes):
             live = await write.take_fields(installation, self.resource, live, drift.by_hand, ignored)
         state = await self._update(live, ignored)
         if applied and changes:
