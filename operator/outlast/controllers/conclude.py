@@ -51,7 +51,8 @@ async def conclude(services: Services, this: Pass, revision: Revision, deployed:
     fleet_wait = _left(services, revision, fleet_limit or DEFAULT_TIMEOUT)
     if not refused and (wait := _left(services, revision, limit)) > 0:
         this.again_in(min(wait, fleet_wait) if upgrade and fleet_wait > 0 else wait)
-        if upgrade and fleet_wait <= 0 and not release_at_fault:  # it holds its place in the rollout no longer
+        # While only its own rules are left to wait for, it holds no place in the rollout.
+        if upgrade and not release_at_fault and (deployed.complete or fleet_wait <= 0):
             record.upgrade = None
             await installation.save()
         return Course.GOING_ON

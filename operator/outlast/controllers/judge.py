@@ -97,7 +97,8 @@ class Judge:
             if rule.target.matches(ref.group, ref.kind, ref.name) and ref.kind != "Secret"
         ]
         results: dict[str, dict[Ref, list[Condition]]] = {rule.condition: {} for rule in rules}
-        for (rule, ref, _), result in zip(work, await self._evaluate(installation, work, partial), strict=True):
+        evaluated = await self._evaluate(installation, work, revision, partial)
+        for (rule, ref, _), result in zip(work, evaluated, strict=True):
             results[rule.condition].setdefault(ref, []).append(result)
         health: dict[Ref, Health] = {}
         for type, by_ref in results.items():
@@ -115,7 +116,9 @@ class Judge:
                 verdict.rules.append(RuleResult(policy.aggregate(type, merged), gates, of_template))
         return health
 
-    async def _evaluate(self, installation: Installation, work: Work, partial: bool) -> list[Condition]:
+    async def _evaluate(
+        self, installation: Installation, work: Work, revision: Revision, partial: bool
+    ) -> list[Condition]:
         """CEL runs only when a rule or one of its targets has changed."""
         if not work:
             return []
@@ -124,7 +127,12 @@ class Judge:
         if remembered.get(partial, ("",))[0] == signature:
             return remembered[partial][1]
         scripted = [(rule, _bare(obj)) for rule, _, obj in work if policy.needs_cel(rule)]
-        answers = iter(await self._sandbox.evaluate(scripted) if scripted else ())
+        found = await self._sandbox.evaluate(scripted) if scripted else []
+        # A worker that is stopped fails the whole batch, and a tenant's rule must not fail the release's, which lead.
+        of_template = sum(rule in revision.rules for rule, _ in scripted)
+        if 0 < of_template < len(found) and all(c.reason == policy.EXPRESSION_ERROR for c in found):
+            found[:of_template] = await self._sandbox.evaluate(scripted[:of_template])
+        answers = iter(found)
         results = [next(answers) if policy.needs_cel(rule) else policy.well_known(rule, obj) for rule, _, obj in work]
         results = [Condition(c.type, c.status, c.reason, installation.redact(c.message)) for c in results]
         if all(result.reason != policy.INTERNAL_ERROR for result in results):

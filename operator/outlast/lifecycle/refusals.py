@@ -59,6 +59,8 @@ def _why(obj: Obj, error: ApiError) -> str:
         return f"{', '.join(fields)} cannot change, and a {kind[1]} is never replaced"
     if fields and len(fields) == len(error.causes):
         return f'{", ".join(fields)} cannot change; annotate it {labels.REPLACE}: "true" to have it replaced'
+    if error.unserved and kind[0] == objects.SUBSCRIPTION[0]:
+        return f"the cluster does not serve {kind[1]}; install OLM, the Operator Lifecycle Manager"
     if error.code == 403 and " cannot " in str(error) and "User " in str(error):
         return f'{error}; grant it with a ClusterRole labelled {labels.AGGREGATE}: "true"'
     if kind == objects.SECRET and not error.transient and error.code != 403:  # the server may quote the data
