@@ -143,8 +143,10 @@ class RealNodes(LocalCluster):
     def http_get(self, address: str, port: int, path: str = "/", timeout: float = 2) -> str:
         connection = http.client.HTTPConnection(address, port)
         with network.socket_in(self.workspace.daemon(f"network-{NODES[0].name}").pid) as connection.sock:
-            connection.sock.settimeout(timeout)
+            # The kernel sends a lost or rejected SYN again after a second, which would hide a short outage.
+            connection.sock.settimeout(0.9)
             connection.sock.connect((address, port))
+            connection.sock.settimeout(timeout)
             try:
                 connection.request("GET", path)
                 response = connection.getresponse()
