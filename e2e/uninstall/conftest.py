@@ -1,6 +1,6 @@
 """The tests share two operands, which live through every route in turn."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 
 import pytest
 
@@ -31,3 +31,11 @@ def site(cluster: Cluster) -> Iterator[Site]:
 @pytest.fixture
 def operands(cluster: Cluster) -> Operands:
     return Operands(cluster)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    if report.failed and (site := getattr(item, "funcargs", {}).get("site")):
+        report.sections.append(("pods, and the logs of outlast's", site.describe()))
+    return report

@@ -80,6 +80,9 @@ spec:
                 items:
                   maxLength: 128
                   type: string
+                  x-kubernetes-validations:
+                  - message: must be an exact version, such as "1.2.3"
+                    rule: self.matches('^v?(0|[1-9][0-9]*)[.](0|[1-9][0-9]*)[.](0|[1-9][0-9]*)(-(0|[1-9][0-9]*|[0-9]*[A-Za-z-][0-9A-Za-z-]*)([.](0|[1-9][0-9]*|[0-9]*[A-Za-z-][0-9A-Za-z-]*))*)?([+][0-9A-Za-z-]+([.][0-9A-Za-z-]+)*)?$')
                 maxItems: 256
                 type: array
               approvedCSVs:
