@@ -108,6 +108,19 @@ def test_a_certificate_whose_ca_is_lost_is_kept_and_trusted(rendering):
     assert first.generated["crt:serving"] in base64.b64decode(again.objects[1]["caBundle"]).decode()
 
 
+def test_an_adopted_certificate_that_is_its_own_bundle_is_renewed_in_the_right_places(rendering):
+    made = rendering(TLS).generated
+    adopted = {
+        "crt:serving": made["crt:serving"],
+        "key:serving": made["key:serving"],
+        "ca:serving": made["crt:serving"],
+    }
+    first = rendering(TLS, generated=adopted)
+    now = generated.renew_at(first.generated)
+    new = generated.renew(first.generated, now)
+    assert generated.refresh(first.objects, first.generated, new) == rendering(TLS, generated=new, now=now).objects
+
+
 def test_new_names_an_expired_certificate_or_a_broken_one_get_a_new_one(rendering):
     old = rendering(TLS).generated
     verify(rendering(TLS, {"hosts": ["new.team.svc"]}, generated=old).generated, old, NOW, "new.team.svc")

@@ -39,8 +39,8 @@ def ensure(held: Certificate, names: Sequence[str], now: float) -> Certificate:
     wanted = [_general_name(name) for name in names]
     if not (chain := _load(held.crt)) or not _is_key_of(held.key, chain[0]):
         return _issue(held, wanted, now)
-    if not _load(held.ca):
-        # Go trusts a certificate that is itself in the bundle. The comment keeps the two texts distinct.
+    if not _load(held.ca) or held.ca.strip() == held.crt.strip():
+        # Go trusts a certificate that is itself in the bundle. The comment lets `refresh` tell the two texts apart.
         held = held._replace(ca=f"# the serving certificate\n{held.crt}")
     return renew(held, now) if set(wanted) <= set(_names(chain[0])) else _issue(held, wanted, now)
 
