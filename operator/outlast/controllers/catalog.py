@@ -5,43 +5,18 @@ from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 
 from outlast.api import labels
-from outlast.api.objects import Obj, annotation, dig, key_of, label
-from outlast.api.source import key_fingerprint
+from outlast.api.objects import Obj, key_of, label
 from outlast.api.template import TemplateSpec
 from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
 from outlast.kube.informer import Informer, without_managed_fields
 from outlast.kube.resources import SOURCES, TEMPLATES
 from outlast.lifecycle.archive import content_digest
-from outlast.policy.versions import Package, Release
+from outlast.lifecycle.published import release_of
+from outlast.policy.versions import Package
 
 _BULK = ("manifests", "manifestsGzip", "parameters", "description")
 _LOADED = 32
-
-
-def release_of(template: Obj, sources: list[Obj]) -> Release:
-    """`sources` are the TemplateSources of its package."""
-    spec = template["spec"]
-    allowed = spec.get("allowedNamespaces")
-    return Release(
-        name=template["metadata"]["name"],
-        version=spec["version"],
-        allowed=None if allowed is None else tuple(allowed),
-        privileged=bool(spec.get("clusterScoped") or spec.get("targetNamespaces")),
-        offered=any(_vouches_for(source, template) for source in sources) if sources else not _refused(template),
-    )
-
-
-def _refused(template: Obj) -> bool:
-    """It failed its last verification, which deleting its source must not undo."""
-    return bool(annotation(template, labels.VERIFIED_WITH)) and not annotation(template, labels.VERIFIED_BY)
-
-
-def _vouches_for(source: Obj, template: Obj) -> bool:
-    """A change of keys takes effect here at once, whether or not the registry can be reached."""
-    keys = dig(source, "spec", "verify", "publicKeys")
-    verified = not keys or annotation(template, labels.VERIFIED_BY) in set(map(key_fingerprint, keys))
-    return label(template, labels.SOURCE) == source["metadata"]["name"] and verified
 
 
 def _summary(template: Obj) -> Obj:
@@ -135,7 +110,7 @@ class Catalog:
     def _on_template(self, old: Obj | None, new: Obj | None) -> None:
         if old:
             package = old["spec"]["package"]
-            del self._templates[package][old["metadata"]["name"]]
+            old = self._templates[package].pop(old["metadata"]["name"])  # the informer's may be of our own write
             if not self._templates[package]:
                 del self._templates[package]
             if new is None and (source := label(old, labels.SOURCE)):

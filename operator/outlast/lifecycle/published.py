@@ -40,12 +40,17 @@ def release_of(template: Obj, sources: list[Obj]) -> Release:
         version=spec["version"],
         allowed=None if allowed is None else tuple(allowed),
         privileged=bool(spec.get("clusterScoped") or spec.get("targetNamespaces")),
-        offered=not sources or any(_vouches(source, template) for source in sources),
+        offered=any(_vouches_for(source, template) for source in sources) if sources else not _refused(template),
     )
 
 
-def _vouches(source: Obj, template: Obj) -> bool:
+def _refused(template: Obj) -> bool:
+    """It failed its last verification, which deleting its source must not undo."""
+    return bool(annotation(template, labels.VERIFIED_WITH)) and not annotation(template, labels.VERIFIED_BY)
+
+
+def _vouches_for(source: Obj, template: Obj) -> bool:
     """A change of keys takes effect here at once, whether or not the registry can be reached."""
     keys = dig(source, "spec", "verify", "publicKeys")
-    verified = not keys or annotation(template, labels.VERIFIED_BY) in {key_fingerprint(key) for key in keys}
-    return verified and label(template, labels.SOURCE) == source["metadata"]["name"]
+    verified = not keys or annotation(template, labels.VERIFIED_BY) in set(map(key_fingerprint, keys))
+    return label(template, labels.SOURCE) == source["metadata"]["name"] and verified
