@@ -33,6 +33,7 @@ class Request:
     code: int
     uri: str
     time: str
+    credential: str = ""  # tells apart the tokens of one ServiceAccount
 
     @property
     def is_write(self) -> bool:
@@ -79,4 +80,5 @@ def _request(line: bytes) -> Request:
         code=event.get("responseStatus", {}).get("code", 0),
         uri=event["requestURI"],
         time=event["requestReceivedTimestamp"],
+        credential="".join(event["user"].get("extra", {}).get("authentication.kubernetes.io/credential-id", ())),
     )

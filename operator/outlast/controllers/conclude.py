@@ -73,7 +73,7 @@ async def conclude(services: Services, this: Pass, revision: Revision, deployed:
 
 
 def _is_final(error: Exception) -> bool:
-    return not (isinstance(error, Refused) and (error.transient or error.unserved))
+    return not (isinstance(error, Refused) and (error.transient or error.unserved or error.denied))
 
 
 def _left(services: Services, revision: Revision, limit: str) -> float:

@@ -68,7 +68,7 @@ class Deletions:
         meant = live and live["metadata"]["uid"] == uid and is_terminating(live)
         if (
             not (live and meant)
-            or live["spec"] != this.operand["spec"]
+            or live["metadata"]["generation"] != this.operand["metadata"]["generation"]
             or await _goes_with_its_crd(installation.api, live)
         ):
             raise ApiError(409, f"Operand {this.key} has just changed")

@@ -5,11 +5,10 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from typing import Any, Literal
 
-import orjson
-
 from outlast.api.labels import MANAGER
 from outlast.api.objects import Obj
 from outlast.kube import credentials
+from outlast.kube.decoding import decode
 from outlast.kube.discovery import Discovery
 from outlast.kube.errors import ApiError
 from outlast.kube.resources import Resource
@@ -56,8 +55,7 @@ class Api:
     ) -> Obj:
         fence = None if method == "GET" else self._fence
         async with self.transport.exchange(method, path, params or {}, body, headers, fence=fence) as response:
-            answer: Obj = orjson.loads(await response.read())
-            return answer
+            return decode(await response.read())
 
     async def get(self, resource: Resource, namespace: str, name: str, *, metadata_only: bool = False) -> Obj | None:
         """None only when the server says that the object does not exist."""
@@ -130,7 +128,7 @@ class Api:
             rest = b""
             async for chunk in reply.content.iter_any():
                 *lines, rest = (rest + chunk).split(b"\n")
-                for event in map(orjson.loads, lines):
+                for event in map(decode, lines):
                     obj = event["object"]
                     if event["type"] == "ERROR":
                         raise ApiError(obj.get("code", 500), obj.get("message", "the watch failed"), obj)

@@ -68,7 +68,20 @@ class Discovery:
         try:
             return await self.resource(api_version, kind)
         except UnknownKind:
-            return (await self.survey()).preferred.get((group_of(api_version), kind))
+            if other := (await self.survey()).preferred.get((group_of(api_version), kind)):
+                return other
+        # A server that has just started leaves whole groups out of its summary, so ask the group itself.
+        try:
+            path = f"/apis/{api_version}" if group_of(api_version) else f"/api/{api_version}"
+            async with self._transport.exchange("GET", path, {}) as response:
+                served = orjson.loads(await response.read()).get("resources") or ()
+        except ApiError as error:
+            if error.code == 404:
+                return None
+            raise
+        if any(entry["kind"] == kind and "/" not in entry["name"] for entry in served):
+            raise ApiError(503, f"the cluster serves {kind} in {api_version}, but its discovery does not say so yet")
+        return None
 
     async def _ask(self) -> Survey:
         version, core, named = await asyncio.gather(self._get("/version"), self._get("/api"), self._get("/apis"))

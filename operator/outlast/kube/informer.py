@@ -59,6 +59,7 @@ class Informer:
         self._keep = keep
         self._objects: dict[Key, tuple[str, bytes]] = {}
         self._held: dict[Key, list[tuple[str, Obj]]] = {}
+        self._unechoed: dict[Key, list[str]] = {}  # the versions of our own writes that the watch has yet to reach
         self._tried = asyncio.Event()
         self._listed = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
@@ -121,12 +122,14 @@ class Informer:
         held = self._held[key] = []
         try:
             written = await write
+            if (version := written["metadata"]["resourceVersion"]) != self.version(key):
+                self._unechoed.setdefault(key, []).append(version)
             self._take("MODIFIED", {**written, "metadata": dict(written["metadata"])}, announce=False)
             return written
         finally:
             del self._held[key]
             for type, obj in held:
-                self._take(type, obj)
+                self._receive(type, obj)
 
     async def _run(self) -> None:
         pause, since = 0.1, ""
@@ -155,24 +158,37 @@ class Informer:
             await asyncio.sleep(pause * random.uniform(0.1, 1))
 
     async def _list(self) -> str:
-        gone, since = set(self._objects), ""
+        gone, since = {key: version for key, (version, _) in self._objects.items()}, ""
         async for items, version in self._api.pages(self.resource, self._namespace, **self._query):
             since = version
             for obj in items:
-                gone.discard(key_of(obj))
+                self._rewind(key_of(obj), gone.pop(key_of(obj), ""), obj["metadata"]["resourceVersion"])
                 self._receive("MODIFIED", obj)
-        for key in gone:
+        for key, before in gone.items():
+            self._rewind(key, before, since)
             self._receive("DELETED", {"metadata": {**key._asdict(), "resourceVersion": since}})
         self.error = None
         self._tried.set()
         self._listed.set()
         return since
 
+    def _rewind(self, key: Key, before: str, listed: str) -> None:
+        """A list is newer than all that was known before it, though a restore of etcd has set its versions back."""
+        if self.version(key) == before and _is_later(before, listed):
+            self._objects[key] = "0", self._objects[key][1]
+
     def _receive(self, type: str, obj: Obj) -> None:
-        if (held := self._held.get(key_of(obj))) is None:
-            self._take(type, obj)
-        else:
+        key, version = key_of(obj), obj["metadata"]["resourceVersion"]
+        if (held := self._held.get(key)) is not None:
             held.append((type, obj))
+            return
+        own = self._unechoed.pop(key, [])
+        if ahead := [each for each in own if _is_later(each, version)]:
+            self._unechoed[key] = ahead
+        self._take(type, obj)
+        # Another's change, such as a deletion, that came just before our write lives on in it, and must be told.
+        if ahead and version not in own and self._on_change and (current := self.get(*key)):
+            self._on_change(current, self.get(*key))
 
     def _take(self, type: str, obj: Obj, *, announce: bool = True) -> None:
         key, version = key_of(obj), obj["metadata"]["resourceVersion"]

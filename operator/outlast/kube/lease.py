@@ -80,7 +80,7 @@ class Lease:
         try:
             async with asyncio.timeout(_CALL_DEADLINE):
                 lease = await self._api.get(LEASES, labels.STATE_NAMESPACE, labels.LEASE)
-                if lease and (wait := self._taken_for(lease)) > 0:
+                if (wait := self._taken_for(lease)) > 0:
                     self._valid_until = 0.0
                     return wait
                 await self._claim(lease)
@@ -88,10 +88,12 @@ class Lease:
             if not (isinstance(error, ApiError) and error.conflict):
                 log.warning("cannot take or renew the Lease: %s", str(error) or "no answer in time")
             return 1.0
-        self._valid_until = started + _VALID
+        self._valid_until, self._seen = started + _VALID, ("", 0.0)
         return _RENEW_EVERY
 
-    def _taken_for(self, lease: Obj) -> float:
+    def _taken_for(self, lease: Obj | None) -> float:
+        if lease is None:  # a holder that we have seen does not yet know that it was deleted
+            return self._seen[1] + DURATION - time.monotonic() if self._seen[0] else 0.0
         if lease["spec"].get("holderIdentity") in (None, "", self._identity):
             return 0.0
         if (version := lease["metadata"]["resourceVersion"]) != self._seen[0]:

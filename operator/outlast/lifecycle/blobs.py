@@ -76,7 +76,12 @@ async def delete(api: Api, head: Obj) -> None:
     name = head["metadata"]["name"]
     await api.delete(SECRETS, labels.STATE_NAMESPACE, name, propagation="Background", uid=head["metadata"]["uid"])
     if _parts(head):
-        await _delete_parts(api, _family(name), sparing=[])
+        await delete_strays(api, name)
+
+
+async def delete_strays(api: Api, head: str) -> None:
+    """The parts of a head that does not exist."""
+    await _delete_parts(api, _family(head), sparing=[])
 
 
 def _family(head: str) -> str:

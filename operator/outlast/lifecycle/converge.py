@@ -52,7 +52,8 @@ async def converge(installation: Installation, desired: Obj, revision: Revision,
     """Raises ApiError or OwnershipConflict."""
     resource = await write.resource_for(installation, desired)
     live = await installation.view.get(resource, *key_of(desired))
-    if await installation.reach([desired]):
+    if not (entry := installation.record.inventory[ref_of(desired).id]).reachable:
+        entry.reachable = True
         await installation.save()
     step = _Step(installation, resource, desired, revision, may_repair)
     for _ in range(_TRIES - 1):

@@ -22,10 +22,15 @@ class Refused(ApplyFailed):
         super().__init__(message)
         self.transient = cause.transient
         self.unserved = cause.unserved  # its kind may be only moments away
+        self.denied = _is_denial(cause)  # a server that has just started denies all, until it has read the roles
 
     @property
     def reason(self) -> str:
         return "ApplyFailed"
+
+
+def _is_denial(error: ApiError) -> bool:
+    return error.code == 403 and " cannot " in str(error) and "User " in str(error)
 
 
 def immutable_fields(error: ApiError) -> list[str]:
@@ -61,7 +66,7 @@ def _why(obj: Obj, error: ApiError) -> str:
         return f'{", ".join(fields)} cannot change; annotate it {labels.REPLACE}: "true" to have it replaced'
     if error.unserved and kind[0] == objects.SUBSCRIPTION[0]:
         return f"the cluster does not serve {kind[1]}; install OLM, the Operator Lifecycle Manager"
-    if error.code == 403 and " cannot " in str(error) and "User " in str(error):
+    if _is_denial(error):
         return f'{error}; grant it with a ClusterRole labelled {labels.AGGREGATE}: "true"'
     if kind == objects.SECRET and not error.transient and error.code != 403:  # the server may quote the data
         problems = "; ".join(f"{cause.get('field')}: {cause.get('reason')}" for cause in error.causes)

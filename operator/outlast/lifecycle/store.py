@@ -76,6 +76,8 @@ class Slot:
             self.secret = None
             if self.store.cache is not None:
                 self.store.cache.discard(Key(labels.STATE_NAMESPACE, record_name(self.key)))
+        elif (await self.store.slot(self.key, live=True)).secret is None:  # a crash may have come before its parts went
+            await blobs.delete_strays(self.store.api, record_name(self.key))
 
     def _through(self, write: Awaitable[Obj]) -> Awaitable[Obj]:
         cache = self.store.cache

@@ -1,0 +1,29 @@
+import json
+
+import orjson
+import pytest
+
+from outlast.api import limits
+from outlast.kube.decoding import decode
+
+
+def document(depth: int) -> bytes:
+    return b'{"before":"\\"]]}}\\\\","deep":' + b"[" * depth + b"]" * depth + b',"after":"[[{{"}'
+
+
+def test_all_that_a_template_may_render_is_read_whole():
+    data = document(limits.YAML_DEPTH + 10)
+    assert decode(data) == json.loads(data)
+
+
+@pytest.mark.parametrize("depth", [170, 250, 300, 2000, 10_000])
+def test_only_what_lies_too_deep_is_cut(depth):
+    read = decode(document(depth))
+    assert (read["before"], read["after"]) == ('"]]}}\\', "[[{{")
+    assert limits.YAML_DEPTH < orjson.dumps(read["deep"]).count(b"[") < 170
+
+
+@pytest.mark.parametrize("data", [b"", b"<html>", document(2000)[:-3], document(2000)[:1500]])
+def test_a_broken_answer_is_still_an_error(data):
+    with pytest.raises(orjson.JSONDecodeError):
+        decode(data)
