@@ -123,3 +123,12 @@ def test_kubectl_gets_completions_in_its_own_form(monkeypatch, capsys, words, an
     monkeypatch.setattr(sys, "argv", ["kubectl_complete-outlast", *words])
     completion.for_kubectl()
     assert capsys.readouterr().out == answer
+
+
+def test_a_closed_pipe_is_neither_an_error_nor_a_no():
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "outlast", "completion", "bash"]
+    finished = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (finished.returncode, finished.stderr) == (141, b"")

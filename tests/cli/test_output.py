@@ -38,3 +38,24 @@ def test_a_terminal_gets_colour_unless_it_asks_for_none(call, no_color):
     shown = os.read(reader, 4096)
     os.close(reader), os.close(terminal)
     assert (b"\x1b[" in shown) == (not no_color)
+
+
+PROGRESS = """
+from outlast.cli.progress import State, display
+with display() as show:
+    for state in (State("[b]one"), State("[b]one"), State("two", details=("why",), fraction=0.5)):
+        show(state)
+"""
+
+
+def test_progress_is_logged_once_for_each_change():
+    finished = subprocess.run([sys.executable, "-c", PROGRESS], capture_output=True, text=True, check=True)
+    assert (finished.stdout, finished.stderr) == ("", "[b]one\ntwo\n  why\n")
+
+
+def test_progress_is_drawn_in_a_terminal():
+    reader, terminal = pty.openpty()
+    subprocess.run([sys.executable, "-c", PROGRESS], stderr=terminal, env=os.environ | {"TERM": "xterm"}, check=True)
+    shown = os.read(reader, 65536).decode()
+    os.close(reader), os.close(terminal)
+    assert all(part in shown for part in ("two", "why", "━"))

@@ -157,6 +157,13 @@ def test_with_no_operator_and_no_crds_all_is_seen_and_restored(cluster, operator
     operator.stop()
     assert "FinalizersLeft" in cluster.outlast("preflight", "-n", namespace, check=False).stdout
     cluster.outlast("release")
+    viewer = tenant(cluster, namespace, "view")
+    cluster.delete("ClusterRole", "outlast-view")  # as an uninstall does
+
+    def as_viewer():
+        return cluster.outlast(viewer, "list", "-n", namespace).stdout.splitlines()[-1].split()
+
+    eventually(lambda: as_viewer() == ["hello", "-", "1.0.0", "-", "Healthy", "Unknown"])
     cluster.kubectl(
         "delete", "crd", *(f"{kind}s.outlast.dev" for kind in ("operand", "operandtemplate", "templatesource"))
     )
@@ -166,11 +173,13 @@ def test_with_no_operator_and_no_crds_all_is_seen_and_restored(cluster, operator
     rows = {row["name"]: row for row in json.loads(cluster.outlast("list", "-A", "-o", "json").stdout)["items"]}
     assert (rows["hello"]["health"], rows["doomed"]["health"]) == ("Healthy", "Unhealthy")
     assert "exit code 3" in cluster.outlast("status", "doomed", "-n", namespace).stdout
+    assert as_viewer()[-1] == "Orphaned"
     cluster.outlast("remove", "doomed", "-n", namespace, "--yes")
     assert doomed.object("Deployment") is None
     assert "outlast install" in cluster.outlast("restore", "--all", check=False).stderr
 
     installation.install_crds(cluster)
+    installation.grant_access(cluster)
     operator.start()
     cluster.outlast("restore", "--all", "-n", namespace, "--wait")
 

@@ -2,9 +2,13 @@
 
 import base64
 import json
+import os
+import sys
+from pathlib import Path
 
 import pytest
 
+from e2e.clusters.tools import tool
 from e2e.harness.waiting import eventually
 from tests.cluster.cli_app import APP, PARAMETERS, operand_file, secret_value, tenant
 
@@ -49,6 +53,17 @@ def test_list_and_status_name_the_cause_to_anyone_who_may_view(cluster, namespac
         assert any("Pod broken-" in line and "exit code 3, on" in line for line in tree.splitlines()), tree
     table = cluster.outlast("list", "--orphans", "-n", namespace).stdout.splitlines()
     assert [line.split() for line in table[1:]] == [["left", template.package, "1.0.0", "-", "Healthy", "Orphaned"]]
+
+
+def test_kubectl_runs_and_completes_the_plugin(cluster, namespace, package, create_operand):
+    create_operand(package).wait("Ready", False)
+    env = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+
+    def kubectl(*words):
+        return cluster.run([tool("kubectl"), *words], env=env).stdout.splitlines()
+
+    assert kubectl("outlast", "list", "-n", namespace)[1].split()[-1] == "TemplateNotFound"
+    assert kubectl("__complete", "outlast", "status", "-n", namespace, "he") == ["hello", ":4"]
 
 
 def test_diff_foretells_what_the_operator_then_does(cluster, namespace, publish, create_operand):

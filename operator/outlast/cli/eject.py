@@ -75,7 +75,7 @@ def _print(manifests: list[Obj], output: str | None) -> None:
     if output == "json":
         out.print_data({"apiVersion": "v1", "kind": "List", "items": manifests}, output)
     else:
-        click.echo(dump_documents(manifests), nl=False)
+        click.echo(dump_documents(manifests).encode(), nl=False)
     sys.stdout.flush()
     if any(group_kind(manifest) == objects.SECRET for manifest in manifests):
         out.warn("the manifests hold Secrets in the clear")

@@ -26,7 +26,9 @@ def command(cluster: Cluster, orphans: bool, output: str | None) -> None:
     async def gather(api: Api) -> list[Obj]:
         scope = cluster.scope_in(api)
         census, examiner = await take_census(api, scope), Examiner(api, cluster_wide=scope is None)
-        subjects = [subject for subject in census.subjects if not (orphans and subject.operand)]
+        subjects = [subject for subject in census.subjects if subject.is_orphan or not orphans]
+        if orphans and census.refusal and any(subject.obscured for subject in census.subjects):
+            raise census.refusal
         for subject in subjects:
             if subject.unreadable:
                 out.warn(subject.unreadable)

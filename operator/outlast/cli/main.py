@@ -1,6 +1,7 @@
 """The entry point. It imports a command only when that is called, so `--help` needs nothing but click."""
 
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -93,6 +94,16 @@ class Commands(click.Group):
         moved = [word for flag in flags if flag[0].partition("=")[0] not in unused for word in flag]
         return super().parse_args(ctx, [rest[0], *moved, *rest[1:]])
 
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            result = super().invoke(ctx)
+            sys.stdout.flush()
+        except BrokenPipeError:  # click would exit with 1, which here means "no"
+            # Python flushes stdout again as it exits, and would complain.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return Exit.BROKEN_PIPE
+        return result
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, COMMANDS))
         for title, section in SECTIONS.items():
@@ -120,13 +131,14 @@ def program() -> str:
 
 
 def main(args: Sequence[str] | None = None) -> NoReturn:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal's encoding has every character
     sys.exit(_call(args))
 
 
 def _call(args: Sequence[str] | None) -> int:
     try:
         code = cli.main(args, prog_name=program(), complete_var="_OUTLAST_COMPLETE", standalone_mode=False)
-        sys.stdout.flush()
     except click.ClickException as error:
         error.show()
         return Exit.ERROR
@@ -134,10 +146,6 @@ def _call(args: Sequence[str] | None) -> int:
         return Exit.INTERRUPTED
     except OutlastError as error:
         return _fail(str(error), error.code if isinstance(error, Failure) else Exit.ERROR)
-    except BrokenPipeError:
-        # Python flushes stdout again as it exits, and would complain a second time.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return Exit.BROKEN_PIPE
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), Exit.ERROR)
     return code if isinstance(code, int) else Exit.OK

@@ -111,6 +111,8 @@ async def _advice(api: Api, subject: Subject) -> list[str]:
     named = f"{name} -n {namespace}"
     if subject.unreadable:
         return [str(subject.unreadable)]
+    if subject.obscured:
+        return ["You may not read Operands here, so this shows only the objects that carry its labels."]
     if operand is None:
         return [f"No Operand manages it. `outlast restore {named}` brings that back; `outlast remove` tears it down."]
     advice = []

@@ -21,7 +21,8 @@ async def find_subject(api: Api, cluster: Cluster, text: str, *, with_record: bo
         raise census.refusal
     if census.subjects:
         return census.subjects[0]
-    wider = await unless(403, take_census(api, None)) or await take_census(api, target.namespace)
+    wider = await unless(403, take_census(api, None))
+    wider = wider if wider and wider.subjects else await take_census(api, target.namespace)
     keys = [subject.key for subject in wider.subjects]
     hint = did_you_mean(target.name, [key.name for key in keys if key.namespace == target.namespace])
     hint = next((f"; try -n {key.namespace}" for key in keys if key.name == target.name), hint)
@@ -47,7 +48,7 @@ def standing(subject: Subject) -> str:
     if subject.unreadable:
         return "RecordLost"
     if subject.operand is None:
-        return "Orphaned"
+        return "Orphaned" if subject.is_orphan else "Unknown"
     if is_terminating(subject.operand):
         return "Deleting"
     if subject.operand["spec"].get("suspend"):
@@ -65,7 +66,7 @@ def summary(subject: Subject, examination: Examination) -> Obj:
         "package": subject.package,
         "installedVersion": subject.version,
         "availableVersion": dig(subject.operand, "status", "availableVersion"),
-        "orphan": subject.operand is None,
+        "orphan": subject.is_orphan,
         "status": standing(subject),
         "health": examination.state,
         "message": str(subject.unreadable or reported or examination.message),

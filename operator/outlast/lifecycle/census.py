@@ -30,6 +30,11 @@ class Subject:
     record: Record | None = None
     unreadable: Unreadable | None = None
     stamped: str | None = None  # the version on its workloads
+    obscured: bool = False  # the caller may not read Operands, so there may be one
+
+    @property
+    def is_orphan(self) -> bool:
+        return self.operand is None and not self.obscured
 
     @property
     def package(self) -> str | None:
@@ -45,7 +50,7 @@ class Subject:
 @dataclass(frozen=True)
 class Census:
     subjects: list[Subject]
-    refusal: ApiError | None  # why the records could not be read
+    refusal: ApiError | None  # why the Operands or the records could not be read
 
 
 async def unless(code: int, call: Awaitable[T]) -> T | None:
@@ -61,14 +66,14 @@ async def unless(code: int, call: Awaitable[T]) -> T | None:
 async def take_census(api: Api, namespace: str | None, name: str | None = None) -> Census:
     """Of the cluster, a namespace, or one name in a namespace."""
     found: dict[Key, Subject] = {}
+    operands, obscuring = await _operands(api, namespace, name)
 
     def subject(key: Key) -> Subject:
-        return found.setdefault(key, Subject(key))
+        return found.setdefault(key, Subject(key, obscured=obscuring is not None))
 
-    named = f"metadata.name={name}" if name else ""
-    for operand in await unless(404, api.list(OPERANDS, namespace or "", fields=named)) or ():
+    for operand in operands:
         subject(key_of(operand)).operand = operand
-    store, refusal = Store(api), None
+    store, refusal = Store(api), obscuring
     try:
         slots = [await store.slot(Key(namespace, name))] if namespace and name else await store.slots(namespace or "")
     except ApiError as error:
@@ -89,7 +94,20 @@ async def take_census(api: Api, namespace: str | None, name: str | None = None) 
             key = owner_of(workload)
             if key and namespace in (None, key.namespace) and name in (None, key.name) and not is_kept(workload):
                 subject(key).stamped = annotation(workload, labels.VERSION)
+    if obscuring and not found:
+        raise obscuring
     return Census([found[key] for key in sorted(found)], refusal)
+
+
+async def _operands(api: Api, namespace: str | None, name: str | None) -> tuple[list[Obj], ApiError | None]:
+    """An uninstall takes tenants' right to read Operands, and they are refused even once the kind is gone."""
+    try:
+        return await api.list(OPERANDS, namespace or "", fields=f"metadata.name={name}" if name else ""), None
+    except ApiError as error:
+        if error.code not in (403, 404):
+            raise
+        served = error.code == 403 and await api.discovery.any_version(OPERANDS.api_version, OPERANDS.kind)
+        return [], error if served else None
 
 
 async def open_installation(api: Api, subject: Subject) -> Installation:
