@@ -21,12 +21,12 @@ def children(pid: int) -> list[int]:
     return [descendant for child in direct for descendant in (child, *children(child))]
 
 
-def _fields(pid: int, file: str) -> dict[str, int]:
+def _resident(pid: int) -> dict[str, int]:
     try:
-        text = Path(f"/proc/{pid}/{file}").read_text()
+        text = Path(f"/proc/{pid}/status").read_text()
     except OSError:  # it has just ended
         return {}
-    return {name: int(value) for name, value in re.findall(r"^(VmRSS|VmHWM|rchar):\s+(\d+)", text, re.MULTILINE)}
+    return {name: int(value) for name, value in re.findall(r"^(VmRSS|VmHWM):\s+(\d+)", text, re.MULTILINE)}
 
 
 def cpu_seconds(pid: int) -> float:
@@ -36,10 +36,6 @@ def cpu_seconds(pid: int) -> float:
         with contextlib.suppress(OSError):
             ticks += sum(map(int, Path(f"/proc/{each}/stat").read_text().rpartition(")")[2].split()[11:15]))
     return ticks * _TICK
-
-
-def bytes_read(pid: int) -> int:
-    return _fields(pid, "io").get("rchar", 0)
 
 
 async def last_busy(pid: int, quiet: float = 3, timeout: float = 600) -> float:
@@ -78,7 +74,7 @@ class Memory:
             await asyncio.sleep(every)
 
     def _sample(self) -> None:
-        main, *others = (_fields(pid, "status") for pid in (self._pid, *children(self._pid)))
+        main, *others = (_resident(pid) for pid in (self._pid, *children(self._pid)))
         # Between fork and exec a child shares its parent's memory, and shows the same figures.
         others = [each for each in others if each and each.get("VmHWM") != main.get("VmHWM")]
         self.main = max(self.main, main.get("VmHWM", 0) / 1024)

@@ -5,27 +5,18 @@ import statistics
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable
 
-from e2e.bench import fleet, usage
+from e2e.bench import fleet
 from e2e.bench.results import Options, Result, median_ratio, none_of, percentile, ratio
 from e2e.bench.rig import Rig, fresh
 
 SAMPLES = 300
 
 
-async def sent_to_sandbox(rig: Rig, action: Awaitable[object]) -> int:
-    """Bytes that the operator's workers read meanwhile. Every render is a message to one, and the app has no rules."""
-    first = {pid: usage.bytes_read(pid) for pid in usage.children(rig.operator.pid)}
-    last = dict(first)
-
-    async def act() -> None:
-        await action
-        await rig.settle()
-
-    acting = asyncio.create_task(act())
-    while not (await asyncio.wait([acting], timeout=0.05))[0]:
-        last |= {pid: read for pid in usage.children(rig.operator.pid) if (read := usage.bytes_read(pid))}
-    acting.result()
-    return sum(read - first.get(pid, 0) for pid, read in last.items())
+async def renders_caused_by(rig: Rig, action: Awaitable[object]) -> float:
+    before = rig.operator.metrics()["outlast_renders_total"]
+    await action
+    await rig.settle()
+    return rig.operator.metrics()["outlast_renders_total"] - before
 
 
 async def measure(options: Options) -> AsyncIterator[Result]:
@@ -50,13 +41,13 @@ async def measure(options: Options) -> AsyncIterator[Result]:
         await rig.make_ready(keys)
         before = await rig.writes()
         changes = [rig.admin.patching("Deployment", key, {"status": {"collisionCount": 1}}, "status") for key in keys]
-        sent = await sent_to_sandbox(rig, rig.admin.flood(changes))
+        renders = await renders_caused_by(rig, rig.admin.flood(changes))
         writes = await rig.writes() - before - Counter({"PATCH deployments/status": size})
         yield none_of(f"writes after {size} status-only changes", writes)
         new_values = rig.admin.patching("Operand", keys[0], {"spec": {"values": {"image": "example.org/app:2"}}})
-        control = await sent_to_sandbox(rig, rig.admin.send(new_values))
+        control = await renders_caused_by(rig, rig.admin.send(new_values))
         assert control, "a real render went unseen, so seeing none proves nothing"
-        yield Result("bytes sent to be rendered meanwhile", sent, "", 0, f"one change of values sends {control}")
+        yield Result("renders after those changes", renders, "", 0, f"one change of values causes {control:g}")
 
         await rig.make_ready(keys)
         writes, _, _ = await rig.restart(keys[-1])
