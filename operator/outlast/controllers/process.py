@@ -9,6 +9,7 @@ import itertools
 import logging
 import os
 import secrets
+import signal
 import socket
 from contextlib import AsyncExitStack
 from typing import Any
@@ -111,6 +112,16 @@ def _settings() -> kopf.OperatorSettings:
     return settings
 
 
+async def _run_kopf(registry: kopf.OperatorRegistry, stopping: asyncio.Event) -> None:
+    others = asyncio.all_tasks()
+    tasks = await kopf.spawn_tasks(
+        registry=registry, settings=_settings(), standalone=True, clusterwide=True, stop_flag=stopping
+    )
+    for number in (signal.SIGINT, signal.SIGTERM):  # kopf's own handler fails on a second signal
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    await kopf.run_tasks(tasks, ignored=others)
+
+
 async def operate(kubeconfig: str | None, context: str | None, address: tuple[str, int] | None) -> None:
     """Until SIGTERM or SIGINT."""
     async with AsyncExitStack() as stack:
@@ -119,10 +130,10 @@ async def operate(kubeconfig: str | None, context: str | None, address: tuple[st
         if address:
             await stack.enter_async_context(serving(*address, candidate.metrics, candidate.why_unready))
         log.info("outlast %s, for %s", __version__, api.transport.credentials.server)
-        while True:
+        stopping = asyncio.Event()
+        while not stopping.is_set():
             try:
-                registry = _handlers(api, candidate)
-                return await kopf.operator(registry=registry, settings=_settings(), standalone=True, clusterwide=True)
+                return await _run_kopf(_handlers(api, candidate), stopping)
             except Exception as error:  # kopf exits on errors of its watch that pass by themselves
                 log.warning("starting again after: %s", error)
                 await asyncio.sleep(1)
