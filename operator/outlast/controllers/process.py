@@ -40,6 +40,8 @@ class Candidate:
         self.metrics = Metrics(api.transport.requests, lambda: self._lease.held)
 
     def why_unready(self) -> str | None:
+        if self._task is None:
+            return "it has not started"
         return "the caches are not complete" if self.manager and not self.manager.is_synced else None
 
     def start(self) -> None:
