@@ -12,7 +12,7 @@ import secrets
 import signal
 import socket
 from contextlib import AsyncExitStack
-from typing import Any
+from typing import Any, cast
 
 import aiohttp
 import kopf
@@ -117,7 +117,12 @@ def _settings() -> kopf.OperatorSettings:
 async def _run_kopf(registry: kopf.OperatorRegistry, stopping: asyncio.Event) -> None:
     others = asyncio.all_tasks()
     tasks = await kopf.spawn_tasks(
-        registry=registry, settings=_settings(), standalone=True, clusterwide=True, stop_flag=stopping
+        registry=registry,
+        settings=_settings(),
+        standalone=True,
+        clusterwide=True,
+        stop_flag=stopping,
+        identity=cast(Any, "outlast"),  # or kopf looks its user up in /etc/passwd, where a pod's user is not
     )
     for number in (signal.SIGINT, signal.SIGTERM):  # kopf's own handler fails on a second signal
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
