@@ -40,10 +40,10 @@ generate: $(VENV) ## rewrite the CRDs, the installers and the reference
 	$(BIN)/python -m outlast.installers.generate
 
 bench: $(VENV) ## measure speed and memory
-	$(BIN)/python -m e2e.bench
+	$(BIN)/python -m e2e.bench $(ARGS)
 
 soak: $(VENV) ## run random faults for a long time
-	$(BIN)/python -m e2e.soak
+	$(BIN)/python -m e2e.soak $(ARGS)
 
 lock: $(VENV) ## pin the development requirements again
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate \

@@ -20,16 +20,15 @@ def cluster(pytestconfig: pytest.Config) -> Cluster:
     return sharing.started(backend(pytestconfig.stash[WORKSPACE].child("e2e")))
 
 
-@pytest.fixture(scope="module")
-def _installed(cluster: Cluster) -> Iterator[None]:
-    installation.install_crds(cluster)
-    yield
-    Operator(cluster).stop()
-    installation.remove_everything(cluster)
-
-
 @pytest.fixture
-def operator(cluster: Cluster, token: str, _installed: None) -> Operator:
-    """Out of cluster. It is removed, with its CRDs and RBAC, when the module ends."""
+def operator(cluster: Cluster, token: str, request: pytest.FixtureRequest) -> Iterator[Operator]:
+    """Out of cluster. It is removed, with its CRDs and RBAC, unless the next test asks for it too."""
+    sharing.ensure_crds(cluster)
     installation.sweep(cluster)
-    return sharing.ensure_operator(cluster)
+    yield sharing.ensure_operator(cluster)
+    tests = request.session.items
+    following = tests[tests.index(request.node) + 1 :][:1]
+    if not any("operator" in getattr(test, "fixturenames", ()) for test in following):
+        Operator(cluster).stop()
+        installation.remove_everything(cluster)
+        sharing.assume_disorder(cluster)

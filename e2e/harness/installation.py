@@ -65,7 +65,9 @@ def revoke_access(cluster: Cluster) -> None:
 
 
 def remove_everything(cluster: Cluster) -> None:
-    """Leave the cluster as if outlast had never been on it. The operator must have stopped."""
+    """Leave the cluster as if outlast and its tenants had never been on it. The operator must have stopped."""
+    for operand in cluster.list("Operand"):
+        cluster.delete("Namespace", operand["metadata"]["namespace"])
     sweep(cluster)
     revoke_access(cluster)
     targets = [("CustomResourceDefinition", definition["metadata"]["name"]) for definition in _definitions()]

@@ -1,0 +1,1 @@
+"""`make demo`: the main promises, shown on a throwaway cluster."""

@@ -1,0 +1,66 @@
+"""However it is installed, outlast does its main job away from the checkout, CRDs and templates included."""
+
+import re
+import sys
+
+import pytest
+
+from e2e.clusters.images import WEB
+from e2e.clusters.tools import unavailable
+from e2e.clusters.workspace import REPOSITORY
+from e2e.harness import installation
+from e2e.harness.handles import Operand
+from e2e.harness.operator import Operator
+from e2e.harness.waiting import eventually
+
+
+@pytest.fixture(params=["wheel", "git"])
+def programs(request, cluster, tmp_path):
+    """The bin directory of a new environment that holds outlast and only what it declares."""
+    if request.param == "wheel":
+        # By way of the sdist, so that this is checked too.
+        cluster.run([sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, REPOSITORY])
+        (source,) = tmp_path.glob("*.whl")
+    elif (REPOSITORY / ".git").exists():
+        source = f"git+{REPOSITORY.as_uri()}"
+    else:
+        unavailable("needs a git checkout")
+    pins = re.findall(r"^\S+==[^\\]+", (REPOSITORY / "requirements-dev.txt").read_text(), re.M)
+    (tmp_path / "pins.txt").write_text("\n".join(pins))
+    programs = tmp_path / "venv" / "bin"
+    cluster.run([sys.executable, "-m", "venv", "--without-pip", programs.parent])
+    pip = [sys.executable, "-m", "pip", "--python", programs / "python"]
+    cluster.run([*pip, "install", "--no-compile", "--constraint", tmp_path / "pins.txt", source], timeout=400)
+    return programs
+
+
+@pytest.fixture
+def own_operator(cluster):
+    operator = Operator(cluster)
+    yield operator
+    operator.stop()
+    installation.remove_everything(cluster)
+
+
+def test_an_installed_outlast_does_the_main_job(cluster, programs, own_operator, namespace, tmp_path):
+    away = ["env", "-C", tmp_path, "-u", "PYTHONPATH"]
+    outlast = [*away, programs / "outlast"]
+    where = cluster.run([*away, programs / "python", "-c", "import outlast; print(outlast.__file__)"]).stdout
+    assert where.startswith(str(programs.parent))
+    assert cluster.get("CustomResourceDefinition", "operands.outlast.dev") is None
+
+    cluster.run([*outlast, "install", "--crds-only"])
+    installation.grant_access(cluster)
+    own_operator.start(program=outlast)
+    spec = {"package": "web-service", "values": {"image": WEB}}
+    hello = Operand.create(cluster, {"name": "hello", "namespace": namespace}, spec)
+    hello.wait("Ready", timeout=60)
+    pods, uid = hello.restarts(), hello.object("Deployment")["metadata"]["uid"]
+    cluster.kubectl("delete", "deployment", "-n", namespace, "hello")
+    eventually(lambda: hello.object("Deployment")["metadata"]["uid"] != uid and hello.is_ready())
+
+    own_operator.stop()
+    installation.revoke_access(cluster)
+    assert hello.restarts() == pods
+    assert eventually(lambda: cluster.fetch("hello", namespace)) == f"Hello from {WEB}\n"
+    assert "hello" in cluster.run([*away, programs / "kubectl-outlast", "list", "-n", namespace]).stdout
