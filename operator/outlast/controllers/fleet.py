@@ -140,7 +140,7 @@ class Fleet:
         releases, members = self._catalog.package(package), defaultdict(list)
         for key, standing in self._standings.get(package, {}).items():
             release = releases.choose(key.namespace, standing.wanted, standing.approved, standing.running).release
-            member = release and _member(key, standing, self._catalog.template(package, release.name))
+            member = _member(key, standing, self._catalog.template(package, release.name)) if release else None
             granted = self._granted.pop(key, None)
             if release is None or member is None:
                 continue

@@ -140,7 +140,7 @@ async def operate(kubeconfig: str | None, context: str | None, address: tuple[st
         stopping = asyncio.Event()
         while not stopping.is_set():
             try:
-                return await _run_kopf(_handlers(api, candidate), stopping)
+                await _run_kopf(_handlers(api, candidate), stopping)
             except Exception as error:  # kopf exits on errors of its watch that pass by themselves
                 log.warning("starting again after: %s", error)
                 await asyncio.sleep(1)
