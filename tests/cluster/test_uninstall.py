@@ -4,7 +4,7 @@ import pytest
 
 from e2e.clusters.client import ApiError, Client
 from e2e.harness import installation
-from e2e.harness.handles import Operand
+from e2e.harness.handles import Operand, Template
 from e2e.harness.waiting import consistently, eventually
 
 CRD = ("CustomResourceDefinition", "operands.outlast.dev")
@@ -194,3 +194,22 @@ def test_independent_names_the_installers_role(publish, create_operand):
 
 def test_an_operand_with_its_own_identity_is_independent(hello):
     assert hello.matching("Independent")
+
+
+@pytest.mark.exclusive
+def test_a_shipped_template_returns_with_the_namespaces_that_it_allowed(cluster, operator, create_operand, namespace):
+    shipped = Template(cluster, "admission-controller-1.0.0")
+    eventually(shipped.get)
+    shipped.patch(allowedNamespaces=[namespace])
+    hello = create_operand("admission-controller", values={"image": "app", "webhook": {"namespaceLabels": {"a": "b"}}})
+    hello.wait("Ready")
+    pods = hello.pod_uids()
+    operator.stop()
+    cluster.outlast("uninstall", "--crds", "--yes")
+
+    operator.install().start()
+    assert eventually(shipped.get)["spec"].get("allowedNamespaces") == [namespace]
+    cluster.outlast("restore", hello.name, "-n", namespace)
+    hello.wait("Ready")
+    assert hello.pod_uids() == pods
+    shipped.patch(allowedNamespaces=None)
