@@ -53,6 +53,6 @@ $(VENV): requirements-dev.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit("outlast needs Python 3.11 or later; set PYTHON" if sys.version_info < (3, 11) else 0)'
 	@echo "Installing Python packages into .venv"
 	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	@$(BIN)/pip install --quiet --disable-pip-version-check --require-hashes --no-deps -r requirements-dev.txt
-	@$(BIN)/pip install --quiet --disable-pip-version-check --no-build-isolation --no-deps --editable .
+	@$(BIN)/pip install -qq --disable-pip-version-check --require-hashes --no-deps -r requirements-dev.txt
+	@$(BIN)/pip install -qq --disable-pip-version-check --no-build-isolation --no-deps --editable .
 	@touch $@
