@@ -113,6 +113,25 @@ def test_a_webhook_comes_last_and_exempts_its_own_namespace_and_outlasts():
     assert last["webhooks"][0]["namespaceSelector"] == {"matchLabels": {"a": "b"}, "matchExpressions": [term]}
 
 
+@pytest.mark.parametrize(
+    ("group", "operation", "more", "exempt"),
+    [
+        ("a.org", "CREATE", [], None),
+        ("a.org", "DELETE", [], ["hooks", "outlast-state"]),
+        ("", "CREATE", [], ["hooks", "outlast-state"]),
+        ("a.org", "CREATE", [make("a.org/v1", "Pool")], ["hooks", "outlast-state"]),
+    ],
+)
+def test_a_webhook_is_exempted_only_where_it_could_block_the_operand(group, operation, more, exempt):
+    rules = [{"apiGroups": [group], "operations": [operation]}]
+    webhook = {"clientConfig": {"service": {"namespace": "hooks"}}, "rules": rules}
+    configuration = make("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", webhooks=[webhook])
+    crd = make("apiextensions.k8s.io/v1", "CustomResourceDefinition", spec={"group": "a.org"})
+    *_, last = hardened(configuration, crd, *more).values()
+    selector = last["webhooks"][0].get("namespaceSelector")
+    assert (selector and selector["matchExpressions"][0]["values"]) == exempt
+
+
 def test_approved_csvs_force_manual_approval():
     subscription = make("operators.coreos.com/v1alpha1", "Subscription", spec={"installPlanApproval": "Automatic"})
     assert hardened(subscription)["Subscription/web"]["spec"]["installPlanApproval"] == "Automatic"

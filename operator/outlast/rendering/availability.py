@@ -15,6 +15,7 @@ from outlast.api.objects import (
 
 REPLICATED = (DEPLOYMENT, STATEFUL_SET)
 _DEFAULT_GRACE = 30
+_HOSTNAME, _ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
 _REVISION_LABEL = {DEPLOYMENT: "pod-template-hash", STATEFUL_SET: "controller-revision-hash"}
 _OWN_LABEL = {DEPLOYMENT: "pod-template-hash", STATEFUL_SET: "statefulset.kubernetes.io/pod-name"}
 
@@ -42,17 +43,21 @@ def spread(workload: Obj) -> None:
     pod = workload["spec"]["template"]["spec"]
     if pod.get("topologySpreadConstraints") or any((dig(pod, "affinity", "podAntiAffinity") or {}).values()):
         return
-    pod["topologySpreadConstraints"] = [
-        {
-            "maxSkew": 1,
-            "topologyKey": key,
-            "whenUnsatisfiable": "ScheduleAnyway",
+
+    def peers(topology: str) -> Obj:
+        return {
+            "topologyKey": topology,
             "labelSelector": clone(workload["spec"]["selector"]),
             "matchLabelKeys": [_REVISION_LABEL[group_kind(workload)]],  # or the old pods would skew the new ones
-            "nodeTaintsPolicy": "Honor",
         }
-        for key in ("kubernetes.io/hostname", "topology.kubernetes.io/zone")
-    ]
+
+    soft = {"maxSkew": 1, "whenUnsatisfiable": "ScheduleAnyway", "nodeTaintsPolicy": "Honor"}
+    pod["topologySpreadConstraints"] = [soft | peers(_HOSTNAME), soft | peers(_ZONE)]
+    # The scheduler scores a node by these constraints only if it has every one of their labels. So on a cluster
+    # without zones they would spread nothing, and would turn off the scheduler's default spreading as well.
+    pod.setdefault("affinity", {})["podAntiAffinity"] = {
+        "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "podAffinityTerm": peers(_HOSTNAME)}]
+    }
 
 
 def budget_spec(workload: Obj, objects: list[Obj]) -> Obj | None:

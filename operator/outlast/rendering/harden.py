@@ -41,7 +41,7 @@ def harden(objects: list[Obj], key: Key, spec: OperandSpec, version: str, *, spa
         if kind in availability.REPLICATED:
             _make_available(obj, authored, spec.availability, additions, spared=ref_of(obj) in spared)
         elif kind in WEBHOOKS:
-            _exempt(obj, key.namespace)
+            _exempt(obj, authored, key.namespace)
         elif kind == SUBSCRIPTION and spec.approved_csvs:
             obj.setdefault("spec", {})["installPlanApproval"] = "Manual"
     hardened = authored + additions.objects
@@ -100,15 +100,29 @@ def _make_available(
         availability.pause_before_stop(workload, wanted.pre_stop_sleep)
 
 
-def _exempt(configuration: Obj, namespace: str) -> None:
+def _exempt(configuration: Obj, authored: list[Obj], namespace: str) -> None:
     """A webhook that is down must not keep its own pods from starting, nor outlast from writing its records."""
+    running = {ref_of(obj).namespace for obj in authored if pod_template(obj)}
     for webhook in configuration.get("webhooks", ()):
+        if _is_harmless(webhook, authored):
+            continue
         own = dig(webhook, "clientConfig", "service", "namespace") or namespace
-        exempt = sorted({own, namespace, labels.STATE_NAMESPACE})
+        exempt = sorted({own, *running, labels.STATE_NAMESPACE})
         term = {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": exempt}
         terms = webhook.setdefault("namespaceSelector", {}).setdefault("matchExpressions", [])
         if term not in terms:
             terms.append(term)
+
+
+def _is_harmless(webhook: Obj, authored: list[Obj]) -> bool:
+    """It sees only users' writes to the template's own kinds, which often belong in its namespace, as MetalLB's do."""
+    defined = {obj["spec"]["group"] for obj in authored if group_kind(obj) == CRD}
+    groups = defined - {group_kind(obj)[0] for obj in authored}
+    rules = webhook.get("rules", ())
+    return bool(rules) and all(
+        set(rule.get("apiGroups", "*")) <= groups and set(rule.get("operations", "*")) <= {"CREATE", "UPDATE"}
+        for rule in rules
+    )
 
 
 def _keeps_data(obj: Obj) -> bool:

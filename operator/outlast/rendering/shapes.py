@@ -48,6 +48,11 @@ _POD = {
     },
 }
 _WORKLOAD = {"spec!": {"selector!": _SELECTOR, "template!": _POD, "replicas": int}}
+_WEBHOOK = {
+    "clientConfig": {"service": {"namespace": str}},
+    "namespaceSelector": _SELECTOR,
+    "rules": [{"apiGroups": [str], "operations": [str]}],
+}
 _IDENTITY = {
     "apiVersion!": _matching(r"([a-z0-9]([-.a-z0-9]*[a-z0-9])?/)?[a-z][-a-z0-9]*", "an API version, such as apps/v1"),
     "kind!": _matching(r"[A-Za-z][-A-Za-z0-9]*", "a kind, such as Deployment"),
@@ -70,10 +75,7 @@ _IDENTITY = {
 }
 _SHAPES: dict[GroupKind, Obj] = {
     **dict.fromkeys(objects.WORKLOADS, _WORKLOAD),
-    **{
-        k: {"webhooks": [{"clientConfig": {"service": {"namespace": str}}, "namespaceSelector": _SELECTOR}]}
-        for k in objects.WEBHOOKS
-    },
+    **{k: {"webhooks": [_WEBHOOK]} for k in objects.WEBHOOKS},
     **{k: {"subjects": [dict], "roleRef!": dict} for k in objects.BINDINGS},
     objects.JOB: {"spec!": {"template!": _POD}},
     objects.CRON_JOB: {"spec!": {"jobTemplate!": {"spec!": {"template!": _POD}}}},
