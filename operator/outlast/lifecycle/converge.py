@@ -54,8 +54,9 @@ async def converge(installation: Installation, desired: Obj, revision: Revision,
     live = await installation.view.get(resource, *key_of(desired))
     if not installation.record.inventory[ref_of(desired).id].reachable:
         for alike in revision.objects:  # one write for the kind, not one for each object
-            if (alike["apiVersion"], alike["kind"]) == (desired["apiVersion"], desired["kind"]):
-                installation.record.inventory[ref_of(alike).id].reachable = True
+            entry = installation.record.inventory.get(ref_of(alike).id)
+            if entry and (alike["apiVersion"], alike["kind"]) == (desired["apiVersion"], desired["kind"]):
+                entry.reachable = True
         await installation.save()
     step = _Step(installation, resource, desired, revision, may_repair)
     for _ in range(_TRIES - 1):
