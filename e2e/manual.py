@@ -14,7 +14,7 @@ from e2e.clusters.cluster import Cluster
 from e2e.clusters.workspace import REPOSITORY
 
 _BLOCK = re.compile(r"^```(yaml|console)\n(.*?)^```$", re.M | re.S)
-_VARYING = re.compile(r"-[a-z0-9]{8,10}-[a-z0-9]{5}\b|\b20\d\d-\d\d-\d\dT[0-9:]+Z|\bon [\w-]+$|\b\d+s$|[│├└─]")
+_VARYING = re.compile(r"-[a-z0-9]{8,10}-[a-z0-9]{5}\b|\b20\d\d-\d\d-\d\dT[0-9:]+Z|\bon [\w-]+$|\b(\d+m)?\d+s$|[│├└─]")
 
 
 def follow(page: str, cluster: Cluster, directory: Path, programs: Sequence[Path]) -> Iterator[tuple[str, str]]:

@@ -5,22 +5,24 @@ from pathlib import Path
 
 import pytest
 
-from e2e.clusters.images import WEB, WEB_2
+from e2e.clusters.images import WEB_2, WEB_BROKEN
 from e2e.clusters.tools import tool
+from e2e.harness.handles import Operand
 from e2e.manual import follow
 
 
 @pytest.fixture
 def read(cluster, operator, tmp_path):
-    """Follows a page, and gives the commands after which the serving pods were other ones."""
+    """Follows a page, and gives the commands after which other pods were serving."""
     namespaces = []
 
-    def read(page, namespace):
+    def read(page, namespace, after=lambda command: None):
         namespaces.append(namespace)
         programs = [Path(sys.executable).parent, tool("kubectl").parent, tool("helm").parent]
         rollouts, before = [], set()
         for command, _ in follow(page, cluster, tmp_path, programs):
-            if "--wait" in command or not command.startswith(("kubectl apply -f operand", "kubectl patch")):
+            after(command)
+            if not command.startswith(("kubectl apply -f operand", "kubectl patch")):  # the next command waits
                 now = serving(cluster, namespace)
                 rollouts += [command] if now != before else []
                 before = now
@@ -46,8 +48,24 @@ def test_the_tutorial(cluster, read):
     assert cluster.fetch("greeter", "tutorial") == f"Hello from {WEB_2}\n"
 
 
-def test_moving_from_helm(cluster, read):
-    (only,) = read("helm.md", "shop")
-    assert only.startswith("helm install")
-    assert cluster.fetch("shop", "shop") == f"Hello from {WEB}\n"
+def test_moving_from_helm_even_with_a_failed_first_upgrade(cluster, read):
+    shop, helms_pods, told = Operand(cluster, "shop", "shop"), [], []
+
+    def after(command):
+        if command.startswith("helm install"):
+            helms_pods.append(serving(cluster, "shop"))
+        if command.startswith("kubectl delete secret"):
+            shop.patch(timeout="10s", values={"image": WEB_BROKEN})
+            told.append(cluster.outlast("status", "shop", "-n", "shop", "--wait", check=False).stderr)
+            shop.patch(timeout=None, values=None)
+            shop.wait()
+            helms_pods.append(serving(cluster, "shop"))
+
+    install, upgrade = read("helm.md", "shop", after)
+
+    assert (install.split()[:2], upgrade) == (["helm", "install"], "outlast status shop --wait")
+    assert helms_pods[0] == helms_pods[1]
+    assert "RolledBack" in told[0]
+    assert "exit code 3" in told[0]
+    assert cluster.fetch("shop", "shop") == f"Hello from {WEB_2}\n"
     assert cluster.run([tool("helm"), "list", "-q", "-n", "shop"]).stdout == ""

@@ -58,7 +58,7 @@ def test_publish_follows_a_fleet_to_its_end_or_its_halt(cluster, package, folder
 
     good = cluster.outlast("publish", folder("1.1.0", APP.replace("8080", "8081"), rollout=rollout), "--wait")
     assert "2 of 2 Operands updated" in good.stdout
-    assert "1 Operand not taking it" in good.stdout
+    assert "1 Operand on another version" in good.stdout
     assert [operand.installed_version() for operand in (*fleet, pinned)] == ["1.1.0", "1.1.0", "1.0.0"]
 
     broken = APP.replace("{{ values.image }}", "{{ 'crash:1' if operand.name == 'a' else 'web:2' }}")

@@ -98,16 +98,16 @@ def progress_of(target: Target, live: Obj | None) -> State:
         return State(f"{target} was deleted", Exit.NO)
     ready = condition_of(live, "Ready")
     if ready is None or not is_handled(live):
-        return State(f"{target}: waiting for the operator")
+        return State(f"{target.name}: waiting for the operator")
     if live["spec"].get("suspend"):
         return State(f"{target}: the operator has seen that it is suspended", Exit.OK)
     pending = holding(live, "UpgradePending") or {"reason": ""}
     if pending["reason"] == "AwaitingRollout":
-        return State(f"{target}: {described(pending)}")
+        return State(f"{target.name}: {described(pending)}")
     if has_given_up(live):
         return State(f"{target}: {described(ready)}", Exit.NO)
     if pending["reason"] == "RolloutHalted":
         return State(f"{target}: {described(pending)}", Exit.NO)
     if ready["status"] == "True":
         return State(f"{target} is Ready: {ready.get('message', '')}", Exit.OK)
-    return State(f"{target}: {described(ready)}")
+    return State(f"{target.name}: {ready.get('message') or ready['reason']}")

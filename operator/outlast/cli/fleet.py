@@ -1,6 +1,7 @@
 """Following a version's rollout over all the Operands that want it."""
 
 import asyncio
+from collections import Counter
 
 from outlast.api.objects import Obj, condition_of, dig, is_terminating, key_of
 from outlast.cli.changes import described, has_given_up, holding, is_handled, latest_revision
@@ -55,14 +56,17 @@ def progress_of_fleet(template: Obj, package: Package, operands: list[Obj]) -> S
     if ready["reason"] == "InvalidTemplate":
         return State(f"{title}: {described(ready)}", Exit.NO)
 
-    fleet = [operand for operand in operands if _wants(operand, package, name)]
+    excuses = [_why_not(operand, package, name, version) for operand in operands]
+    fleet = [operand for operand, excuse in zip(operands, excuses, strict=True) if excuse is None]
     behind = [operand for operand in fleet if not _has_arrived(operand, version)]
     failed = [operand for operand in behind if _has_failed(operand, version)]
     moving = [operand for operand in behind if holding(operand, "Reconciling") and not _has_failed(operand, version)]
     waiting = len(behind) - len(failed) - len(moving)
     counts = (("updating", len(moving)), ("waiting", waiting), ("failed", len(failed)))
     done = len(fleet) - len(behind)
-    headline = f"{title}: {done} of {count(len(fleet), 'Operand')} updated"
+    headline = (
+        f"{title}: {done} of {count(len(fleet), 'Operand')} updated" if fleet else f"{title}: no Operand takes it"
+    )
     headline += "".join(f", {number} {what}" for what, number in counts if number)
     details = tuple(f"{key_of(o)}: {described(condition_of(o, 'Ready') or ready)}" for o in (failed + moving)[:_NAMED])
 
@@ -71,17 +75,21 @@ def progress_of_fleet(template: Obj, package: Package, operands: list[Obj]) -> S
         return State(headline, Exit.NO, (*details, advice))
     if len(behind) > len(failed):
         return State(headline, None, details, done / len(fleet))
-    if others := len(operands) - len(fleet):
-        details += (f"{count(others, 'Operand')} not taking it, by version, approval, namespace or suspension",)
+    details += tuple(f"{count(number, 'Operand')} {why}" for why, number in Counter(excuses).items() if why)
     return State(headline, Exit.NO if failed else Exit.OK, details)
 
 
-def _wants(operand: Obj, package: Package, template: str) -> bool:
+def _why_not(operand: Obj, package: Package, template: str, version: str) -> str | None:
+    """None for an Operand that takes this template."""
     spec, running = operand["spec"], dig(operand, "status", "installedVersion")
-    if spec.get("suspend") or is_terminating(operand):
-        return False
+    if is_terminating(operand):
+        return "being deleted"
     choice = package.choose(key_of(operand).namespace, spec.get("version"), spec.get("approvedVersions", ()), running)
-    return choice.release is not None and choice.release.name == template
+    if choice.release and choice.release.name == template:
+        return "suspended" if spec.get("suspend") and running != version else None
+    if choice.awaiting == version:
+        return "awaiting approval"
+    return "on another version, by spec.version or allowedNamespaces"
 
 
 def _has_arrived(operand: Obj, version: str) -> bool:
