@@ -5,6 +5,7 @@ list is complete, misses deletions after a 410, and exits when a watched CRD is 
 """
 
 import asyncio
+import gc
 import itertools
 import logging
 import os
@@ -15,10 +16,10 @@ from contextlib import AsyncExitStack
 from typing import Any, cast
 
 import aiohttp
-import kopf
 
 from outlast import __version__
 from outlast.controllers.endpoints import serving
+from outlast.controllers.lean_kopf import kopf
 from outlast.controllers.manager import Manager
 from outlast.controllers.metrics import Metrics
 from outlast.kube.client import Api, connect
@@ -131,6 +132,9 @@ async def _run_kopf(registry: kopf.OperatorRegistry, stopping: asyncio.Event) ->
 
 async def operate(kubeconfig: str | None, context: str | None, address: tuple[str, int] | None) -> None:
     """Until SIGTERM or SIGINT."""
+    # Decoding JSON makes containers by the million and no cycles, so the collector's default pace is all cost.
+    gc.freeze()
+    gc.set_threshold(20_000, 10, 10)
     async with AsyncExitStack() as stack:
         api = await stack.enter_async_context(connect(kubeconfig, context))
         candidate = Candidate(api)
