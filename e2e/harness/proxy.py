@@ -27,6 +27,7 @@ class Call:
     path: str
     query: Mapping[str, str] = field(repr=False)
     token: str = field(repr=False)
+    accept: str = field(repr=False)
     body: bytes = field(repr=False)
     namespace: str = field(repr=False, default="")
     resource: str = field(repr=False, default="")
@@ -148,8 +149,10 @@ class Proxy:
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         address = _PATH.fullmatch(request.path)
         token = request.headers.get("Authorization", "").removeprefix("Bearer ")
-        body = await request.content.read()
-        call = Call(request.method, request.path, request.query, token, body, *(address.groups("") if address else ()))
+        accept, body = request.headers.get("Accept", ""), await request.content.read()
+        call = Call(
+            request.method, request.path, request.query, token, accept, body, *(address.groups("") if address else ())
+        )
         if fault := self.rule(call):
             self.faults.append((call, fault))
         if isinstance(fault, Refuse):

@@ -1,0 +1,100 @@
+"""The operator is killed after each write in turn.
+
+One kill stands for many. The proxy lets the k-th Operand's first k writes reach the API server, and loses the reply to
+the last and every write after it. For each Operand, the cluster is then as a kill at that moment would have left it.
+"""
+
+import base64
+import random
+from collections import Counter
+
+import pytest
+
+from e2e.harness.installation import STATE_NAMESPACE
+from e2e.harness.proxy import Call, Lose
+from e2e.harness.waiting import eventually
+from tests.faults import stages
+from tests.faults.app import publish_app
+from tests.faults.fleet import Fleet
+
+pytestmark = pytest.mark.exclusive
+
+
+class Cutter:
+    """`plan` gives each namespace the sort of write to count, and after how many of them it is cut off."""
+
+    def __init__(self, fleet: Fleet, plan: dict[str, tuple[str, int]]) -> None:
+        self.cut: set[str] = set()
+        self.counts: Counter[tuple[str, str]] = Counter()
+        self._fleet, self._plan = fleet, plan
+
+    def __call__(self, call: Call) -> Lose | None:
+        namespace = self._fleet.concerned(call) if call.is_write else None
+        if namespace is None:
+            return None
+        if namespace in self.cut:
+            return Lose.REQUEST
+        # How many statuses are written depends on timing, so they are counted apart, and shift no other write.
+        for sort in ("status",) if call.subresource else ("object", call.namespace):
+            self.counts[namespace, sort] += 1
+            if self._plan.get(namespace) == (sort, self.counts[namespace, sort]):
+                self.cut.add(namespace)
+                return Lose.REPLY
+        return None
+
+
+def crash_through(life, operator, proxy, package, create_namespace, points: dict[str, int]) -> None:
+    plan = {create_namespace(f"{sort}-{k}"): (sort, k) for sort, most in points.items() for k in range(1, most + 1)}
+    fleet = Fleet(operator, package, create_namespace("undisturbed"), list(plan))
+    for stage in life:
+        proxy.rule = cutter = Cutter(fleet, plan)
+        fleet.begin(stage)
+        fleet.wait(stage, besides=cutter.cut)
+        operator.kill()
+        print(f"{stage.name}: cut off after each of {len(cutter.cut)} writes")
+        for sort in points.keys() - {"status"}:
+            writes = cutter.counts[fleet.undisturbed, sort]
+            assert 0 < writes <= points[sort], f"the {stage.name} takes {writes} writes; raise the number of points"
+        assert cutter.cut
+        proxy.heal()
+        operator.start(server=proxy.url)
+        fleet.wait(stage)
+
+
+def test_a_kill_after_any_write_changes_no_outcome(proxied, proxy, publish, create_namespace):
+    package = publish_app(publish).package
+    crash_through(stages.LIFE, proxied, proxy, package, create_namespace, {"object": 23, "status": 3})
+
+
+def test_a_kill_between_the_parts_of_a_large_record_loses_and_leaks_none(
+    cluster, proxied, proxy, publish, create_namespace
+):
+    # Too far apart for zlib to see that they are the same, so the record needs two Secrets, and the template one.
+    noise = base64.b64encode(random.Random(1).randbytes(330_000)).decode()
+    bulk = f"""{{% for n in range(3) %}}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {{name: "bulk-{{{{ n }}}}"}}
+data: {{noise: "{noise}"}}
+{{% endfor %}}
+"""
+    package = publish_app(publish, bulk).package
+    life = (stages.INSTALL, stages.TEARDOWN)
+    crash_through(life, proxied, proxy, package, create_namespace, {STATE_NAMESPACE: 8})
+
+
+def test_a_kill_after_the_template_is_archived_leaves_one_good_copy(cluster, proxied, proxy, publish, namespace):
+    def copies() -> set[str]:
+        found = cluster.list("Secret", STATE_NAMESPACE, "outlast.dev/state=template")
+        return {secret["metadata"]["name"] for secret in found}
+
+    fleet, before = Fleet(proxied, publish_app(publish).package, namespace, []), copies()
+    proxy.rule = lambda call: Lose.REPLY if call.is_write and b'"name":"template.' in call.body else None
+    fleet.begin(stages.INSTALL)
+    archived = eventually(lambda: copies() - before)
+    proxied.kill()
+    proxy.heal()
+    proxied.start(server=proxy.url)
+    fleet.wait(stages.INSTALL)
+    assert copies() - before == archived
