@@ -5,11 +5,14 @@ import sys
 import time
 from collections import Counter
 from collections.abc import AsyncIterator
+from urllib.parse import urlsplit
 
 from e2e.bench import bare, fleet, usage
 from e2e.bench.bare import Bare, Call, Key
 from e2e.bench.results import Options, Result, none_of, ratio
 from e2e.bench.rig import Rig, fresh
+from e2e.clusters.cluster import Cluster
+from e2e.clusters.workspace import Daemon
 from e2e.harness.installation import NAMESPACE, SERVICE_ACCOUNT, STATE_NAMESPACE
 from outlast.api import labels
 from outlast.installers import releaser
@@ -38,6 +41,21 @@ async def held_workloads(rig: Rig) -> int:
     return sum(map(is_held, (await rig.admin.list("Deployment", fleet.MANAGED))[0]))
 
 
+def start_as_in_a_pod(cluster: Cluster) -> Daemon:
+    """With a ServiceAccount's files, though in another folder. A kubeconfig would load a library that no pod does."""
+    mount, server = cluster.workspace.child("serviceaccount").directory, urlsplit(cluster.server)
+    (mount / "ca.crt").write_text(cluster.certificate_authority)
+    (mount / "token").write_text(cluster.token(releaser.NAME, STATE_NAMESPACE))
+    (mount / "namespace").write_text(STATE_NAMESPACE)
+    program = (
+        "import pathlib; from outlast.cli.main import main; from outlast.kube import credentials; "
+        f"credentials._MOUNT = pathlib.Path({str(mount)!r}); main()"
+    )
+    env = {"KUBECONFIG": "", "KUBERNETES_SERVICE_HOST": server.hostname, "KUBERNETES_SERVICE_PORT": str(server.port)}
+    arguments = ["release", "--when-uninstalled", f"--operator-namespace={NAMESPACE}"]
+    return cluster.workspace.daemon("releaser").start([sys.executable, "-c", program, *arguments], env)
+
+
 async def measure(options: Options) -> AsyncIterator[Result]:
     size = options.size(500)
     keys = fleet.keys(size)
@@ -59,10 +77,8 @@ async def measure(options: Options) -> AsyncIterator[Result]:
         await rig.stop()
         assert await held_workloads(rig) == size
 
-        kubeconfig, position = cluster.kubeconfig_for(releaser.NAME, STATE_NAMESPACE), cluster.audit.position()
-        daemon = cluster.workspace.daemon("releaser")
-        arguments = ["release", "--when-uninstalled", f"--operator-namespace={NAMESPACE}", f"--kubeconfig={kubeconfig}"]
-        daemon.start([sys.executable, "-m", "outlast", *arguments])
+        position = cluster.audit.position()
+        daemon = start_as_in_a_pod(cluster)
         memory = usage.Memory(daemon.pid, every=0.02)
         daemon.wait_until(lambda: any(request.verb == "watch" for request in cluster.audit.requests(position)))
         await asyncio.sleep(options.rest)

@@ -12,7 +12,7 @@ from e2e.clusters.client import Object
 
 
 async def upgrade(rig: Rig, keys: list[Key], version: str, **spec: Any) -> tuple[float, int]:
-    """Seconds until all are Ready on the version, and the most that were between applied and Ready at once."""
+    """Seconds until all are Ready on the version, and the most that were moving to it at once."""
     moving: set[Key] = set()
     most = 0
 
@@ -21,8 +21,8 @@ async def upgrade(rig: Rig, keys: list[Key], version: str, **spec: Any) -> tuple
 
     def count(key: Key) -> None:
         nonlocal most
-        operand = rig.operands.objects[key]
-        (moving.add if has_it(operand) and not fleet.is_ready(operand) else moving.discard)(key)
+        latest = rig.operands.objects[key]["status"]["history"][0]
+        (moving.add if (latest["version"], latest["outcome"]) == (version, "Progressing") else moving.discard)(key)
         most = max(most, len(moving))
 
     rig.operands.listeners.append(count)
@@ -30,6 +30,7 @@ async def upgrade(rig: Rig, keys: list[Key], version: str, **spec: Any) -> tuple
     started = time.perf_counter()
     took = await rig.operands.until(lambda operand: has_it(operand) and fleet.is_ready(operand), keys) - started
     rig.operands.listeners.remove(count)
+    assert most, "no Operand was seen to move, so the count proves nothing"
     await rig.settle(3)
     return took, most
 

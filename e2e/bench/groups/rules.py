@@ -13,6 +13,7 @@ from outlast.api.rules import ConditionRule
 from outlast.policy import cel
 
 SAMPLES = 50
+TENANT = "runaways"  # a namespace gets one worker at a time, so its own Operands do wait for its runaway
 _NUMBERS = str(list(range(100)))
 _DOUBLING = "{% set s = namespace(s=operand.name) %}{% for _ in range(64) %}{% set s.s = s.s ~ s.s %}{% endfor %}"
 
@@ -64,7 +65,7 @@ async def measure(options: Options) -> AsyncIterator[Result]:
     yield Result("compilations of one expression in 1000 evaluations", compilations(1000), "", 1)
     keys, others = fleet.keys(options.size(10)), fleet.keys(len(RUNAWAYS), "other")
     async with fresh() as rig:
-        await rig.make_room(others)
+        await rig.make_room([*others, Key(TENANT, "")])
         (await rig.install(keys, conditionRules=[ODD])).stop()
         yield await follow(rig, keys[0])
 
@@ -73,7 +74,7 @@ async def measure(options: Options) -> AsyncIterator[Result]:
             rig.cluster.create(fleet.template(package=package, **spec))
             await rig.settle()
             memory = usage.Memory(rig.operator.pid, every=0.01)
-            runaway = fleet.operand(other._replace(name=package), package=package)
+            runaway = fleet.operand(Key(TENANT, package), package=package)
             stopping = asyncio.create_task(
                 rig.operands.delay(await rig.admin.answer(rig.admin.creating(runaway)), is_stopped)
             )
@@ -81,9 +82,11 @@ async def measure(options: Options) -> AsyncIterator[Result]:
             installed = 0.1 + await rig.time_to_install(other)
             stopped = await stopping
             memory.stop()
-            seen = rig.operands.objects[other._replace(name=package)]
+            seen = rig.operands.objects[Key(TENANT, package)]
             cause = fleet.condition(seen, "Probe" if "rule" in name else "Rendered")["message"]
-            yield Result(f"{name}: created until stopped", stopped, " s", 2, cause[-70:])
+            yield Result(f"{name}: created until stopped", stopped, " s", 2, cause)
             yield Result(f"{name}: its worker's peak memory", memory.largest_child, " MiB", 256)
             if name == "looping template":  # the others are over too soon for anything to overtake them
-                yield ratio("a later Operand until Installed / that runaway until stopped", installed, stopped, 1)
+                yield ratio(
+                    "another tenant's later Operand until Installed / that runaway until stopped", installed, stopped, 1
+                )
