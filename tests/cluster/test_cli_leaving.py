@@ -192,8 +192,8 @@ def test_with_no_operator_and_no_crds_all_is_seen_and_restored(cluster, operator
 def test_eject_needs_no_operator_and_waits_for_one_that_holds_the_lease(cluster, operator, namespace, large):
     before, marked = pods(cluster, namespace), traces(cluster, namespace).keys()
     operator.freeze()
-    held = cluster.outlast("eject", "hello", "-n", namespace, "--yes", "--timeout=1s", check=False)
-    assert (held.returncode, traces(cluster, namespace).keys()) == (5, marked)
+    held = cluster.outlast("eject", "hello", "-n", namespace, "--yes", "--timeout=2s", check=False)
+    assert (held.returncode, large.is_gone(), traces(cluster, namespace).keys()) == (5, False, marked)
     operator.kill()
     cluster.patch("Lease", "outlast", "outlast-state", {"spec": {"leaseDurationSeconds": 1}})
 

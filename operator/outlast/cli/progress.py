@@ -45,7 +45,8 @@ async def follow(
                     show(State(f"retrying: {trouble}") if trouble else state)
                     await asyncio.sleep(_FRAME)
                     with suppress(TimeoutError):  # an informer does not announce that it has lost the server
-                        await asyncio.wait_for(changed.wait(), 2)
+                        async with asyncio.timeout(2):
+                            await changed.wait()
     account = "\n  ".join((state.headline, *state.details))
     if state.outcome is None:
         raise Failure(f"gave up waiting after {timeout:g}s: {account}", Exit.TIMEOUT)

@@ -54,7 +54,8 @@ class Lease:
                 if self.held:
                     return
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(changed.wait(), wait)
+                    async with asyncio.timeout(wait):  # Python 3.11's wait_for can swallow a cancellation
+                        await changed.wait()
 
     async def keep(self) -> None:
         """Renew, and return when the Lease is lost."""
