@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 from collections.abc import Awaitable, Callable
+from itertools import chain
 from typing import TypeVar
 
 from outlast.api.labels import GROUP
@@ -24,9 +25,11 @@ from outlast.controllers.source import SourceReconciler
 from outlast.controllers.subscriptions import Subscriptions
 from outlast.controllers.template import TemplateReconciler
 from outlast.kube.client import Api
+from outlast.kube.errors import ApiError
 from outlast.kube.informer import Informer
 from outlast.kube.queue import WorkQueue
 from outlast.kube.resources import CRDS, TEMPLATES
+from outlast.lifecycle import blobs
 from outlast.sandbox.pool import Sandbox
 
 log = logging.getLogger(__name__)
@@ -78,6 +81,7 @@ class Manager:
                     tasks.create_task(keep_releaser(self._api, namespace, pod))
                 await asyncio.gather(self._caches.start(), self._catalog.start())
                 services.fleet.expect(self._caches.operands.keys())
+                await self._sweep()
                 self.is_synced = True
                 log.info("watching %d Operands", len(self._caches.operands))
                 self._shipping.add("templates")
@@ -89,6 +93,12 @@ class Manager:
             services.independence.close()
             await self._subscriptions.close()
             self._metrics.step_down()
+
+    async def _sweep(self) -> None:
+        try:
+            await blobs.sweep(self._api, chain(self._caches.records, self._caches.archive.cache))
+        except ApiError as error:  # they do no harm, and go with the next write of their record
+            log.warning("cannot remove stray parts of records: %s", error)
 
     def kinds_changed(self) -> None:
         self._caches.kinds_changed()

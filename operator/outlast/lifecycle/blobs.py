@@ -4,12 +4,12 @@ import base64
 import binascii
 import hashlib
 import zlib
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 
 from outlast.api import labels
 from outlast.api.errors import RecordLost
 from outlast.api.limits import KIB
-from outlast.api.objects import Obj, annotation
+from outlast.api.objects import Obj, annotation, label
 from outlast.kube.client import Api
 from outlast.kube.resources import SECRETS
 from outlast.lifecycle.record import FORMAT
@@ -17,6 +17,7 @@ from outlast.lifecycle.record import FORMAT
 _FORMAT = f"{labels.GROUP}/format"
 _PARTS = f"{labels.GROUP}/parts"
 _PART_OF = f"{labels.GROUP}/part-of"
+_SWEPT = f"{labels.GROUP}/swept"
 _PART_BYTES = 900 * KIB  # a Secret takes 1 MiB
 
 
@@ -82,6 +83,20 @@ async def delete(api: Api, head: Obj) -> None:
 async def delete_strays(api: Api, head: str) -> None:
     """The parts of a head that does not exist."""
     await _delete_parts(api, _family(head), sparing=[])
+
+
+async def sweep(api: Api, heads: Iterable[Obj]) -> None:
+    """Delete the parts that a crash left beside their successors. Call it while this process writes no blob."""
+    families: dict[str | None, set[str]] = {}
+    for part in await api.list(SECRETS, labels.STATE_NAMESPACE, labels=_PART_OF, metadata_only=True):
+        families.setdefault(label(part, _PART_OF), set()).add(part["metadata"]["name"])
+    for head in heads if families else ():
+        name, version = head["metadata"]["name"], head["metadata"]["resourceVersion"]
+        if families.get(_family(name), set()).difference(_parts(head)):
+            # The last leader's write of a head that names them may still be on its way. This makes it conflict.
+            fence = {"metadata": {"resourceVersion": version, "annotations": {_SWEPT: version}}}
+            await api.patch(SECRETS, labels.STATE_NAMESPACE, name, fence)
+            await _delete_parts(api, _family(name), sparing=_parts(head))
 
 
 def _family(head: str) -> str:
