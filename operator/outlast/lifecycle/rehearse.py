@@ -58,6 +58,9 @@ async def _try(installation: Installation, desired: Obj, everything: bool) -> Re
     live = await installation.view.get(resource, *key_of(desired))
     if live and _has_manifest(desired, live) and not everything:
         return None
+    run = installation.record.jobs.get(annotation(desired, labels.DIGEST) or "")
+    if live is None and run and run.outcome == "Complete":  # it was cleaned away, and will not run again
+        return None
     live = live or await installation.api.get(resource, *key_of(desired))
     if live:
         ownership.must_adopt(installation, live)
