@@ -19,9 +19,8 @@ spec:
   values:
     image: {WEB}
 """
-PODS = (
-    "kubectl get pods -o custom-columns=NAME:.metadata.name,NODE:.spec.nodeName,READY:..ready,RESTARTS:..restartCount"
-)
+PODS = "kubectl get pods"
+PLACES = "kubectl get pods -o custom-columns=NAME:.metadata.name,NODE:.spec.nodeName"
 
 
 class Demo:
@@ -48,7 +47,7 @@ class Demo:
         run(self.cluster, "kubectl wait operand/hello --for=condition=Ready --timeout=90s")
         run(self.cluster, "kubectl get operands")
         run(self.cluster, "kubectl get serviceaccount,service,deployment,pdb -l outlast.dev/operand=hello -o name")
-        run(self.cluster, PODS)
+        run(self.cluster, PLACES)
         self.fetch_the_page()
 
     def delete_its_deployment(self) -> None:
@@ -70,7 +69,7 @@ class Demo:
             run(self.cluster, f"kubectl drain {node} --ignore-daemonsets --delete-emptydir-data")
             self.await_two_ready_pods()
         run(self.cluster, f"kubectl uncordon {node}")
-        run(self.cluster, PODS)
+        run(self.cluster, PLACES)
         verdict(
             not requests.failures, f"{requests.succeeded} requests during the drain, {len(requests.failures)} failed"
         )
