@@ -7,6 +7,7 @@ import pytest
 
 from e2e.harness.handles import Operand
 from e2e.harness.waiting import consistently, eventually
+from outlast.rendering.folder import load_template, locate_template, template_object
 
 CRDS = Path(__file__).parents[3] / "shared/olm-crds"
 V1, V2, V3 = "db.v1", "db.v2", "db.v3"
@@ -102,6 +103,20 @@ def test_a_listed_version_is_approved_and_the_operand_is_ready_when_it_has_succe
     assert hello.matching("InstallPlans", True, "NoInstallPlansRequiringApproval")
     olm.install(V1, "Failed")
     hello.wait("Ready", False, "Unhealthy", V1)
+
+
+def test_the_shipped_template_subscribes_to_an_operator(cluster, package, namespace, create_operand):
+    install_crds(cluster)
+    shipped = load_template(locate_template("olm-operator"))
+    cluster.create(template_object(shipped.model_copy(update={"package": package, "allowed_namespaces": [namespace]})))
+    hello = create_operand(package, values={"package": "db", "source": "catalog"}, approvedCSVs=[V1])
+    olm = StandInOlm(hello)
+    olm.plan("one", V1)
+    eventually(lambda: olm.approved() == ["one"])
+    olm.install(V1)
+    hello.wait()
+    assert hello.object("OperatorGroup")
+    assert hello.object("Subscription")["spec"]["name"] == "db"
 
 
 def test_a_plan_is_approved_only_if_every_csv_in_it_is_listed(subscribe):
