@@ -1,10 +1,13 @@
 PYTHON ?= python3
-WORKERS ?= 4
+WORKERS ?= 6
 BIN := .venv/bin
 VENV := .venv/.installed
 
 # Real nodes need root and a few Debian packages. Without them, a back end that needs less is used.
 SYSTEM_PACKAGES = if [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; then sh e2e/system-packages.sh $(1) || true; fi
+
+# Tests and benchmarks start outlast many times. An installed one has bytecode, even where Python may not write any.
+COMPILE = $(BIN)/python -m compileall -q operator e2e
 
 .PHONY: help demo sandbox test quick lint generate bench soak lock
 
@@ -21,6 +24,7 @@ sandbox: $(VENV) ## keep a cluster with the operator up until Ctrl-C
 
 test: $(VENV) ## run all tests
 	@$(call SYSTEM_PACKAGES,--all)
+	@$(COMPILE)
 	@failed=0; \
 	$(BIN)/pytest -q -rfEs -n $(WORKERS) --dist worksteal tests || failed=1; \
 	$(BIN)/pytest -q -rfEs e2e || failed=1; \
@@ -40,6 +44,7 @@ generate: $(VENV) ## rewrite the CRDs, the installers and the reference
 	$(BIN)/python -m outlast.installers.generate
 
 bench: $(VENV) ## measure speed and memory
+	@$(COMPILE)
 	$(BIN)/python -m e2e.bench $(ARGS)
 
 soak: $(VENV) ## run random faults for a long time
