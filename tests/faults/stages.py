@@ -59,5 +59,5 @@ ROLLBACK = Stage(
     lambda operand, _: operand.patch(version=BROKEN, timeout="2s"),
     lambda facts: _runs(facts, SECOND, "False RolledBack", [["app-2", True]]),
 )
-TEARDOWN = Stage("teardown", lambda operand, _: (operand.patch(timeout="10m"), operand.delete()), _is_gone)
+TEARDOWN = Stage("teardown", lambda operand, _: (operand.delete(), operand.patch(timeout="10m")), _is_gone)
 LIFE = (INSTALL, UPGRADE, RECREATION, ROLLBACK, TEARDOWN)

@@ -101,19 +101,17 @@ def test_retry_after_is_obeyed_and_an_expired_token_is_replaced(cluster, proxied
     assert (proxied.lease_holder(), app.pod_uids()) == (holder, pods)
 
 
-def test_what_was_deleted_in_a_gap_of_the_watches_is_found(cluster, proxy, app):
-    """First the server says that the gap cannot be replayed; then it says nothing at all, for good."""
+def test_what_was_deleted_in_a_gap_that_ends_in_410_is_found(cluster, proxy, app):
     pods, before = app.pod_uids(), password(app)
-    for end_the_gap in (lambda: proxy.end_watches(expired=True), lambda: None):
-        assert proxy.stall_watches() > 5
-        cluster.delete("Secret", "app", app.namespace)
-        cluster.delete("Service", "app", app.namespace)
-        consistently(lambda: app.object("Service") is None, 0.5)
-        proxy.heal()
-        end_the_gap()
-        eventually(lambda: app.object("Service") and password(app) == before, 60)
-        app.wait()
-        assert app.pod_uids() == pods
+    assert proxy.stall_watches() > 5
+    cluster.delete("Secret", "app", app.namespace)
+    cluster.delete("Service", "app", app.namespace)
+    consistently(lambda: app.object("Service") is None, 0.5)
+    proxy.heal()
+    proxy.end_watches(expired=True)
+    eventually(lambda: app.object("Service") and password(app) == before)
+    app.wait()
+    assert app.pod_uids() == pods
 
 
 def test_failed_reads_delete_nothing_and_make_nothing_anew(cluster, proxied, proxy, app):
@@ -186,46 +184,32 @@ def test_an_upgrade_goes_on_through_a_restart_of_the_api_server(cluster, proxied
     assert proxied.pid == pid
 
 
-GADGET = """
-    apiVersion: v1
-    kind: ConfigMap
-    metadata: {name: app}
-    ---
-    apiVersion: networking.k8s.io/v1
-    kind: NetworkPolicy
-    metadata: {name: app}
-    spec: {podSelector: {}}
-"""
+GADGETS = (
+    "{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: app}, spec: {podSelector: {} } }",
+    "{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: app} }",
+)
 
 
-def stale(discovery: Object) -> None:
-    for group in discovery["items"]:
-        if group["metadata"]["name"] == "networking.k8s.io":
-            group["versions"] = [{"version": "v1", "freshness": "Stale"}]
-
-
-def omitted(discovery: Object) -> None:
-    discovery["items"] = [group for group in discovery["items"] if group["metadata"]["name"] != "networking.k8s.io"]
+def spoil(discovery: Object) -> None:
+    """A group is stale while its server is down, and is left out for a moment after the API server starts."""
+    groups = {group["metadata"]["name"]: group for group in discovery["items"]}
+    groups["networking.k8s.io"]["versions"] = [{"version": "v1", "freshness": "Stale"}]
+    discovery["items"].remove(groups["coordination.k8s.io"])
 
 
 def test_discovery_that_partly_fails_stops_only_its_own_kinds_and_leaks_none(
-    cluster, proxied, proxy, publish, create_namespace
+    cluster, proxied, proxy, publish, create_namespace, app
 ):
-    """A group is stale while its server is down, and is left out for a moment after the API server starts."""
-    package = publish(GADGET).package
-    doomed = {how: install(cluster, package, create_namespace(how.__name__)) for how in (stale, omitted)}
-    other = install(cluster, publish_app(publish).package, create_namespace("other"))
-    for operand in (*doomed.values(), other):
+    stale, omitted = doomed = [install(cluster, publish(each).package, create_namespace()) for each in GADGETS]
+    for operand in doomed:
         operand.wait()
-    for how, operand in doomed.items():
-        proxy.rule = lambda call, how=how: (
-            Rewrite(how) if call.path == "/apis" and "apidiscovery" in call.accept else None
-        )
-        proxied.restart(server=proxy.url)
+    proxy.rule = lambda call: Rewrite(spoil) if call.path == "/apis" and "apidiscovery" in call.accept else None
+    proxied.restart(server=proxy.url)
+    for operand in doomed:
         operand.delete()
-        cluster.delete("Service", "app", other.namespace)
-        eventually(lambda: other.object("Service"))
-        eventually(lambda operand=operand: operand.is_gone() or operand.matching("Ready", "False", "ApplyFailed"))
-        proxy.heal()
-        eventually(operand.is_gone)
-        assert operand.object("NetworkPolicy") is None
+    cluster.delete("Service", "app", app.namespace)
+    eventually(lambda: app.object("Service"))
+    eventually(lambda: all(each.is_gone() or each.matching("Ready", "False", "ApplyFailed") for each in doomed))
+    proxy.heal()
+    eventually(lambda: all(each.is_gone() for each in doomed))
+    assert (stale.object("NetworkPolicy"), omitted.object("Lease")) == (None, None)

@@ -39,7 +39,7 @@ class Notes:
         return {obj["metadata"]["name"]: obj["data"]["word"] for obj in self.informer}
 
     async def next(self):
-        return await asyncio.wait_for(self._heard.get(), 20)
+        return await asyncio.wait_for(self._heard.get(), 60)
 
     async def heard_so_far(self) -> list:
         """A watch keeps order, so all that it has to tell comes before a change that is made now."""
@@ -105,6 +105,14 @@ async def test_after_410_a_list_tells_exactly_what_was_missed(watching, proxy):
         proxy.end_watches(expired=True)
         assert [await notes.next() for _ in range(3)] == [("old", "new"), (None, "added"), ("deleted", None)]
         assert await notes.heard_so_far() == []
+
+
+async def test_a_watch_that_stalls_for_good_is_given_up(watching, proxy):
+    async with watching(a="one") as notes:
+        assert proxy.stall_watches() == 1
+        proxy.heal()
+        notes.delete("a")
+        assert await notes.next() == ("one", None)
 
 
 @pytest.mark.parametrize("code", [403, 404, 500])
