@@ -6,6 +6,7 @@ the last and every write after it. For each Operand, the cluster is then as a ki
 
 import base64
 import random
+import sys
 from collections import Counter
 
 import pytest
@@ -16,6 +17,7 @@ from e2e.harness.waiting import eventually
 from tests.faults import stages
 from tests.faults.app import publish_app
 from tests.faults.fleet import Fleet
+from tests.formats.capture import SMALL_PARTS
 
 pytestmark = pytest.mark.exclusive
 
@@ -43,7 +45,7 @@ class Cutter:
         return None
 
 
-def crash_through(life, operator, proxy, package, create_namespace, points: dict[str, int]) -> None:
+def crash_through(life, operator, proxy, package, create_namespace, points: dict[str, int], **options) -> None:
     plan = {create_namespace(f"{sort}-{k}"): (sort, k) for sort, most in points.items() for k in range(1, most + 1)}
     fleet = Fleet(operator, package, create_namespace("undisturbed"), list(plan))
     for stage in life:
@@ -55,9 +57,9 @@ def crash_through(life, operator, proxy, package, create_namespace, points: dict
         for sort in points.keys() - {"status"}:
             writes = cutter.counts[fleet.undisturbed, sort]
             assert 0 < writes <= points[sort], f"the {stage.name} takes {writes} writes; raise the number of points"
-        assert cutter.cut
+        assert len(cutter.cut) > 2
         proxy.heal()
-        operator.start(server=proxy.url)
+        operator.start(server=proxy.url, **options)
         fleet.wait(stage)
 
 
@@ -66,22 +68,14 @@ def test_a_kill_after_any_write_changes_no_outcome(proxied, proxy, publish, crea
     crash_through(stages.LIFE, proxied, proxy, package, create_namespace, {"object": 23, "status": 3})
 
 
-def test_a_kill_between_the_parts_of_a_large_record_loses_and_leaks_none(
-    cluster, proxied, proxy, publish, create_namespace
-):
-    # Too far apart for zlib to see that they are the same, so the record needs two Secrets, and the template one.
-    noise = base64.b64encode(random.Random(1).randbytes(330_000)).decode()
-    bulk = f"""{{% for n in range(3) %}}
----
-apiVersion: v1
-kind: ConfigMap
-metadata: {{name: "bulk-{{{{ n }}}}"}}
-data: {{noise: "{noise}"}}
-{{% endfor %}}
-"""
-    package = publish_app(publish, bulk).package
+def test_a_kill_between_the_parts_of_a_large_record_loses_and_leaks_none(proxied, proxy, publish, create_namespace):
+    # With parts this small, every save of the record takes two Secrets, and no megabytes need to move.
+    noise = base64.b64encode(random.Random(1).randbytes(800)).decode()
+    bulk = f"---\napiVersion: v1\nkind: ConfigMap\nmetadata: {{name: bulk}}\ndata: {{noise: '{noise}'}}\n"
+    package, program = publish_app(publish, bulk).package, (sys.executable, "-c", SMALL_PARTS)
+    proxied.restart(server=proxy.url, program=program)
     life = (stages.INSTALL, stages.TEARDOWN)
-    crash_through(life, proxied, proxy, package, create_namespace, {STATE_NAMESPACE: 8})
+    crash_through(life, proxied, proxy, package, create_namespace, {STATE_NAMESPACE: 8}, program=program)
 
 
 def test_a_kill_after_the_template_is_archived_leaves_one_good_copy(cluster, proxied, proxy, publish, namespace):
