@@ -83,8 +83,10 @@ def test_a_runaway_rule_is_stopped():
     in_sandbox(test)
 
 
-@pytest.mark.parametrize("namespaces", [["a"] * 6, list("abcdef")], ids=["one tenant", "one template"])
-def test_runaways_queued_first_do_not_hold_up_another_tenant(namespaces):
+@pytest.mark.parametrize(
+    "namespaces", [["a"] * 6, list("abcdef"), ["team"] * 6], ids=["one tenant", "one template", "the same tenant"]
+)
+def test_runaways_queued_first_do_not_hold_up_another_template(namespaces):
     async def test(sandbox):
         runaways = [asyncio.create_task(sandbox.render(request(LOOP, namespace))) for namespace in namespaces]
         await asyncio.sleep(0)

@@ -13,7 +13,7 @@ from outlast.api.rules import ConditionRule
 from outlast.policy import cel
 
 SAMPLES = 50
-TENANT = "runaways"  # a namespace gets one worker at a time, so its own Operands do wait for its runaway
+TENANT = "runaways"
 _NUMBERS = str(list(range(100)))
 _DOUBLING = "{% set s = namespace(s=operand.name) %}{% for _ in range(64) %}{% set s.s = s.s ~ s.s %}{% endfor %}"
 

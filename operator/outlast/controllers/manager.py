@@ -46,7 +46,7 @@ class Manager:
         self._metrics = metrics
         self._operands: WorkQueue[Key] = WorkQueue(self._operand, group=lambda key: key.namespace)
         self._packages: WorkQueue[str] = WorkQueue(self._package, width=4)
-        self._sources: WorkQueue[str] = WorkQueue(self._source, width=4)
+        self._sources: WorkQueue[str] = WorkQueue(self._source, width=16)
         self._shipping: WorkQueue[str] = WorkQueue(lambda _: publish_shipped(api, self._catalog), width=1)
 
         wake, sandbox = self._operands.add, Sandbox()

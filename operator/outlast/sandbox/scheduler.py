@@ -71,13 +71,14 @@ class Scheduler:
         await asyncio.gather(*(process.ended for process in self._processes))
 
     def _next(self) -> Job | None:
-        """One tenant gets one worker, and one template all but one, so runaways always leave a worker for others."""
+        """A tenant's template gets one worker, and no tenant or template all, so runaways leave a worker for others."""
         while self._waiting and self._waiting[0].answer.done():
             self._waiting.popleft()
         running = [slot.job for slot in self._slots.values() if slot.job]
         for job in sorted(self._waiting, key=lambda job: job.code in self._slow) if self._slow else self._waiting:
-            same_code = sum(other.code == job.code for other in running)
-            if same_code < WORKERS - 1 and all(other.tenant != job.tenant for other in running):
+            same_code = [other.tenant for other in running if other.code == job.code]
+            same_tenant = sum(other.tenant == job.tenant for other in running)
+            if max(len(same_code), same_tenant) < WORKERS - 1 and job.tenant not in same_code:
                 return job
         return None
 
