@@ -62,7 +62,7 @@ def test_a_restart_writes_nothing(operator, publish, create_operand):
     hello.wait("Ready")
     operator.settle()
     operator.restart()
-    eventually(lambda: 'outlast_operands{condition="Ready",status="True"} 1.0' in operator.metrics())
+    eventually(lambda: operator.metrics()['outlast_operands{condition="Ready",status="True"}'] == 1)
     consistently(lambda: operator.writes() == [], seconds=3)
 
 
