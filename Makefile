@@ -26,7 +26,8 @@ test: $(VENV) ## run all tests
 	@$(call SYSTEM_PACKAGES,--all)
 	@$(COMPILE)
 	@failed=0; \
-	$(BIN)/pytest -q -rfEs -n $(WORKERS) --dist worksteal tests || failed=1; \
+	$(BIN)/pytest -q -rfEs -n $(WORKERS) --dist worksteal -m "not exclusive" tests || failed=1; \
+	$(BIN)/pytest -q -rfEs -m exclusive tests || failed=1; \
 	$(BIN)/pytest -q -rfEs e2e || failed=1; \
 	exit $$failed
 

@@ -1,6 +1,7 @@
 """Tests here run one at a time on one cluster with real nodes, which starts with nothing of outlast on it."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +11,12 @@ from e2e.clusters.tools import unavailable
 from e2e.harness import installation, sharing
 from e2e.harness.operator import Operator
 from e2e.harness.plugin import WORKSPACE
+
+
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    """Tests that start a cluster of their own go before the shared one is up, so that only one runs at a time."""
+    here = Path(__file__).parent
+    items.sort(key=lambda item: not item.path.is_relative_to(here) or "cluster" in getattr(item, "fixturenames", ()))
 
 
 @pytest.fixture(scope="session")

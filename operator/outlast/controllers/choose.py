@@ -162,7 +162,8 @@ async def _rehearse(this: Pass, template: Obj, revision: Revision, upgrade: Upgr
         final = isinstance(error, OwnershipConflict) or not error.transient
         if final and record.current and revisions.refuse(record, revision, str(error), time.time()):
             if upgrade:
-                upgrade.failed, upgrade.blamed = True, upgrade.was_healthy and isinstance(error, Refused)
+                of_the_release = isinstance(error, Refused) and not error.denied
+                upgrade.failed, upgrade.blamed = True, upgrade.was_healthy and of_the_release
                 upgrade.rollout_token, record.upgrade = rollout_token(template), upgrade
             await this.installation.save()
         this.blocked = upgrade is not None and final
