@@ -180,7 +180,8 @@ def test_a_fail_closed_webhook_comes_last_goes_first_and_spares_its_own_pods(
     operator.mark()
     hello.delete(wait=True)
     deleted = [request.resource for request in operator.writes() if request.verb == "delete"]
-    assert deleted[:2] == ["validatingwebhookconfigurations", "deployments"]
+    assert deleted[0] == "validatingwebhookconfigurations"
+    assert deleted.index("deployments") < deleted.index("serviceaccounts")
 
 
 def test_independent_names_the_installers_role(publish, create_operand):

@@ -115,8 +115,16 @@ def _settings() -> kopf.OperatorSettings:
     return settings
 
 
+def _report_unhandled(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """kopf's watch cannot be closed cleanly if it is stopped in mid-list. That is at exit, and harms nothing."""
+    generator = context.get("asyncgen")
+    if generator is None or not generator.ag_code.co_filename.startswith(os.path.dirname(kopf.__file__)):
+        loop.default_exception_handler(context)
+
+
 async def _run_kopf(registry: kopf.OperatorRegistry, stopping: asyncio.Event) -> None:
     others = asyncio.all_tasks()
+    asyncio.get_running_loop().set_exception_handler(_report_unhandled)
     tasks = await kopf.spawn_tasks(
         registry=registry,
         settings=_settings(),
