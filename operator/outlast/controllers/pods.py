@@ -49,10 +49,6 @@ class Pods:
             self._timer = asyncio.get_running_loop().call_later(_GRACE, self._adjust)
         return {ref: found for ref in refs if (found := self._askers[ref][1])}
 
-    def is_informed(self, namespace: str) -> bool:
-        watches = self._watches.get(namespace) or self._watches.get("")
-        return watches is not None and watches[0].has_listed
-
     def unready(self, workload: Ref) -> list[Obj]:
         return list(self._pods.get(workload, {}).values())
 

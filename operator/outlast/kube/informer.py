@@ -86,10 +86,6 @@ class Informer:
         if self.error:
             raise self.error.with_traceback(None)
 
-    @property
-    def has_listed(self) -> bool:
-        return self._listed.is_set()
-
     async def listed(self) -> None:
         """Wait, through any errors, until there has been a complete list."""
         await self._listed.wait()
