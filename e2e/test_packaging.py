@@ -56,7 +56,7 @@ def test_an_installed_outlast_does_the_main_job(cluster, programs, own_operator,
     hello = Operand.create(cluster, {"name": "hello", "namespace": namespace}, spec)
     hello.wait("Ready", timeout=60)
     pods, uid = hello.restarts(), hello.object("Deployment")["metadata"]["uid"]
-    cluster.kubectl("delete", "deployment", "-n", namespace, "hello")
+    cluster.kubectl("delete", "deployment", "-n", namespace, "hello", "--wait=false")
     eventually(lambda: hello.object("Deployment")["metadata"]["uid"] != uid and hello.is_ready())
 
     own_operator.stop()

@@ -111,7 +111,8 @@ class Demo:
 
     def delete_and_await(self, kind: str) -> None:
         old = self.hello.object(kind)["metadata"]["uid"]
-        run(self.cluster, f"kubectl delete {kind.lower()} hello")
+        # The successor can arrive so soon that kubectl takes it for the object whose end it awaits.
+        run(self.cluster, f"kubectl delete {kind.lower()} hello --wait=false")
         eventually(lambda: self.hello.object(kind)["metadata"]["uid"] != old)
 
     def await_two_ready_pods(self) -> None:

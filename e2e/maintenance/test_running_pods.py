@@ -81,7 +81,7 @@ def test_a_controller_has_the_rights_that_it_asked_for_and_no_more(controller, n
 def test_a_deleted_service_account_returns_and_its_pods_roll_once(cluster, controller, namespace, as_pod):
     old = controller.pod_uids()
 
-    cluster.kubectl("delete", "serviceaccount", "-n", namespace, controller.name)
+    cluster.kubectl("delete", "serviceaccount", "-n", namespace, controller.name, "--wait=false")
 
     eventually(lambda: controller.pod_uids().isdisjoint(old) and controller.is_ready(), 60)
     new = controller.restarts()
@@ -97,7 +97,7 @@ def test_a_deleted_workload_returns_with_the_same_containers(cluster, namespace,
     uid, containers = hello.object(kind)["metadata"]["uid"], container_ids(hello)
 
     with RequestLoop(cluster, "hello", namespace) as requests:
-        cluster.kubectl("delete", kind, "-n", namespace, "hello")
+        cluster.kubectl("delete", kind, "-n", namespace, "hello", "--wait=false")
         eventually(lambda: hello.object(kind)["metadata"]["uid"] != uid and hello.is_ready())
         consistently(lambda: container_ids(hello) == containers)
 

@@ -15,7 +15,7 @@ def test_a_deleted_workload_returns_with_the_same_pods(cluster, publish, create_
     hello = create_operand(publish(workload(kind), parameters=PARAMETERS))
     hello.wait("Ready")
     pods, old = hello.pod_uids(), hello.object(kind)
-    cluster.kubectl("delete", kind, "hello", "-n", hello.namespace)
+    cluster.kubectl("delete", kind, "hello", "-n", hello.namespace, "--wait=false")
     returns(hello, kind, old)
     eventually(lambda: hello.object(kind)["status"]["observedGeneration"] and hello.is_ready())
     consistently(lambda: hello.pod_uids() == pods, seconds=1)
