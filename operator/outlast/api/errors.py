@@ -13,7 +13,8 @@ class StepError(OutlastError):
 
     @property
     def reason(self) -> str:
-        return type(self).__name__
+        """The name of the class that states the condition, so a subclass that only adds detail keeps it."""
+        return next(kind.__name__ for kind in type(self).__mro__ if "condition" in vars(kind))
 
 
 class UnapprovedVersion(StepError):

@@ -28,10 +28,6 @@ class Unreadable(RecordLost):
         name = f"Secret {labels.STATE_NAMESPACE}/{secret['metadata']['name']}"
         super().__init__(f"{name} {why}")
 
-    @property
-    def reason(self) -> str:
-        return "RecordLost"
-
 
 def damaged(secret: Obj) -> Unreadable:
     return Unreadable(secret, "is damaged; restore it from a backup, or delete it to have it rebuilt")

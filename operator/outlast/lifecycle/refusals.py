@@ -24,10 +24,6 @@ class Refused(ApplyFailed):
         self.unserved = cause.unserved  # its kind may be only moments away
         self.denied = _is_denial(cause)  # a server that has just started denies all, until it has read the roles
 
-    @property
-    def reason(self) -> str:
-        return "ApplyFailed"
-
 
 def _is_denial(error: ApiError) -> bool:
     return error.code == 403 and " cannot " in str(error) and "User " in str(error)

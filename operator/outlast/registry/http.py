@@ -31,10 +31,6 @@ class Outage(Unreachable):
         super().__init__(message)
         self.retry_after = retry_after
 
-    @property
-    def reason(self) -> str:
-        return "Unreachable"
-
 
 @dataclass(frozen=True)
 class Reply:

@@ -28,10 +28,6 @@ class WorkerLost(RenderFailed):
 
     retry = True
 
-    @property
-    def reason(self) -> str:
-        return RenderFailed.__name__
-
 
 class Sandbox:
     def __init__(self, scheduler: Scheduler | None = None) -> None:
