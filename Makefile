@@ -4,10 +4,10 @@ BIN := .venv/bin
 VENV := .venv/.installed
 
 # Real nodes need root and a few Debian packages. Without them, a back end that needs less is used.
-SYSTEM_PACKAGES = if [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; then sh e2e/system-packages.sh $(1) || true; fi
+SYSTEM_PACKAGES = if [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; then sh testkit/system-packages.sh $(1) || true; fi
 
 # Tests and benchmarks start outlast many times. An installed one has bytecode, even where Python may not write any.
-COMPILE = $(BIN)/python -m compileall -q operator e2e
+COMPILE = $(BIN)/python -m compileall -q operator testkit
 
 .PHONY: help demo sandbox test quick lint generate bench soak lock
 
@@ -16,11 +16,11 @@ help:
 
 demo: $(VENV) ## show the main promises on a throwaway cluster
 	@$(call SYSTEM_PACKAGES)
-	@$(BIN)/python -m e2e.demo
+	@$(BIN)/python -m tools.demo
 
 sandbox: $(VENV) ## keep a cluster with the operator up until Ctrl-C
 	@$(call SYSTEM_PACKAGES)
-	@$(BIN)/python -m e2e.sandbox
+	@$(BIN)/python -m tools.sandbox
 
 test: $(VENV) ## run all tests
 	@$(call SYSTEM_PACKAGES,--all)
@@ -39,17 +39,17 @@ lint: $(VENV) ## check style, types, layers and generated files
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/python -m outlast.installers.generate --check
+	$(BIN)/python -m tools.generate --check
 
 generate: $(VENV) ## rewrite the CRDs, the installers and the reference
-	$(BIN)/python -m outlast.installers.generate
+	$(BIN)/python -m tools.generate
 
 bench: $(VENV) ## measure speed and memory
 	@$(COMPILE)
-	$(BIN)/python -m e2e.bench $(ARGS)
+	$(BIN)/python -m benchmarks $(ARGS)
 
 soak: $(VENV) ## run random faults for a long time
-	$(BIN)/python -m e2e.soak $(ARGS)
+	$(BIN)/python -m benchmarks.soak $(ARGS)
 
 lock: $(VENV) ## pin the development requirements again
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate \

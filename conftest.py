@@ -1,1 +1,1 @@
-pytest_plugins = ["e2e.harness.plugin", "e2e.harness.fixtures"]
+pytest_plugins = ["testkit.harness.plugin", "testkit.harness.fixtures"]

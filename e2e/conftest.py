@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from e2e.clusters import backends
-from e2e.clusters.cluster import Cluster
-from e2e.clusters.tools import unavailable
-from e2e.harness import installation, sharing
-from e2e.harness.operator import Operator
-from e2e.harness.plugin import WORKSPACE
+from testkit.clusters import backends
+from testkit.clusters.cluster import Cluster
+from testkit.clusters.tools import unavailable
+from testkit.harness import installation, sharing
+from testkit.harness.operator import Operator
+from testkit.harness.plugin import WORKSPACE
 
 
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:

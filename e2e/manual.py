@@ -10,8 +10,8 @@ import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from e2e.clusters.cluster import Cluster
-from e2e.clusters.workspace import REPOSITORY
+from testkit.clusters.cluster import Cluster
+from testkit.clusters.workspace import REPOSITORY
 
 _BLOCK = re.compile(r"^```(yaml|console)\n(.*?)^```$", re.M | re.S)
 _VARYING = re.compile(r"-[a-z0-9]{8,10}-[a-z0-9]{5}\b|\b20\d\d-\d\d-\d\dT[0-9:]+Z|\bon [\w-]+$|\b(\d+m)?\d+s$|[│├└─]")

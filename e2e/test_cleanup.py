@@ -8,17 +8,17 @@ from pathlib import Path
 import psutil
 import pytest
 
-from e2e.clusters.control_plane import ControlPlane
-from e2e.clusters.real_nodes import RealNodes
-from e2e.clusters.tools import unavailable
-from e2e.clusters.workspace import REPOSITORY
-from e2e.harness.waiting import eventually
+from testkit.clusters.control_plane import ControlPlane
+from testkit.clusters.real_nodes import RealNodes
+from testkit.clusters.tools import unavailable
+from testkit.clusters.workspace import REPOSITORY
+from testkit.harness.waiting import eventually
 
 OWNER = """
 import sys
-from e2e.clusters.backends import BACKENDS
-from e2e.clusters.images import WEB
-from e2e.clusters.workspace import OwnedWorkspace
+from testkit.clusters.backends import BACKENDS
+from testkit.clusters.images import WEB
+from testkit.clusters.workspace import OwnedWorkspace
 
 with OwnedWorkspace() as workspace:
     cluster = BACKENDS[sys.argv[1]](workspace)

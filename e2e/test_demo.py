@@ -7,10 +7,10 @@ import sys
 
 import pytest
 
-from e2e.clusters.backends import BACKENDS
-from e2e.clusters.images import WEB
-from e2e.clusters.tools import unavailable
-from e2e.clusters.workspace import REPOSITORY
+from testkit.clusters.backends import BACKENDS
+from testkit.clusters.images import WEB
+from testkit.clusters.tools import unavailable
+from testkit.clusters.workspace import REPOSITORY
 
 
 @pytest.mark.parametrize("backend", ["real-nodes", "control-plane"])
@@ -21,7 +21,7 @@ def test_the_demo_keeps_every_promise_that_it_can_show(backend, tmp_path):
     users_kubeconfig.write_text("not a kubeconfig: reading it would fail")
     env = {**os.environ, "OUTLAST_BACKEND": backend, "KUBECONFIG": str(users_kubeconfig)}
 
-    demo = subprocess.run([sys.executable, "-m", "e2e.demo"], cwd=REPOSITORY, env=env, capture_output=True, text=True)
+    demo = subprocess.run([sys.executable, "-m", "tools.demo"], cwd=REPOSITORY, env=env, capture_output=True, text=True)
 
     assert demo.returncode == 0, demo.stdout + demo.stderr
     for shown in (f"back end: {backend}", "a new Deployment, with the same pods", "a new pod started", "again, with"):
@@ -34,7 +34,7 @@ def test_the_demo_keeps_every_promise_that_it_can_show(backend, tmp_path):
 
 def test_the_sandbox_can_be_used_from_another_shell_until_it_is_stopped():
     env = {**os.environ, "OUTLAST_BACKEND": "control-plane", "PYTHONUNBUFFERED": "1"}
-    command = [sys.executable, "-m", "e2e.sandbox"]
+    command = [sys.executable, "-m", "tools.sandbox"]
     with subprocess.Popen(command, cwd=REPOSITORY, env=env, stdout=subprocess.PIPE, text=True) as sandbox:
         try:
             assert any("Ctrl-C" in line for line in sandbox.stdout)

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from e2e.clusters.images import WEB_2, WEB_BROKEN
-from e2e.clusters.tools import tool
-from e2e.harness.handles import Operand
 from e2e.manual import follow
+from testkit.clusters.images import WEB_2, WEB_BROKEN
+from testkit.clusters.tools import tool
+from testkit.harness.handles import Operand
 
 
 @pytest.fixture

@@ -5,13 +5,13 @@ import sys
 
 import pytest
 
-from e2e.clusters.images import WEB
-from e2e.clusters.tools import unavailable
-from e2e.clusters.workspace import REPOSITORY
-from e2e.harness import installation
-from e2e.harness.handles import Operand
-from e2e.harness.operator import Operator
-from e2e.harness.waiting import eventually
+from testkit.clusters.images import WEB
+from testkit.clusters.tools import unavailable
+from testkit.clusters.workspace import REPOSITORY
+from testkit.harness import installation
+from testkit.harness.handles import Operand
+from testkit.harness.operator import Operator
+from testkit.harness.waiting import eventually
 
 
 @pytest.fixture(params=["wheel", "git"])

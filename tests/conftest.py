@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 
 import pytest
 
-from e2e.clusters.control_plane import ControlPlane
-from e2e.harness import installation, sharing
-from e2e.harness.handles import Operand
-from e2e.harness.operator import Operator
-from e2e.harness.plugin import WORKSPACE, is_exclusive
+from testkit.clusters.control_plane import ControlPlane
+from testkit.harness import installation, sharing
+from testkit.harness.handles import Operand
+from testkit.harness.operator import Operator
+from testkit.harness.plugin import WORKSPACE, is_exclusive
 
 
 @pytest.fixture(scope="session")

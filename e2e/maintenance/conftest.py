@@ -3,9 +3,9 @@ import textwrap
 
 import pytest
 
-from e2e.clusters.images import WEB
-from e2e.harness.handles import Template
-from e2e.harness.waiting import eventually
+from testkit.clusters.images import WEB
+from testkit.harness.handles import Template
+from testkit.harness.waiting import eventually
 
 
 class Nodes:

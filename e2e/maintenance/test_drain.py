@@ -2,10 +2,10 @@
 
 import pytest
 
-from e2e.clusters.client import ApiError
-from e2e.clusters.images import WEB, WEB_2, WEB_BROKEN
-from e2e.harness.traffic import RequestLoop
-from e2e.harness.waiting import eventually
+from testkit.clusters.client import ApiError
+from testkit.clusters.images import WEB, WEB_2, WEB_BROKEN
+from testkit.harness.traffic import RequestLoop
+from testkit.harness.waiting import eventually
 
 UNHARDENED = {"spread": False, "disruptionBudget": False, "preStopSleep": 0}
 OWN_BUDGET = """

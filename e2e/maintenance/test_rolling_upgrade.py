@@ -1,8 +1,8 @@
 """A bad release stops and rolls back, and its users never notice."""
 
-from e2e.clusters.images import WEB, WEB_2, WEB_BROKEN
-from e2e.harness.traffic import RequestLoop
-from e2e.harness.waiting import eventually
+from testkit.clusters.images import WEB, WEB_2, WEB_BROKEN
+from testkit.harness.traffic import RequestLoop
+from testkit.harness.waiting import eventually
 
 
 def test_the_old_pods_serve_through_a_failed_upgrade(cluster, namespace, serve, publish_variant):

@@ -2,10 +2,10 @@
 
 import pytest
 
-from e2e.clusters.client import ApiError, Client, write_kubeconfig
-from e2e.clusters.images import WEB
-from e2e.harness.traffic import RequestLoop
-from e2e.harness.waiting import consistently, eventually
+from testkit.clusters.client import ApiError, Client, write_kubeconfig
+from testkit.clusters.images import WEB
+from testkit.harness.traffic import RequestLoop
+from testkit.harness.waiting import consistently, eventually
 
 PROBED = {"image": WEB, "healthPort": 8080, "probePath": "/"}
 TOKEN = "/var/run/secrets/kubernetes.io/serviceaccount/token"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from e2e.clusters.images import BUSYBOX
+from testkit.clusters.images import BUSYBOX
 
 ZONE = "topology.kubernetes.io/zone"
 

@@ -4,14 +4,14 @@ from collections.abc import Generator, Iterator
 
 import pytest
 
-from e2e.clusters.cluster import Cluster
-from e2e.harness import installation
-from e2e.harness.waiting import eventually
-from e2e.image.build import load_images
 from e2e.uninstall import olm
 from e2e.uninstall.operands import PLACED, SPECS, Operands
 from e2e.uninstall.routes import Helm
 from e2e.uninstall.site import SLOW, Site
+from testkit.clusters.cluster import Cluster
+from testkit.harness import installation
+from testkit.harness.waiting import eventually
+from testkit.image.build import load_images
 
 
 @pytest.fixture(scope="module")

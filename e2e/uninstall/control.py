@@ -1,12 +1,12 @@
 """The control: the same program under the installer's ServiceAccount. If it survived, the suite would prove nothing."""
 
-from e2e.clusters.cluster import Cluster
-from e2e.harness.handles import Operand, Template
-from e2e.harness.waiting import consistently, eventually
-from e2e.image.build import PLACEMENT_IMAGE
 from e2e.uninstall.operands import sleeper
 from e2e.uninstall.routes import Helm
 from e2e.uninstall.site import Site
+from testkit.clusters.cluster import Cluster
+from testkit.harness.handles import Operand, Template
+from testkit.harness.waiting import consistently, eventually
+from testkit.image.build import PLACEMENT_IMAGE
 
 DOMAIN = "control.example"
 MANIFESTS = f"""

@@ -2,13 +2,13 @@
 
 import secrets
 
-from e2e.clusters import images
-from e2e.clusters.client import Object
-from e2e.clusters.cluster import Cluster
-from e2e.harness.handles import API_VERSION, Operand
-from e2e.harness.waiting import eventually
-from e2e.image.build import PLACEMENT_IMAGE
 from e2e.uninstall.site import SLOW, is_ready
+from testkit.clusters import images
+from testkit.clusters.client import Object
+from testkit.clusters.cluster import Cluster
+from testkit.harness.handles import API_VERSION, Operand
+from testkit.harness.waiting import eventually
+from testkit.image.build import PLACEMENT_IMAGE
 
 DOMAIN = "placement.example"
 PLACED = "placed"  # the namespace whose pods the webhook gates

@@ -2,9 +2,9 @@
 
 from typing import Protocol
 
-from e2e.clusters.cluster import Cluster
-from e2e.clusters.tools import tool
-from e2e.image.build import IMAGE, ROOT
+from testkit.clusters.cluster import Cluster
+from testkit.clusters.tools import tool
+from testkit.image.build import IMAGE, ROOT
 
 CONFIG = ROOT / "config"
 

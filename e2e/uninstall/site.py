@@ -1,10 +1,10 @@
 """The operator's place on the cluster: which route installed it, and whether it is at work or gone."""
 
-from e2e.clusters.client import Object
-from e2e.clusters.cluster import Cluster
-from e2e.harness.installation import STATE_NAMESPACE, is_terminating
-from e2e.harness.waiting import eventually
 from e2e.uninstall.routes import Route
+from testkit.clusters.client import Object
+from testkit.clusters.cluster import Cluster
+from testkit.harness.installation import STATE_NAMESPACE, is_terminating
+from testkit.harness.waiting import eventually
 
 OPERATOR = "outlast.dev/component=operator"
 RELEASER = "outlast.dev/component=releaser"

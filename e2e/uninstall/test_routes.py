@@ -6,15 +6,15 @@ The OLM routes use stand-ins, unless the cluster has a real OLM v0.
 
 import time
 
-from e2e.harness.installation import STATE_NAMESPACE
-from e2e.harness.waiting import eventually
-from e2e.image.build import NEXT_IMAGE
 from e2e.uninstall.control import Control
-from e2e.uninstall.olm import OlmV1StandIn, olm_v0
 from e2e.uninstall.operands import DOMAIN, PLACED, is_placed, sleeper
 from e2e.uninstall.routes import CONFIG, CommandLine, Helm, Kustomize
 from e2e.uninstall.site import SLOW, is_ready
 from e2e.uninstall.trial import GRANTS, trial
+from testkit.harness.installation import STATE_NAMESPACE
+from testkit.harness.olm import OlmV1StandIn, olm_v0
+from testkit.harness.waiting import eventually
+from testkit.image.build import NEXT_IMAGE
 
 
 def test_olm_v0_revokes_the_rights_before_it_stops_the_pods(cluster, site, operands):

@@ -2,9 +2,9 @@
 
 from contextlib import contextmanager
 
-from e2e.harness.traffic import RequestLoop
-from e2e.harness.waiting import eventually
 from e2e.uninstall.site import SLOW
+from testkit.harness.traffic import RequestLoop
+from testkit.harness.waiting import eventually
 
 GRANTS = ("ClusterRole", "ClusterRoleBinding", "MutatingWebhookConfiguration")
 

@@ -8,8 +8,8 @@ from textwrap import dedent
 
 import pytest
 
-from outlast.rendering.files import parse_documents
-from outlast.rendering.folder import load_template, shipped_folder
+from outlast.authoring.folder import load_template, shipped_folder
+from outlast.manifests.files import parse_documents
 
 FOREIGN = "{{ $labels.job }} {% endraw %} {%- if {# {{{ }}}"
 CHART = f"""

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from outlast import __version__
-from outlast.cli import completion
+from outlast.cli.commands import completion
 from outlast.cli.main import COMMANDS, cli, main
 
 

@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 import yaml
 
-from e2e.clusters.tools import tool
-from e2e.uninstall.olm import read_bundle
 from outlast.installers.access import access
 from outlast.installers.manager import crds, manager, namespace_object
+from testkit.clusters.tools import tool
+from testkit.harness.olm import read_bundle
 
 ROOT = Path(__file__).resolve().parents[2]
 CHART = ROOT / "config" / "helm"
@@ -24,7 +24,7 @@ def run(*command):
 
 
 def generate(*arguments):
-    return run(sys.executable, "-m", "outlast.installers.generate", *arguments)
+    return run(sys.executable, "-m", "tools.generate", *arguments)
 
 
 def helm_template(*arguments, namespace="outlast-system"):
@@ -157,6 +157,8 @@ def test_the_image_pins_every_dependency_within_its_declared_range():
 
 
 def test_the_releaser_imports_nothing_heavy():
-    loaded = run(sys.executable, "-c", "import sys, outlast.cli.main, outlast.cli.release; print(*sys.modules)")
+    loaded = run(
+        sys.executable, "-c", "import sys, outlast.cli.main, outlast.cli.commands.release; print(*sys.modules)"
+    )
     assert "aiohttp" in loaded.stdout.split()
     assert not {"pydantic", "kopf", "kubernetes", "rich", "yaml", "jinja2", "cryptography"} & set(loaded.stdout.split())

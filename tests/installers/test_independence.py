@@ -1,7 +1,7 @@
 import pytest
 
 from outlast.api.objects import Key, Ref
-from outlast.controllers.independence import judge
+from outlast.controllers.operand.independence import judge
 
 KEY = Key("team", "hello")
 RBAC = "rbac.authorization.k8s.io"

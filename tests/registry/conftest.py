@@ -4,10 +4,10 @@ from typing import Any
 
 import pytest
 
-from e2e.registries.fixtures import *  # noqa: F403
-from e2e.registries.repositories import Repository
 from outlast.registry import repository as naming
 from outlast.registry.client import Client, connect
+from testkit.registries.fixtures import *  # noqa: F403
+from testkit.registries.repositories import Repository
 
 
 @pytest.fixture

@@ -6,13 +6,13 @@ import tracemalloc
 
 import pytest
 
-from e2e.registries.front import Answer
-from e2e.registries.programs import run
-from e2e.registries.repositories import SETTINGS, archive, template
 from outlast.api import limits
 from outlast.api.template import TemplateSpec
 from outlast.registry import artifact
 from outlast.registry.content import Altered, BadContent
+from testkit.registries.front import Answer
+from testkit.registries.programs import run
+from testkit.registries.repositories import SETTINGS, archive, template
 
 SPEC = ("template.yaml", b'{"package": "greeter", "version": "1.0.0"}')
 

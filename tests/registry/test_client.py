@@ -3,11 +3,6 @@ from email.utils import formatdate
 
 import pytest
 
-from e2e.clusters.workspace import free_port
-from e2e.registries.front import Answer, Front, json_answer
-from e2e.registries.repositories import template
-from e2e.registries.servers import PASSWORD, USER
-from e2e.registries.tokens import REFRESH_TOKEN
 from outlast.api import limits
 from outlast.api.errors import AuthenticationFailed, NotFound, Unreachable
 from outlast.registry import artifact
@@ -15,6 +10,11 @@ from outlast.registry.client import Client
 from outlast.registry.credentials import Credentials
 from outlast.registry.http import Outage, trusting
 from outlast.registry.push import push
+from testkit.clusters.workspace import free_port
+from testkit.registries.front import Answer, Front, json_answer
+from testkit.registries.repositories import template
+from testkit.registries.servers import PASSWORD, USER
+from testkit.registries.tokens import REFRESH_TOKEN
 
 LOGIN = Credentials(USER, PASSWORD)
 GREETER = template("greeter", "1.0.0")

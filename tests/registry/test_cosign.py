@@ -4,13 +4,13 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
-from e2e.registries.front import Answer, Front
-from e2e.registries.programs import FORMATS, Signer, run
-from e2e.registries.repositories import Repository
 from outlast.api.errors import Unreachable, VerificationFailed
 from outlast.api.source import key_fingerprint
 from outlast.registry.cosign import Verifier
 from outlast.registry.keys import load_keys
+from testkit.registries.front import Answer, Front
+from testkit.registries.programs import FORMATS, Signer, run
+from testkit.registries.repositories import Repository
 
 KEY_TYPES = {
     "rsa": lambda: rsa.generate_private_key(65537, 2048),

@@ -6,11 +6,11 @@ import tarfile
 
 import pytest
 
-from e2e.registries.programs import run
-from e2e.registries.repositories import SETTINGS, archive
-from e2e.registries.servers import PASSWORD, USER
+from outlast.authoring.folder import load_template, template_object
 from outlast.registry import artifact
-from outlast.rendering.folder import load_template, template_object
+from testkit.registries.programs import run
+from testkit.registries.repositories import SETTINGS, archive
+from testkit.registries.servers import PASSWORD, USER
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from hypothesis import example, given, seed, settings
 from hypothesis import strategies as st
 
 from outlast.api.errors import RenderFailed
-from outlast.rendering.files import dump_documents, parse_documents
+from outlast.manifests.files import dump_documents, parse_documents
 
 EVERY_PLACE = """
 {% macro echo(text) %}{{ text }}{% endmacro %}

@@ -5,8 +5,8 @@ import pytest
 from outlast.api import labels
 from outlast.api.objects import Key, Ref, ref_of
 from outlast.api.operand import OperandSpec
-from outlast.rendering.checksums import external_config, pod_digest, stamp_checksums
-from outlast.rendering.harden import harden
+from outlast.rendering.hardening.checksums import external_config, pod_digest, stamp_checksums
+from outlast.rendering.hardening.harden import harden
 
 
 def make(api_version, kind, name="web", annotations=None, **fields):

@@ -1,7 +1,7 @@
 import pytest
 
 from outlast.api.errors import InvalidValues
-from outlast.rendering.folder import shipped_templates
+from outlast.authoring.folder import shipped_templates
 
 SHIPPED = {template.package: template for template in shipped_templates()}
 

@@ -6,16 +6,16 @@ from dataclasses import replace
 import psutil
 import pytest
 
-from e2e.harness.bundles import crd_bundle
 from outlast.api import limits
 from outlast.api.errors import InvalidTemplate, InvalidValues, RenderFailed
 from outlast.api.objects import Key
 from outlast.api.operand import OperandSpec
 from outlast.api.rules import ConditionRule
 from outlast.api.template import TemplateSpec
-from outlast.rendering.folder import template_from_files
+from outlast.authoring.folder import template_from_files
 from outlast.rendering.request import Request
 from outlast.sandbox.pool import Sandbox
+from testkit.harness.bundles import crd_bundle
 
 GOOD = "{apiVersion: v1, kind: Secret, metadata: {name: {{ operand.name }} }}"
 LOOP = "\n{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}"
@@ -167,6 +167,9 @@ def test_the_operator_and_the_worker_import_only_what_they_need():
             ).stdout.split()
         )
 
-    light = [f"outlast.rendering.{name}" for name in ("request", "generated", "harden", "checksums", "ordering")]
+    light = ["outlast.manifests.ordering"]
+    light += [
+        f"outlast.rendering.{name}" for name in ("request", "generated", "hardening.harden", "hardening.checksums")
+    ]
     assert not imported("outlast.sandbox.pool", *light) & {"jinja2", "jsonschema", "yaml", "cryptography"}
     assert not imported("outlast.sandbox.worker") & {"pydantic", "cryptography", "cel_expr_python", "asyncio"}

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
+from outlast.admin.presence import operator_is_running
 from outlast.api import labels
 from outlast.api.objects import Obj, annotation, condition_of, dig
 from outlast.cli import output
@@ -13,7 +14,6 @@ from outlast.cli.targets import Target, fetch
 from outlast.kube.client import Api
 from outlast.kube.informer import Informer
 from outlast.kube.resources import TEMPLATES
-from outlast.lifecycle.presence import operator_is_running
 
 
 def token() -> str:

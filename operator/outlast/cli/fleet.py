@@ -3,16 +3,16 @@
 import asyncio
 from collections import Counter
 
+from outlast.admin.published import read_published
 from outlast.api.objects import Obj, condition_of, dig, is_terminating, key_of
 from outlast.cli.changes import described, has_given_up, holding, is_handled, latest_revision
 from outlast.cli.exits import Exit
 from outlast.cli.output import count
 from outlast.cli.progress import State, follow
+from outlast.decisions.versions import Package, version_key
 from outlast.kube.client import Api
 from outlast.kube.informer import Informer
 from outlast.kube.resources import OPERANDS, TEMPLATES
-from outlast.lifecycle.published import read_published
-from outlast.policy.versions import Package, version_key
 
 _NAMED = 10
 

@@ -14,7 +14,7 @@ from outlast import __version__
 from outlast.api.errors import OutlastError
 from outlast.cli.exits import Exit, Failure
 
-# The command `foo` is `command` in cli/foo.py.
+# The command `foo` is `command` in cli/commands/foo.py.
 SECTIONS = {
     "Write templates": {
         "init": "Start a template, from nothing or from your manifests.",
@@ -64,7 +64,7 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = importlib.import_module(f"outlast.cli.{cmd_name}").command
+        command: click.Command = importlib.import_module(f"outlast.cli.commands.{cmd_name}").command
         command.name = cmd_name
         return command
 

@@ -13,13 +13,13 @@ from outlast.api.errors import InvalidValues, OutlastError
 from outlast.api.objects import Key, Obj, Ref, dig
 from outlast.api.operand import OperandSpec, ValueSource
 from outlast.api.template import TemplateSpec
+from outlast.manifests.files import display_name, read_documents
+from outlast.manifests.normalising import normalised
+from outlast.manifests.shapes import Misshapen
 from outlast.rendering import offline
-from outlast.rendering.checksums import data_digest, stamp_checksums
-from outlast.rendering.files import display_name, read_documents
-from outlast.rendering.harden import harden
-from outlast.rendering.normalising import normalised
+from outlast.rendering.hardening.checksums import data_digest, stamp_checksums
+from outlast.rendering.hardening.harden import harden
 from outlast.rendering.request import Rendering, Request, SourcedValue
-from outlast.rendering.shapes import Misshapen
 from outlast.sandbox.pool import Sandbox
 
 

@@ -83,7 +83,7 @@ def print_data(data: Any, output: str) -> None:
     if output == "json":
         click.echo(json.dumps(data, indent=2))
     else:
-        from outlast.rendering.files import dump_documents
+        from outlast.manifests.files import dump_documents
 
         click.echo(dump_documents([data]).removeprefix("---\n"), nl=False)
 

@@ -3,14 +3,14 @@
 import difflib
 import json
 
+from outlast.admin.census import unless
+from outlast.admin.diff import Difference, Preview
 from outlast.api import objects
 from outlast.api.objects import Obj, Ref, dig, is_terminating, selector_query
 from outlast.cli import output as out
 from outlast.kube.client import Api
 from outlast.kube.resources import PODS
-from outlast.lifecycle.census import unless
-from outlast.lifecycle.diff import Difference, Preview
-from outlast.rendering.files import dump
+from outlast.manifests.files import dump
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 _PODS_NAMED = 6

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
+from outlast.admin.census import Subject, take_census, unless
+from outlast.admin.examine import Examination
 from outlast.api.errors import OutlastError
 from outlast.api.objects import Obj, condition_of, dig, is_terminating
 from outlast.cli.options import Cluster
 from outlast.cli.targets import did_you_mean, parse_target
 from outlast.kube.client import Api
-from outlast.lifecycle.census import Subject, take_census, unless
-from outlast.lifecycle.examine import Examination
 
 COLOURS = {"Healthy": "green", "Progressing": "yellow", "Unhealthy": "red", "Unknown": "dim"}
 

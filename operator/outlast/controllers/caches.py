@@ -12,8 +12,8 @@ from outlast.kube import resources
 from outlast.kube.client import Api
 from outlast.kube.informer import Informer
 from outlast.kube.mirror import Mirror
-from outlast.lifecycle import archive, store
 from outlast.lifecycle.surroundings import CONFIG, Surroundings, is_added, scale_target
+from outlast.records import archive, store
 
 KINDS = "kinds"  # the topic of an Operand that waits for a kind to be served
 _DISCOVERY_LAG = 0.3

@@ -4,16 +4,16 @@ import asyncio
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 
+from outlast.admin.published import release_of
 from outlast.api import labels
 from outlast.api.objects import Obj, key_of, label
 from outlast.api.template import TemplateSpec
+from outlast.decisions.versions import Package
 from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
 from outlast.kube.informer import Informer, without_managed_fields
 from outlast.kube.resources import SOURCES, TEMPLATES
-from outlast.lifecycle.archive import content_digest
-from outlast.lifecycle.published import release_of
-from outlast.policy.versions import Package
+from outlast.records.archive import content_digest
 
 _BULK = ("manifests", "manifestsGzip", "parameters", "description")
 _LOADED = 32

@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 
 from outlast.api import labels
 from outlast.api.objects import Key, Obj, annotation, dig
+from outlast.api.record import Upgrade
 from outlast.api.template import Rollout
 from outlast.controllers.catalog import Catalog
-from outlast.lifecycle.record import Upgrade
-from outlast.policy.rollout import Member, Plan, plan
-from outlast.policy.versions import version_key
+from outlast.decisions.rollout import Member, Plan, plan
+from outlast.decisions.versions import version_key
 
 _PROMPTLY = 0.02
 _AT_LEISURE = 1.0  # only the counts in the templates' status depend on it

@@ -7,17 +7,17 @@ from itertools import groupby
 from outlast.api import labels, objects
 from outlast.api.errors import OwnershipConflict, StepError
 from outlast.api.objects import Obj, Ref, annotation, group_kind, is_terminating, ref_of
+from outlast.api.record import Revision
+from outlast.decisions.drift import Change
+from outlast.decisions.health.builtin import assess, is_available
 from outlast.kube.errors import ApiError, UnknownKind
-from outlast.lifecycle import write
-from outlast.lifecycle.budgets import is_withdrawn
-from outlast.lifecycle.converge import MayRepair, State, converge, observe
-from outlast.lifecycle.delete import delete
 from outlast.lifecycle.installation import Installation
-from outlast.lifecycle.record import Revision
-from outlast.lifecycle.refusals import refused
-from outlast.policy.drift import Change
-from outlast.policy.health import assess, is_available
-from outlast.rendering.ordering import Stage, is_teardown_hook, phase, stage
+from outlast.lifecycle.objects import write
+from outlast.lifecycle.objects.budgets import is_withdrawn
+from outlast.lifecycle.objects.converge import MayRepair, State, converge, observe
+from outlast.lifecycle.objects.delete import delete
+from outlast.lifecycle.objects.refusals import refused
+from outlast.manifests.ordering import Stage, is_teardown_hook, phase, stage
 
 # Given the objects of the earlier phases: whether all are healthy.
 PhaseGate = Callable[[dict[Ref, Obj]], Awaitable[bool]]

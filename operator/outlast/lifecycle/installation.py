@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 from outlast.api.objects import Key, Obj, Ref, ref_of
 from outlast.api.operand import OperandSpec
+from outlast.api.record import Record
 from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
 from outlast.kube.mirror import View
-from outlast.lifecycle.record import Record
-from outlast.lifecycle.store import Slot
 from outlast.lifecycle.surroundings import Surroundings
+from outlast.records.store import Slot
 from outlast.rendering.generated import redact
 
 

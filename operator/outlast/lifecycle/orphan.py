@@ -3,8 +3,8 @@
 from outlast.api import labels
 from outlast.api.objects import Key, has_finalizer
 from outlast.kube.client import Api
+from outlast.kube.finalizers import drop_finalizer
 from outlast.kube.resources import WORKLOADS
-from outlast.lifecycle.finalizers import drop_finalizer
 
 
 async def orphan(api: Api, key: Key) -> None:

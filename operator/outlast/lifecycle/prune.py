@@ -2,10 +2,10 @@
 
 from outlast.api import objects
 from outlast.api.objects import Ref, ref_of
-from outlast.lifecycle.delete import delete
+from outlast.api.record import Entry, Record, Revision
 from outlast.lifecycle.installation import Installation, Notice
-from outlast.lifecycle.record import Entry, Record, Revision
-from outlast.rendering.ordering import stage
+from outlast.lifecycle.objects.delete import delete
+from outlast.manifests.ordering import stage
 
 
 def leftovers(record: Record, revision: Revision) -> dict[Ref, Entry]:

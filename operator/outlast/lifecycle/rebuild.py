@@ -8,14 +8,14 @@ from collections import Counter
 from outlast.api import labels
 from outlast.api.base import SEMVER
 from outlast.api.objects import SECRET, Key, Obj, annotation, group_kind
+from outlast.api.record import Record, Revision
+from outlast.decisions import fields
+from outlast.decisions.revisions import enter_inventory
 from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
 from outlast.kube.resources import Resource
-from outlast.lifecycle.record import Record, Revision
-from outlast.lifecycle.revisions import enter_inventory
-from outlast.policy import fields
+from outlast.manifests.ordering import in_apply_order, is_kept
 from outlast.rendering.generated import read_back
-from outlast.rendering.ordering import in_apply_order, is_kept
 
 _AT_ONCE = 8
 

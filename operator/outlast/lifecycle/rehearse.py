@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 from outlast.api import labels, objects
 from outlast.api.objects import Obj, annotation, dig, is_terminating, key_of, ref_of
+from outlast.api.record import Revision
+from outlast.decisions import drift
 from outlast.kube.errors import ApiError, UnknownKind
-from outlast.lifecycle import ownership, write
 from outlast.lifecycle.apply import wanted_objects
-from outlast.lifecycle.converge import ignored_paths
 from outlast.lifecycle.installation import Installation
-from outlast.lifecycle.record import Revision
-from outlast.lifecycle.refusals import calls_for_replacement, refused
-from outlast.policy import drift
-from outlast.rendering.ordering import phase
+from outlast.lifecycle.objects import ownership, write
+from outlast.lifecycle.objects.converge import ignored_paths
+from outlast.lifecycle.objects.refusals import calls_for_replacement, refused
+from outlast.manifests.ordering import phase
 
 
 @dataclass(frozen=True)

@@ -23,13 +23,14 @@ from outlast.api.objects import (
     ref_of,
 )
 from outlast.api.operand import ValueSource
+from outlast.api.record import Record, Revision
 from outlast.api.template import TemplateSpec
 from outlast.kube.resources import SECRETS
 from outlast.lifecycle.installation import Installation
-from outlast.lifecycle.ownership import is_ours, why_not_adopted
-from outlast.lifecycle.record import Record, Revision
-from outlast.rendering import checksums, generated
-from outlast.rendering.harden import harden
+from outlast.lifecycle.objects.ownership import is_ours, why_not_adopted
+from outlast.rendering import generated
+from outlast.rendering.hardening import checksums
+from outlast.rendering.hardening.harden import harden
 from outlast.rendering.request import Rendering, Request, SourcedValue
 from outlast.sandbox.pool import Sandbox
 

@@ -1,11 +1,11 @@
 """What a failed revision goes back to."""
 
 from outlast.api.objects import CRD, group_kind, ref_of
+from outlast.api.record import Revision
+from outlast.decisions.versions import is_approved
 from outlast.lifecycle.installation import Installation
-from outlast.lifecycle.record import Revision
+from outlast.lifecycle.objects.write import is_applied
 from outlast.lifecycle.revise import refreshed
-from outlast.lifecycle.write import is_applied
-from outlast.policy.versions import is_approved
 
 
 def is_on_trial(installation: Installation) -> bool:

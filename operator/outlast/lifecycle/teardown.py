@@ -6,15 +6,15 @@ from itertools import groupby
 from outlast.api import objects
 from outlast.api.errors import OwnershipConflict
 from outlast.api.objects import Ref, ref_of
+from outlast.api.record import Entry
 from outlast.api.times import seconds
+from outlast.decisions.health.builtin import job_outcome
 from outlast.kube.errors import ApiError
-from outlast.lifecycle.converge import converge
-from outlast.lifecycle.delete import delete
 from outlast.lifecycle.installation import Installation, Notice
-from outlast.lifecycle.record import Entry
-from outlast.lifecycle.refusals import refused
-from outlast.policy.health import job_outcome
-from outlast.rendering.ordering import Stage, is_teardown_hook, stage
+from outlast.lifecycle.objects.converge import converge
+from outlast.lifecycle.objects.delete import delete
+from outlast.lifecycle.objects.refusals import refused
+from outlast.manifests.ordering import Stage, is_teardown_hook, stage
 
 _RUNS_PODS = objects.WORKLOADS | {objects.JOB, objects.CRON_JOB, objects.POD}
 

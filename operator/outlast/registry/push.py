@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from outlast.api.errors import VersionConflict
 from outlast.api.template import TemplateSpec
-from outlast.policy.versions import is_prerelease
+from outlast.decisions.versions import is_prerelease
 from outlast.registry import artifact
 from outlast.registry.client import Client
 from outlast.registry.content import BadContent, short

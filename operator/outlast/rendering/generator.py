@@ -8,7 +8,7 @@ from typing import Any
 
 from outlast.api import limits
 from outlast.rendering import generated
-from outlast.rendering.pieces import plain
+from outlast.rendering.jinja.pieces import plain
 
 _NAME = re.compile(r"[-._A-Za-z0-9]{1,63}")
 _HOST = re.compile(r"[-*.:_A-Za-z0-9]{1,253}")

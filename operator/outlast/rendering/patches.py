@@ -9,8 +9,8 @@ import jsonpointer
 from outlast.api import labels
 from outlast.api.errors import RenderFailed
 from outlast.api.objects import Obj, clone, dig, ref_of
-from outlast.rendering.normalising import normalised
-from outlast.rendering.shapes import Misshapen
+from outlast.manifests.normalising import normalised
+from outlast.manifests.shapes import Misshapen
 
 _POD_FIELDS = (
     "affinity",

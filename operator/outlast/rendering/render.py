@@ -7,18 +7,18 @@ from typing import Any, Self
 from outlast.api import limits
 from outlast.api.errors import InvalidTemplate, InvalidValues, RenderFailed
 from outlast.api.objects import SECRET, GroupKind, Obj, Ref, dig, group_kind, ref_of
+from outlast.manifests.normalising import normalised
+from outlast.manifests.parser import parse_objects
+from outlast.manifests.shapes import Misshapen
+from outlast.manifests.tree import TextError
 from outlast.rendering import bundle, generated
-from outlast.rendering.filling import build
 from outlast.rendering.generator import Generator
-from outlast.rendering.jinja import Program
-from outlast.rendering.normalising import normalised
-from outlast.rendering.parser import parse_objects
+from outlast.rendering.jinja.environment import Program
+from outlast.rendering.jinja.filling import build
+from outlast.rendering.jinja.pieces import Fragment, Place, failure
 from outlast.rendering.patches import apply_patches
-from outlast.rendering.pieces import Fragment, Place, failure
 from outlast.rendering.request import Rendering, Request, SourcedValue
 from outlast.rendering.scopes import Scopes, trespass
-from outlast.rendering.shapes import Misshapen
-from outlast.rendering.tree import TextError
 from outlast.rendering.values import Parameters
 
 Placed = list[tuple[Place, Obj]]

@@ -15,10 +15,10 @@ from referencing.jsonschema import DRAFT202012
 from outlast.api import limits
 from outlast.api.errors import InvalidTemplate, InvalidValues
 from outlast.api.objects import Obj
-from outlast.rendering.parser import parse
+from outlast.manifests.parser import parse
+from outlast.manifests.scalars import as_text, type_name
+from outlast.manifests.tree import TextError
 from outlast.rendering.request import SourcedValue
-from outlast.rendering.scalars import as_text, type_name
-from outlast.rendering.tree import TextError
 
 Path = tuple[str | int, ...]
 

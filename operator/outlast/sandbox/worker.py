@@ -13,7 +13,7 @@ import orjson
 from outlast.api import limits
 from outlast.api.errors import InvalidTemplate, OutlastError
 from outlast.api.objects import Obj
-from outlast.rendering.jinja import place_of
+from outlast.rendering.jinja.environment import place_of
 from outlast.rendering.render import Cluster, Template
 from outlast.sandbox.bounds import OutOfTime, confine, cpu_limit
 from outlast.sandbox.frames import HEADER, frame
@@ -60,7 +60,7 @@ class Worker:
         """Imports come before the clock starts, and only when a job needs them."""
         if job["verb"] == "evaluate":
             from outlast.api.rules import ConditionRule
-            from outlast.policy.cel import evaluate
+            from outlast.decisions.health.cel import evaluate
 
             work = [(ConditionRule.stored(rule), obj) for rule, obj in job["work"]]
             return lambda: [astuple(condition) for condition in evaluate(work)], limits.SANDBOX_SECONDS
@@ -78,8 +78,8 @@ def _check(template: Template) -> None:
     template.check()
     if template.spec.get("conditionRules"):
         from outlast.api.rules import ConditionRule
-        from outlast.policy.cel import compile_errors
-        from outlast.policy.rules import check_rules
+        from outlast.decisions.health.cel import compile_errors
+        from outlast.decisions.health.rules import check_rules
 
         rules = [ConditionRule.stored(rule) for rule in template.spec["conditionRules"]]
         problems = check_rules(rules, template=True)

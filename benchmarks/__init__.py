@@ -1,0 +1,1 @@
+"""Speed and memory against a real API server: `python -m benchmarks --help`."""

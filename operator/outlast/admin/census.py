@@ -1,0 +1,122 @@
+"""Finding all that outlast has installed, with or without an operator, CRDs, or the right to read records."""
+
+from collections.abc import Awaitable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from outlast.api import labels
+from outlast.api.errors import OutlastError
+from outlast.api.objects import Key, Obj, annotation, dig, key_of, owner_of
+from outlast.api.record import Record
+from outlast.kube.client import Api
+from outlast.kube.errors import ApiError
+from outlast.kube.resources import OPERANDS, WORKLOADS
+from outlast.lifecycle.installation import Installation
+from outlast.lifecycle.rebuild import rebuild
+from outlast.manifests.ordering import is_kept
+from outlast.records.blobs import Unreadable
+from outlast.records.store import Slot, Store
+
+T = TypeVar("T")
+
+
+@dataclass
+class Subject:
+    """An Operand, or the orphan that one has left."""
+
+    key: Key
+    operand: Obj | None = None
+    slot: Slot | None = None  # None without a record, and for a caller who may not read it
+    record: Record | None = None
+    unreadable: Unreadable | None = None
+    stamped: str | None = None  # the version on its workloads
+    obscured: bool = False  # the caller may not read Operands, so there may be one
+
+    @property
+    def is_orphan(self) -> bool:
+        return self.operand is None and not self.obscured
+
+    @property
+    def package(self) -> str | None:
+        package: str | None = dig(dig(self.operand, "spec") or (self.record and self.record.spec), "package")
+        return package
+
+    @property
+    def version(self) -> str | None:
+        revision = self.record and (self.record.healthy or self.record.current)
+        return dig(self.operand, "status", "installedVersion") or (revision.version if revision else self.stamped)
+
+
+@dataclass(frozen=True)
+class Census:
+    subjects: list[Subject]
+    refusal: ApiError | None  # why the Operands or the records could not be read
+
+
+async def unless(code: int, call: Awaitable[T]) -> T | None:
+    """None where the server answers with that code."""
+    try:
+        return await call
+    except ApiError as error:
+        if error.code == code:
+            return None
+        raise
+
+
+async def take_census(api: Api, namespace: str | None, name: str | None = None) -> Census:
+    """Of the cluster, a namespace, or one name in a namespace."""
+    found: dict[Key, Subject] = {}
+    operands, obscuring = await _operands(api, namespace, name)
+
+    def subject(key: Key) -> Subject:
+        return found.setdefault(key, Subject(key, obscured=obscuring is not None))
+
+    for operand in operands:
+        subject(key_of(operand)).operand = operand
+    store, refusal = Store(api), obscuring
+    try:
+        slots = [await store.slot(Key(namespace, name))] if namespace and name else await store.slots(namespace or "")
+    except ApiError as error:
+        if error.code != 403:
+            raise
+        slots, refusal = [], error
+    for slot in (slot for slot in slots if slot.secret):
+        each = subject(slot.key)
+        each.slot = slot
+        try:
+            each.record = await slot.load()
+        except Unreadable as error:
+            each.unreadable = error
+    # Labels alone show an orphan to a tenant, and one whose record is lost to anybody.
+    for resource in WORKLOADS:
+        listing = api.list(resource, namespace or "", labels=labels.OPERAND, metadata_only=True)
+        for workload in await unless(403, listing) or ():
+            key = owner_of(workload)
+            if key and namespace in (None, key.namespace) and name in (None, key.name) and not is_kept(workload):
+                subject(key).stamped = annotation(workload, labels.VERSION)
+    if obscuring and not found:
+        raise obscuring
+    return Census([found[key] for key in sorted(found)], refusal)
+
+
+async def _operands(api: Api, namespace: str | None, name: str | None) -> tuple[list[Obj], ApiError | None]:
+    """An uninstall takes tenants' right to read Operands, and they are refused even once the kind is gone."""
+    try:
+        return await api.list(OPERANDS, namespace or "", fields=f"metadata.name={name}" if name else ""), None
+    except ApiError as error:
+        if error.code not in (403, 404):
+            raise
+        served = error.code == 403 and await api.discovery.any_version(OPERANDS.api_version, OPERANDS.kind)
+        return [], error if served else None
+
+
+async def open_installation(api: Api, subject: Subject) -> Installation:
+    """With its record or, where there is none to read, with one that is rebuilt from the labelled objects."""
+    if subject.unreadable:
+        raise OutlastError(f"{subject.key} is left untouched: {subject.unreadable}")
+    record = subject.record
+    if record is None:
+        spec = subject.operand["spec"] if subject.operand else {"package": "unknown"}
+        record = Record(namespace=subject.key.namespace, name=subject.key.name, spec=spec)
+        await rebuild(api, record)
+    return Installation.live(api, subject.slot or Slot(Store(api), subject.key, None), record)

@@ -1,0 +1,215 @@
+"""What the operator would do with a spec, found out by rendering it and by dry runs on the API server."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from outlast.admin.published import read_published
+from outlast.api import labels, objects
+from outlast.api.errors import OutlastError
+from outlast.api.objects import Obj, Ref, clone, dig, group_kind, key_of, pod_template, ref_of
+from outlast.api.record import Revision
+from outlast.api.template import TemplateSpec
+from outlast.decisions import drift, fields
+from outlast.decisions.fields import Node, Owners
+from outlast.kube.errors import ApiError
+from outlast.lifecycle import revise
+from outlast.lifecycle.installation import Installation
+from outlast.lifecycle.objects import write
+from outlast.lifecycle.objects.converge import ignored_paths
+from outlast.lifecycle.objects.delete import locate
+from outlast.lifecycle.objects.ownership import is_deploy_tool, is_ours
+from outlast.lifecycle.prune import leftovers
+from outlast.lifecycle.rehearse import Rehearsal, rehearse
+from outlast.manifests.ordering import is_kept
+from outlast.records.archive import content_digest
+from outlast.rendering.generated import HIDDEN, redact
+from outlast.sandbox.pool import Sandbox
+
+Action = Literal["create", "adopt", "change", "replace", "prune"]
+
+_IDENTITY = ("name", "namespace", "labels", "annotations")
+# The version changes on every object of an upgrade, and is said once instead.
+_BOOKKEEPING = (
+    *(labels.DIGEST, labels.VERSION, labels.ADOPTED, labels.GENERATED),
+    *("kubectl.kubernetes.io/last-applied-configuration", "deployment.kubernetes.io/revision"),
+    "deprecated.daemonset.template.generation",
+)
+
+
+@dataclass(frozen=True)
+class Difference:
+    """`before` and `after` hold no secrets, so they may be shown."""
+
+    ref: Ref
+    action: Action
+    before: Obj | None
+    after: Obj | None
+    restarts: bool = False  # the pods that it has now
+
+
+@dataclass(frozen=True)
+class Preview:
+    running: str | None
+    version: str
+    differences: list[Difference]
+    remarks: list[str]
+
+
+async def preview(installation: Installation, sandbox: Sandbox, template: Obj | None = None) -> Preview:
+    """For `installation.spec`, with the given OperandTemplate or else the one that it resolves to. Writes nothing."""
+    record, remarks = installation.record, []
+    deployed = record.healthy or record.current
+    running = deployed.version if deployed else None
+    if template is None:
+        spec, published = installation.spec, await read_published(installation.api, installation.spec.package)
+        choice = published.package.choose(record.namespace, spec.version, spec.approved_versions, running)
+        if choice.release is None:
+            raise choice.error or OutlastError(f"no version of {spec.package} fits")
+        template = published.templates[choice.release.name]
+        if choice.awaiting:
+            remarks.append(f"version {choice.awaiting} awaits approval")
+    content = content_digest(template)
+    inputs = await revise.gather(installation, content)
+    if record.current and record.current.inputs == inputs.digest:
+        revision = await revise.refreshed(installation, record.current)
+    elif record.current and record.failure and record.failure.inputs == inputs.digest:
+        remarks.append(f"the same is not tried again until `outlast reconcile`: {record.failure.message}")
+        revision = await revise.refreshed(installation, record.current)
+    else:
+        revision = await revise.render(installation, sandbox, TemplateSpec.stored(template["spec"]), content, inputs)
+    return Preview(running, revision.version, await compare(installation, revision), remarks)
+
+
+async def compare(installation: Installation, revision: Revision) -> list[Difference]:
+    sensitive = [text for each in (revision, *installation.record.revisions) for text in each.sensitive]
+    found = []
+    async for rehearsal in rehearse(installation, revision, everything=True):
+        if difference := await _difference(installation, rehearsal, sensitive):
+            found.append(difference)
+    for ref, entry in leftovers(installation.record, revision).items():
+        located = None if entry.keep else await locate(installation, ref, entry)
+        if located and not is_kept(located[1]):
+            found.append(Difference(ref, "prune", *_shown(located[1], None, sensitive), _has_pods(located[1])))
+    return found
+
+
+async def _difference(installation: Installation, rehearsal: Rehearsal, sensitive: list[str]) -> Difference | None:
+    desired, live, result = rehearsal.desired, rehearsal.live, rehearsal.result
+    ref = ref_of(desired)
+    if live is None and result is None:  # it could not be tried, and nobody has looked for it
+        resource = await installation.api.discovery.any_version(desired["apiVersion"], ref.kind)
+        live = await installation.api.get(resource, *key_of(desired)) if resource else None
+    if live is None:
+        if objects.annotation(desired, labels.DIGEST) in installation.record.jobs:  # it has run, and was cleaned away
+            return None
+        return Difference(ref, "create", *_shown(None, desired, sensitive))
+    adopting = not is_ours(installation, live)
+    ignored = await ignored_paths(installation, desired, live)
+    repairing = installation.spec.drift.mode == "Repair"
+    if write.is_applied(desired, live) and not (repairing and drift.changes(desired, live, ignored)):
+        return None
+    if result is None:
+        # Only the server knows the defaults, so compare what outlast would send with what it sent.
+        ours = Owners.of(live).ours
+        before, after = _shown({**fields.extract(live, ours), **_named(live)} if ours else live, desired, sensitive)
+        if not rehearsal.replaced:
+            return Difference(ref, "change", before, after) if before != after else None
+        moved = dig(desired, "spec", "selector") != dig(live, "spec", "selector")
+        rolls = (
+            moved or ref.group_kind != objects.STATEFUL_SET or pod_template(before or {}) != pod_template(after or {})
+        )
+        return Difference(ref, "replace", before, after, _has_pods(live) and rolls)
+    if adopting or repairing:
+        result = await _without_fields_of(is_deploy_tool if adopting else drift.by_hand, installation, result, ignored)
+    restarts = _has_pods(live) and pod_template(live) != pod_template(result) and _rolls_by_itself(result)
+    before, after = _shown(live, result, sensitive)
+    if before == after and not (adopting or restarts):
+        return None
+    return Difference(ref, "adopt" if adopting else "change", before, after, restarts)
+
+
+def _named(live: Obj) -> Obj:
+    return {key: live[key] for key in ("apiVersion", "kind", "metadata")}
+
+
+def _has_pods(live: Obj) -> bool:
+    return group_kind(live) in objects.WORKLOADS
+
+
+def _rolls_by_itself(workload: Obj) -> bool:
+    return not workload["spec"].get("paused") and dig(workload, "spec", "updateStrategy", "type") != "OnDelete"
+
+
+async def _without_fields_of(
+    managers: Callable[[str], bool], installation: Installation, applied: Obj, ignored: list[str]
+) -> Obj:
+    """The operator takes these managers' fields and then applies, which drops those that are not rendered.
+
+    A dry run cannot build on another, so they are dropped here, and the server puts its defaults back.
+    """
+    entries = drift.absorb(applied, managers, ignored)
+    if entries is None:
+        return applied
+    others = Owners.of({"metadata": {"managedFields": entries[1:]}}).others
+    stripped = clone(applied)
+    _strip(stripped, entries[0]["fieldsV1"], Owners(Owners.of(applied).ours, others))
+    if stripped == applied:
+        return applied
+    del stripped["metadata"]["resourceVersion"]
+    resource = await installation.api.discovery.resource_of(applied)
+    try:
+        return await installation.api.request("PUT", resource.path(*key_of(applied)), {"dryRun": "All"}, stripped)
+    except ApiError as error:
+        if error.code == 0:
+            raise
+        return stripped
+
+
+def _strip(value: Any, node: Node, keepers: Owners) -> None:
+    doomed = []
+    for key, child in node.items():
+        if (place := fields.locate(key, value)) is None:
+            continue
+        below = keepers.step(key)
+        kept = below.ours is not None or bool(below.others)
+        if child and (kept or "." not in child):
+            _strip(value[place], child, below)
+            if kept or value[place]:
+                continue
+        if not kept:
+            doomed.append(place)
+    for place in sorted(doomed, reverse=True):
+        del value[place]
+
+
+def _shown(before: Obj | None, after: Obj | None, sensitive: list[str]) -> tuple[Obj | None, Obj | None]:
+    old, new = (obj and _trimmed(obj) for obj in (before, after))
+    if group_kind(old or new or {}) == objects.SECRET:
+        was, now = dig(old, "data") or {}, dig(new, "data") or {}
+        changed = {key for key in was.keys() & now.keys() if was[key] != now[key]}
+        was.update(dict.fromkeys(was, HIDDEN))
+        now.update({key: f"{HIDDEN} (changed)" if key in changed else HIDDEN for key in now})
+    return _hidden(old, None, sensitive), _hidden(new, old, sensitive)
+
+
+def _trimmed(obj: Obj) -> Obj:
+    trimmed = clone({key: value for key, value in obj.items() if key != "status"})
+    for name in _BOOKKEEPING:
+        trimmed["metadata"].get("annotations", {}).pop(name, None)
+    trimmed["metadata"] = {key: value for key in _IDENTITY if (value := trimmed["metadata"].get(key))}
+    return trimmed
+
+
+def _hidden(value: Any, earlier: Any, sensitive: list[str]) -> Any:
+    """A change that hiding would conceal is marked instead."""
+    if isinstance(value, dict):
+        return {key: _hidden(item, dig(earlier, key), sensitive) for key, item in value.items()}
+    if isinstance(value, list):
+        before = dict(enumerate(earlier)) if isinstance(earlier, list) else {}
+        return [_hidden(item, before.get(index), sensitive) for index, item in enumerate(value)]
+    if not isinstance(value, str):
+        return value
+    shown = redact(value, sensitive)
+    concealed = isinstance(earlier, str) and earlier != value and redact(earlier, sensitive) == shown
+    return shown.replace(HIDDEN, f"{HIDDEN} (changed)") if concealed else shown

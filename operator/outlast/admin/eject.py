@@ -1,0 +1,187 @@
+"""Leaving for good: plain manifests of an operand, and its live objects without a trace of outlast."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from outlast.admin.detach import require_orphan
+from outlast.api import labels, objects
+from outlast.api.objects import Key, Obj, Ref, clone, dig, group_kind, is_terminating, key_of, pod_template, ref_of
+from outlast.api.record import Entry
+from outlast.decisions import drift, fields
+from outlast.kube import resources
+from outlast.kube.client import Api
+from outlast.kube.errors import ApiError
+from outlast.kube.resources import Resource
+from outlast.lifecycle.installation import Installation
+from outlast.lifecycle.objects import write
+from outlast.lifecycle.objects.converge import ignored_paths
+from outlast.lifecycle.objects.delete import locate
+from outlast.manifests.ordering import is_teardown_hook
+
+HEIR = "kubectl"  # takes over outlast's fields, so that `kubectl apply --server-side` meets no conflict
+_PREFIX = f"{labels.GROUP}/"
+# Taking one of these off a pod template would roll the pods.
+_STAY = (labels.CHECKSUM, labels.RESTARTED_AT)
+_HISTORIES = {
+    objects.DEPLOYMENT: resources.REPLICA_SETS,
+    objects.STATEFUL_SET: resources.CONTROLLER_REVISIONS,
+    objects.DAEMON_SET: resources.CONTROLLER_REVISIONS,
+}
+_TRIES = 8
+_CONTROLLER_PATIENCE = 5.0
+
+
+@dataclass
+class Farewell:
+    manifests: list[Obj] = field(default_factory=list)  # applying them changes nothing
+    remarks: list[str] = field(default_factory=list)
+
+
+async def prepare(installation: Installation) -> Farewell:
+    """Changes nothing."""
+    farewell, record = Farewell(), installation.record
+    rendered = record.current.by_ref() if record.current else {}
+    for ref, desired in rendered.items():
+        if is_teardown_hook(desired):
+            farewell.remarks.append(f"{ref} is a teardown hook: it is left out, and will never run")
+            continue
+        live = await _find(installation, ref, desired)
+        if live is None and ref.group_kind in (objects.JOB, objects.BUDGET):  # finished, or withdrawn
+            continue
+        ignored = await ignored_paths(installation, desired, live)
+        farewell.manifests.append(plain(drift.manifest(desired, live, ignored)))
+        farewell.remarks += _remarks(desired, live, ignored)
+    for ref, entry in record.entries().items():
+        if ref not in rendered and await locate(installation, ref, entry):
+            farewell.remarks.append(f"{ref} is from an earlier revision: it stays, and is not in the manifests")
+    if record.current and any(id.startswith("crt:") for id in record.current.generated):
+        farewell.remarks.append(f"nothing will renew the generated certificates of {installation.key}")
+    return farewell
+
+
+async def _find(installation: Installation, ref: Ref, desired: Obj) -> Obj | None:
+    """Whether it is labelled or not, since an earlier try may have got this far."""
+    resource = await installation.api.discovery.any_version(desired["apiVersion"], ref.kind)
+    return await installation.api.get(resource, ref.namespace, ref.name) if resource else None
+
+
+def _remarks(desired: Obj, live: Obj | None, ignored: list[str]) -> list[str]:
+    ref, remarks = ref_of(desired), []
+    if live is None:
+        return [f"{ref} does not exist; applying the manifests creates it"]
+    if objects.owner_of(live) and (not write.is_applied(desired, live) or drift.changes(desired, live, ignored)):
+        remarks.append(f"{ref} differs from its manifest; see `kubectl diff` before you apply it")
+    if dig(pod_template(live), "metadata", "annotations", labels.CHECKSUM):
+        remarks.append(
+            f"{ref} keeps the annotation {labels.CHECKSUM} on its pod template, since removing it restarts the pods; "
+            "it does nothing now"
+        )
+    if ref.group_kind in objects.WEBHOOKS:
+        remarks.append(f"{ref} goes on exempting the namespace {labels.STATE_NAMESPACE}")
+    return remarks
+
+
+def plain(manifest: Obj) -> Obj:
+    manifest = clone(manifest)
+    metadata = manifest["metadata"]
+    for part, marks in _marks(manifest).items():
+        _drop(metadata, part, marks)
+    if template := pod_template(manifest):
+        _drop(template.get("metadata", {}), "annotations", _STAY)
+    _drop(metadata, "finalizers", (labels.FINALIZER,))
+    return {"apiVersion": manifest["apiVersion"], "kind": manifest["kind"], "metadata": metadata} | manifest
+
+
+def _marks(obj: Obj) -> dict[str, tuple[str, ...]]:
+    """outlast's labels and annotations on an object."""
+
+    def of(part: str) -> tuple[str, ...]:
+        pairs = (obj["metadata"].get(part) or {}).items()
+        return tuple(k for k, v in pairs if k.startswith(_PREFIX) or (k, v) == (labels.MANAGED_BY, labels.MANAGER))
+
+    return {part: of(part) for part in ("labels", "annotations")}
+
+
+def _drop(metadata: Obj, part: str, names: tuple[str, ...]) -> None:
+    held = metadata.get(part) or {}
+    left = (
+        [n for n in held if n not in names] if isinstance(held, list) else {n: held[n] for n in held if n not in names}
+    )
+    if left:
+        metadata[part] = left
+    else:
+        metadata.pop(part, None)
+
+
+async def erase(installation: Installation) -> int:
+    """Of an orphan. The record goes last, so that a try that is cut short can be repeated. Returns how many objects."""
+    await require_orphan(installation.api, installation.key)
+    erased = 0
+    for ref, entry in installation.record.entries().items():
+        erased += await _erase_one(installation, ref, entry)
+    await installation.slot.delete()
+    return erased
+
+
+async def _erase_one(installation: Installation, ref: Ref, entry: Entry) -> bool:
+    for attempt in range(1, _TRIES + 1):
+        if (found := await locate(installation, ref, entry)) is None:
+            return False
+        resource, live = found
+        try:
+            written = await installation.api.patch(resource, *key_of(live), _erasure(live, installation.key))
+            break
+        except ApiError as error:
+            if not error.conflict or attempt == _TRIES:
+                raise
+    if ref.group_kind in _HISTORIES and not is_terminating(written):
+        await _erase_history(installation.api, resource, written)
+    return True
+
+
+def _erasure(live: Obj, key: Key) -> Obj:
+    """One merge patch, which only removes, and so makes no new entry in managedFields."""
+    metadata = live["metadata"]
+    patch: Obj = {part: dict.fromkeys(marks) for part, marks in _marks(live).items() if marks}
+    if objects.has_finalizer(live):
+        patch["finalizers"] = [name for name in metadata["finalizers"] if name != labels.FINALIZER] or None
+    owners = metadata.get("ownerReferences", [])
+    if len(others := [o for o in owners if (o["kind"], o["name"]) != ("Namespace", key.namespace)]) < len(owners):
+        patch["ownerReferences"] = others or None
+    # An empty list would mean "no change"; one empty entry clears it.
+    patch["managedFields"] = _bequeathed(live) or [{}]
+    return {"metadata": {**patch, "resourceVersion": metadata["resourceVersion"]}}
+
+
+def _bequeathed(live: Obj) -> list[Obj]:
+    """What stays on a pod template gets no owner: an apply of the manifests, which lack it, would remove it."""
+    entries = live["metadata"].get("managedFields") or []
+    kept = [entry for entry in entries if entry.get("manager") != labels.MANAGER]
+    ours = next((clone(entry) for entry in entries if fields.is_ours(entry)), None)
+    if ours is None:
+        return kept
+    if group_kind(live) in objects.WORKLOADS:
+        template = dig(ours, "fieldsV1", "f:spec", "f:template", "f:metadata") or {}
+        _drop(template, "f:annotations", (".", *(f"f:{name}" for name in _STAY)))
+    for entry in kept:
+        if (entry.get("manager"), entry.get("operation"), entry.get("subresource")) == (HEIR, "Apply", None):
+            entry["fieldsV1"] = fields.union(entry.get("fieldsV1"), ours["fieldsV1"])
+            return kept
+    return [{**ours, "manager": HEIR}, *kept]
+
+
+async def _erase_history(api: Api, resource: Resource, workload: Obj) -> None:
+    """A controller copies a workload's annotations to its revisions, and `kubectl rollout undo` copies them back."""
+    namespace, uid = workload["metadata"]["namespace"], workload["metadata"]["uid"]
+    with suppress(TimeoutError):  # until it has seen the erasure, the controller would copy them again
+        async with asyncio.timeout(_CONTROLLER_PATIENCE):
+            live: Obj | None = workload
+            while live and (dig(live, "status", "observedGeneration") or 0) < workload["metadata"]["generation"]:
+                await asyncio.sleep(0.05)
+                live = await api.get(resource, *key_of(workload))
+    history, selector = _HISTORIES[resource.group_kind], objects.selector_query(workload["spec"]["selector"])
+    for revision in await api.list(history, namespace, labels=selector, metadata_only=True):
+        owned = any(owner["uid"] == uid for owner in revision["metadata"].get("ownerReferences", ()))
+        if owned and (marks := _marks(revision)["annotations"]):
+            await api.patch(history, *key_of(revision), {"metadata": {"annotations": dict.fromkeys(marks)}})

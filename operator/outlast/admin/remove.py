@@ -1,0 +1,34 @@
+"""Ending an orphan, with no operator."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Collection
+
+from outlast.admin.detach import require_orphan
+from outlast.api import labels
+from outlast.kube.client import Api
+from outlast.kube.resources import SECRETS
+from outlast.lifecycle.installation import Installation
+from outlast.lifecycle.teardown import tear_down
+from outlast.records import archive, store
+
+_BETWEEN_LOOKS = 0.5
+
+
+async def remove(installation: Installation) -> AsyncIterator[str]:
+    """Tear an orphan down, saying again and again what it waits for."""
+    since = time.time()
+    while True:
+        await require_orphan(installation.api, installation.key)
+        if (waiting := await tear_down(installation, since)) is None:
+            return
+        yield waiting
+        await asyncio.sleep(_BETWEEN_LOOKS)
+
+
+async def forget_templates(api: Api, contents: Collection[str]) -> None:
+    """Delete those archived templates that no record needs now. An operator would, but there may be none."""
+    records = await api.list(SECRETS, labels.STATE_NAMESPACE, labels=store.SELECTOR, metadata_only=True)
+    copies = await api.list(SECRETS, labels.STATE_NAMESPACE, labels=archive.SELECTOR, metadata_only=True)
+    ours = [copy for copy in copies if copy["metadata"]["name"].partition(".")[2] in contents]
+    await archive.tidy(api, ours, {content for record in records for content in store.templates_used(record)})

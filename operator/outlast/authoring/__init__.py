@@ -1,0 +1,1 @@
+"""Templates on disk, and what `init` and `lint` do with them."""

@@ -1,0 +1,84 @@
+"""`outlast init`"""
+
+import re
+import shlex
+from pathlib import Path
+
+import click
+
+from outlast.api import labels
+from outlast.api.base import NAME, SEMVER
+from outlast.api.errors import OutlastError
+from outlast.authoring.folder import EXAMPLES, SPEC_FILE, read_folder, shipped_folder, template_from_files
+from outlast.authoring.importing import Imported, import_manifests
+from outlast.cli import output as out
+from outlast.cli.main import program
+from outlast.manifests.files import decode, display_name, dump, read_bytes
+from outlast.manifests.parser import parse
+
+_STARTER = "web-service"
+_STARTER_IMAGE = "nginxinc/nginx-unprivileged:1.27"
+
+
+@click.command()
+@click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
+@click.option("--from", "source", type=click.Path(allow_dash=True), metavar="FILE", help="Manifests, or - for stdin.")
+@click.option("--package", metavar="NAME", help="The package's name. Default: the folder's.")
+@click.option("--version", default="0.1.0", show_default=True, metavar="V", help="The template's version.")
+@click.option("-n", "--namespace", metavar="NAME", help="That of the example Operand. Default: the manifests'.")
+def command(folder: Path, source: str | None, package: str | None, version: str, namespace: str | None) -> None:
+    """Start a template, from nothing or from your manifests.
+
+    With --from, the template renders the same objects, with their images and replicas as parameters. Without, it is a
+    web server to edit. Either way DIR/examples/operand.yaml is an Operand for it.
+
+    \b
+    helm get manifest greeter | outlast init ./greeter --from -
+    kustomize build overlays/prod | outlast init ./greeter --from -
+    """
+    package = package or re.sub("[^a-z0-9]+", "-", folder.resolve().name.lower())[:63].strip("-")
+    if len(package) > 63 or not re.fullmatch(NAME, package):
+        raise click.BadParameter("expected up to 63 lower-case letters, digits and dashes", param_hint="--package")
+    if not re.fullmatch(SEMVER, version):
+        raise click.BadParameter("expected a SemVer version, such as 1.2.0", param_hint="--version")
+    if folder.exists() and (not folder.is_dir() or any(not p.name.startswith(".") for p in folder.iterdir())):
+        raise OutlastError(f"{folder} is not an empty folder")
+
+    imported = _imported(source) if source else _starter(package)
+    spec = {"package": package, "version": version, **imported.spec}
+    files = {SPEC_FILE: dump(spec), **imported.files}
+    template = template_from_files({name: text.encode() for name, text in files.items()})
+    namespace = namespace or imported.namespace or ("default" if template.privileged else None)
+    example = f"{EXAMPLES}/operand.yaml"
+    files[example] = dump(
+        {
+            "apiVersion": labels.API_VERSION,
+            "kind": "Operand",
+            "metadata": {"name": package, **({"namespace": namespace} if namespace else {})},
+            "spec": {"package": package, **({} if source else {"values": {"image": _STARTER_IMAGE}})},
+        }
+    )
+    (folder / EXAMPLES).mkdir(parents=True)
+    for name, text in files.items():
+        (folder / name).write_text(text, encoding="utf-8")
+
+    for warning in imported.warnings:
+        out.warn(warning)
+    held = f", with {out.count(imported.objects, 'object')}" if source else ""
+    out.say(f"{folder}: the {'privileged ' * template.privileged}template {package} {version}{held}")
+    here, operand = shlex.quote(str(folder)), shlex.quote(str(folder / example))
+    allow = f" --allow-namespace {namespace}" if template.privileged else ""
+    out.note(f"Next:\n  {program()} lint {here}\n  {program()} publish {here}{allow}\n  kubectl apply -f {operand}")
+    if source:
+        out.note("If the objects already run, first add `adopt: true` to the Operand's spec.")
+
+
+def _imported(source: str) -> Imported:
+    name = display_name(source)
+    return import_manifests(decode(read_bytes(source), name), name)
+
+
+def _starter(package: str) -> Imported:
+    files = {name: data.decode() for name, data in read_folder(shipped_folder() / _STARTER).items()}
+    parameters = parse(files.pop(SPEC_FILE))[0].root["parameters"]
+    return Imported({"parameters": parameters}, {name.replace(_STARTER, package): text for name, text in files.items()})

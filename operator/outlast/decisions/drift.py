@@ -1,0 +1,238 @@
+"""Drift: how a live object departs from what was rendered, who did it, and what to send to undo it.
+
+Values alone cannot tell an edit from a server's default or an admission webhook's mutation. Field ownership can: a
+field that outlast still owns is as the server made it from our apply. Indexes in paths are those of the live object.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from outlast.api import labels
+from outlast.api.objects import SERVICE_ACCOUNT, WORKLOADS, Obj, dig, group_kind, is_terminating, ref_of
+from outlast.api.operand import Drift
+from outlast.decisions import fields
+from outlast.decisions.fields import Node, Owners, Path, Paths
+from outlast.decisions.quantities import quantity
+
+SOMEONE = "someone"  # removing a field leaves no trace of who did it
+
+_RESTARTED_AT = fields.pointer(("spec", "template", "metadata", "annotations", labels.RESTARTED_AT))
+_LAST_APPLIED = fields.pointer(("metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration"))
+_QUANTITIES = frozenset(
+    {"limits", "requests", "hard", "capacity", "overhead", "sizeLimit", "divisor", "averageValue", "target"}
+)
+_ABSENT: Any = object()
+
+
+@dataclass(frozen=True)
+class Change:
+    path: str
+    manager: str
+    added: bool
+
+
+def by_hand(manager: str) -> bool:
+    return manager.startswith("kubectl")
+
+
+def changes(desired: Obj, live: Obj, ignored: Sequence[str]) -> list[Change]:
+    owners = Owners.of(live)
+    exempt = ("/apiVersion", "/status", _RESTARTED_AT, _LAST_APPLIED, *_injected(desired, live))
+    skip = fields.parse_pointers((*exempt, *ignored))
+    # There is no shortcut for an object without other managers: whoever only removes a field gets no entry.
+    found = list(_changed(desired, live, owners, skip, ()))
+    for manager, node in owners.others:
+        if by_hand(manager):
+            added = _added(desired, live, node, owners, skip, ())
+            found += [Change(fields.pointer(path), manager, True) for path in added]
+    return found
+
+
+def _changed(desired: Any, live: Any, owners: Owners, skip: Paths, path: Path) -> Iterator[Change]:
+    if skip.here or desired == live:
+        return
+    if isinstance(desired, dict) and isinstance(live, dict) and not (owners.whole and owners.ours is None):
+        for name, value in desired.items():
+            current = live.get(name, _ABSENT)
+            if value == current:
+                continue
+            # An atomic map that is still ours looks like one whose every field was removed; only a gap tells which.
+            if owners.whole and (current is not _ABSENT or not value):
+                continue
+            yield from _changed(value, current, owners.step(f"f:{name}"), skip.step(name), (*path, name))
+    elif isinstance(desired, list) and isinstance(live, list) and owners.children():
+        for position, item in enumerate(desired):
+            index = owners.counterpart(item, live)
+            if index is not None:
+                element = live[index]
+                yield from _changed(item, element, owners.element(element), skip.step(index), (*path, str(index)))
+            elif not skip.step(position).here:
+                yield Change(fields.pointer((*path, str(position))), SOMEONE, False)
+    elif live is _ABSENT and isinstance(desired, dict) and desired:
+        yield from _changed(desired, {}, owners if owners.children() else Owners(None, ()), skip, path)
+    elif live is _ABSENT and not desired and owners.others:
+        return  # another manager applied the same zero value, which the server does not store
+    elif owners.ours is None and not _same(desired, live, skip, path, exactly=bool(owners.others)):
+        yield Change(fields.pointer(path), owners.others[-1][0] if owners.others else SOMEONE, False)
+
+
+def _same(desired: Any, live: Any, skip: Paths, path: Path, *, exactly: bool) -> bool:
+    """`exactly` is for an atomic value that another manager took, where an extra field is an edit, not a default."""
+    if skip.here or desired == live:
+        return True
+    if live is _ABSENT or desired is _ABSENT:
+        return (desired if live is _ABSENT else live) in (None, [], "")
+    if isinstance(desired, dict) and isinstance(live, dict):
+        return all(
+            _same(desired.get(name, _ABSENT), live.get(name, _ABSENT), skip.step(name), (*path, name), exactly=exactly)
+            for name in (desired.keys() | live.keys() if exactly else desired)
+        )
+    if isinstance(desired, list) and isinstance(live, list):
+        return len(desired) == len(live) and all(
+            _same(item, live[index], skip.step(index), path, exactly=exactly) for index, item in enumerate(desired)
+        )
+    amount = None if _QUANTITIES.isdisjoint(path[-3:]) else quantity(desired)
+    return amount is not None and amount == quantity(live)
+
+
+def _added(desired: Any, live: Any, node: Node, owners: Owners, skip: Paths, path: Path) -> Iterator[Path]:
+    rendered = desired if isinstance(desired, dict) else {}
+    if isinstance(desired, list) and isinstance(live, list):
+        rendered = {owners.counterpart(item, live): item for item in desired}
+    for key, child in node.items():
+        place = fields.locate(key, live)
+        if place is None or skip.step(place).here:
+            continue
+        below, inner = (*path, str(place)), rendered.get(place, _ABSENT)
+        if inner is _ABSENT and (owners.step(key).whole or (isinstance(place, int) and (not child or "." in child))):
+            value = live[place]
+            if not (isinstance(value, dict) and value and _same({}, value, skip.step(place), below, exactly=True)):
+                yield below
+        else:
+            yield from _added(inner, live[place], child, owners.step(key), skip.step(place), below)
+
+
+def ignored_paths(desired: Obj, live: Obj | None, spec: Drift, autoscaled: bool) -> list[str]:
+    ref = ref_of(desired)
+    paths = [path for rule in spec.ignore if rule.matches(ref.group, ref.kind, ref.name) for path in rule.paths]
+    if ref.group_kind in WORKLOADS:
+        paths.append(_RESTARTED_AT)
+    scalers = (e.get("manager", "") for e in (fields.entries(live) if live else ()) if e.get("subresource") == "scale")
+    if autoscaled or not all(map(by_hand, scalers)):
+        paths.append("/spec/replicas")
+    return [*paths, *_injected(desired, live)] if live else paths
+
+
+def _injected(desired: Obj, live: Obj) -> tuple[str, ...]:
+    """A ServiceAccount's pull secrets are an atomic list, so a controller that adds one takes them all."""
+    if group_kind(desired) != SERVICE_ACCOUNT:
+        return ()
+    managers = [manager for manager, _ in Owners.of(live).step("f:imagePullSecrets").others]
+    intact = all(secret in (live.get("imagePullSecrets") or ()) for secret in desired.get("imagePullSecrets") or ())
+    return ("/imagePullSecrets",) if intact and managers and not any(map(by_hand, managers)) else ()
+
+
+def manifest(desired: Obj, live: Obj | None, ignored: Sequence[str]) -> Obj:
+    """What to apply. It shares structure with its arguments, and changes neither.
+
+    Of an ignored field it holds only the part that outlast owns, at its live value: leaving that out would delete it,
+    and sending the rest would race with its manager. For a terminating object, which the manifest is to succeed, it
+    holds the whole.
+    """
+    if live is None or not ignored:
+        return desired
+    skip = fields.parse_pointers(tuple(ignored))
+    result: Obj = _keeping(desired, live, Owners.of(live), skip, whole=is_terminating(live))
+    # A wide pointer such as /metadata must not cost the object its identity or its owner.
+    identity = {key: value for key, value in desired["metadata"].items() if key in ("name", "namespace")}
+    for part in ("labels", "annotations"):
+        own = {k: v for k, v in (dig(desired, "metadata", part) or {}).items() if k.startswith(f"{labels.GROUP}/")}
+        if own:
+            identity[part] = {**(dig(result, "metadata", part) or {}), **own}
+    metadata = {**result.get("metadata", {}), **identity}
+    return {**result, "apiVersion": desired["apiVersion"], "kind": desired["kind"], "metadata": metadata}
+
+
+def carried(desired: Obj, old: Obj, ignored: Sequence[str]) -> Obj:
+    """What to create in place of an object that is gone, with the values that its ignored fields had."""
+    return manifest(desired, {**old, "metadata": {**old["metadata"], "deletionTimestamp": ""}}, ignored)
+
+
+def _keeping(desired: Any, live: Any, owners: Owners, skip: Paths, *, whole: bool) -> Any:
+    if not skip.rest:
+        return desired
+    if skip.here:
+        if whole or live is _ABSENT:
+            return live
+        return _ABSENT if owners.ours is None else fields.extract(live, owners.ours)
+    whole = whole or owners.whole
+    if isinstance(live, list) and isinstance(desired, list):
+        keyed, items, matched = bool(owners.children()), [], set()
+        for position, item in enumerate(desired):
+            index = owners.counterpart(item, live) if keyed else position if position < len(live) else None
+            if index is not None:
+                matched.add(index)
+                item = _keeping(item, live[index], owners.element(live[index]), skip.step(index), whole=whole)
+            items.append(item)
+        if whole:
+            items += [item for index, item in enumerate(live) if index not in matched and skip.step(index).here]
+        return [item for item in items if item is not _ABSENT]
+    if not isinstance(live, dict):
+        live = {}
+    if desired is not _ABSENT and not isinstance(desired, dict):
+        return desired
+    result = {} if desired is _ABSENT else dict(desired)
+    for name in (*result, *(name for name in live if name not in result)):
+        if (below := skip.step(name)).rest:
+            value = _keeping(
+                result.get(name, _ABSENT), live.get(name, _ABSENT), owners.step(f"f:{name}"), below, whole=whole
+            )
+            if value is _ABSENT:
+                result.pop(name, None)
+            else:
+                result[name] = value
+    return _ABSENT if desired is _ABSENT and not result else result
+
+
+def absorb(live: Obj, managers: Callable[[str], bool], ignored: Sequence[str]) -> list[Obj] | None:
+    """managedFields in which outlast owns what those managers did, so that an apply drops what is not rendered."""
+    skip = fields.parse_pointers(("/status", _RESTARTED_AT, *ignored))
+    ours: Obj = {"manager": labels.MANAGER, "operation": "Apply", "apiVersion": live["apiVersion"]}
+    kept, taken = [], None
+    for entry in live["metadata"].get("managedFields") or ():
+        if entry.get("subresource") == "status":
+            kept.append(entry)
+        elif fields.is_ours(entry):
+            ours = entry
+        elif managers(entry.get("manager", "")):
+            take, leave = _split(entry.get("fieldsV1") or {}, live, skip)
+            taken = fields.union(taken, take) if take else taken
+            kept += [{**entry, "fieldsV1": leave}] if leave else []
+        else:
+            kept.append(entry)
+    if taken is None:
+        return None
+    return [{**ours, "fieldsType": "FieldsV1", "fieldsV1": fields.union(ours.get("fieldsV1") or None, taken)}, *kept]
+
+
+def _split(node: Node, live: Any, skip: Paths) -> tuple[Node, Node]:
+    """The children of a node that may be taken, and those that are ignored."""
+    take: Node = {}
+    leave: Node = {}
+    for key, child in node.items():
+        if key == ".":
+            continue
+        place = fields.locate(key, live)
+        below = skip.step(key[2:] if place is None else place)
+        if below.here:
+            leave[key] = child
+        elif place is None or not below.rest or not child:
+            take[key] = child
+        else:
+            for side, part in zip((take, leave), _split(child, live[place], below), strict=True):
+                if part:
+                    side[key] = part
+    if "." in node:
+        (leave or take)["."] = {}
+    return take, leave

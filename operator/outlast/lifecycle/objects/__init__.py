@@ -1,0 +1,1 @@
+"""Verbs on one object of an operand."""

@@ -1,0 +1,25 @@
+"""Withdrawing a budget that hardening added, where another selects the same pods: two on one pod fail a drain."""
+
+from outlast.api.objects import BUDGET, WORKLOADS, Obj, dig, group_kind, owner_of, ref_of, selects
+from outlast.api.record import Revision
+from outlast.lifecycle.installation import Installation
+from outlast.lifecycle.surroundings import is_added
+from outlast.rendering.hardening.availability import pod_labels
+
+
+async def is_withdrawn(installation: Installation, obj: Obj, revision: Revision) -> bool:
+    if group_kind(obj) != BUDGET or not is_added(obj):
+        return False
+    ref = ref_of(obj)
+    others = [budget for budget in await installation.around.budgets(ref.namespace) if _is_rival(budget, obj)]
+    if not others:
+        return False
+    ours = {"matchLabels": dig(obj, "spec", "selector", "matchLabels")}
+    workloads = (w for w in revision.objects if group_kind(w) in WORKLOADS and ref_of(w).namespace == ref.namespace)
+    covered = [pods for pods in map(pod_labels, workloads) if selects(ours, pods)]
+    return any(selects(dig(other, "spec", "selector"), pods) for other in others for pods in covered)
+
+
+def _is_rival(other: Obj, added: Obj) -> bool:
+    """An earlier revision's own budget of the same name is not: applying the added one changes it."""
+    return ref_of(other) != ref_of(added) or owner_of(other) != owner_of(added)

@@ -1,0 +1,48 @@
+"""Letting a deleted workload go without its pods, so that its successor can adopt them."""
+
+from outlast.api import objects
+from outlast.api.objects import Obj, dig, group_kind, has_finalizer, key_of, ref_of, selector_query
+from outlast.api.record import Carried
+from outlast.decisions import drift
+from outlast.kube.client import Api
+from outlast.kube.finalizers import drop_finalizer
+from outlast.kube.resources import CLAIMS, CONTROLLER_REVISIONS, PODS, REPLICA_SETS, Resource
+from outlast.lifecycle.installation import Installation
+
+_DEPENDENTS = {
+    objects.DEPLOYMENT: (REPLICA_SETS,),
+    objects.STATEFUL_SET: (PODS, CONTROLLER_REVISIONS, CLAIMS),
+    objects.DAEMON_SET: (PODS, CONTROLLER_REVISIONS),
+}
+
+
+async def let_go(installation: Installation, resource: Resource, desired: Obj, live: Obj, ignored: list[str]) -> bool:
+    """One step for a terminating object. True once it is gone; until then, a change to it calls for the next step."""
+    api, finalizers = installation.api, live["metadata"].get("finalizers", ())
+    if not has_finalizer(live) or "orphan" in finalizers:
+        return False
+    # A second plain delete strips the orphan finalizer, so its absence proves nothing. Only the dependents do.
+    if "foregroundDeletion" not in finalizers and await _has_dependents(api, live):
+        await api.delete(resource, *key_of(live), propagation="Orphan", uid=live["metadata"]["uid"])
+        return False
+    if drift.carried(desired, live, ignored) != desired:
+        old = {key: value for key, value in live.items() if key != "status"}
+        installation.record.carried[ref_of(live).id] = Carried(old=old, paths=ignored)
+        await installation.save()
+    await drop_finalizer(api, resource, live)
+    return await api.get(resource, *key_of(live), metadata_only=True) is None
+
+
+def successor(installation: Installation, desired: Obj) -> Obj:
+    carried = installation.record.carried.get(ref_of(desired).id)
+    return drift.carried(desired, carried.old, carried.paths) if carried else desired
+
+
+async def _has_dependents(api: Api, workload: Obj) -> bool:
+    namespace, uid = workload["metadata"]["namespace"], workload["metadata"]["uid"]
+    selector = selector_query(dig(workload, "spec", "selector") or {})
+    for resource in _DEPENDENTS.get(group_kind(workload), ()):
+        found = await api.list(resource, namespace, labels="" if resource == CLAIMS else selector, metadata_only=True)
+        if any(owner["uid"] == uid for obj in found for owner in obj["metadata"].get("ownerReferences", ())):
+            return True
+    return False

@@ -1,0 +1,1 @@
+"""Reading and shaping YAML and the Kubernetes objects in it."""

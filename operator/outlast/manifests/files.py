@@ -1,0 +1,80 @@
+"""Reading and writing the YAML and JSON files that people keep."""
+
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from outlast.api import limits
+from outlast.api.errors import OutlastError
+from outlast.api.objects import Obj, clone
+from outlast.manifests.parser import parse_objects
+from outlast.manifests.scalars import resolve
+from outlast.manifests.tree import TextError
+
+
+def display_name(path: str | Path) -> str:
+    return "standard input" if str(path) == "-" else str(path)
+
+
+def read_bytes(path: str | Path) -> bytes:
+    try:
+        if str(path) == "-":
+            data = sys.stdin.buffer.read(limits.FILE_BYTES + 1)
+        else:
+            with open(path, "rb") as file:
+                data = file.read(limits.FILE_BYTES + 1)
+    except OSError as error:
+        raise OutlastError(f"cannot read {display_name(path)}: {error.strerror}") from None
+    if len(data) > limits.FILE_BYTES:
+        raise OutlastError(f"{display_name(path)} is larger than {limits.FILE_BYTES // limits.MIB} MiB")
+    return data
+
+
+def decode(data: bytes, name: str) -> str:
+    try:
+        return data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise OutlastError(f"{name}:{line}: not UTF-8 text; save the file as UTF-8") from None
+
+
+def parse_documents(text: str, name: str) -> list[Obj]:
+    try:
+        return [clone(document.root) for document in parse_objects(text)]  # an alias shares its anchor's data
+    except TextError as error:
+        raise OutlastError(f"{name}:{error.line}: {error.problem}") from None
+
+
+def read_documents(path: str | Path) -> list[Obj]:
+    """The mappings in a file, or in standard input for "-". Lists are flattened."""
+    name = display_name(path)
+    return parse_documents(decode(read_bytes(path), name), name)
+
+
+class _Dumper(yaml.CSafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+def _represent_text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
+    # PyYAML quotes what it would misread itself, but not `y` or `1e3`, which kubectl would.
+    if not isinstance(resolve(text), str) or any(char in text for char in "\x85\u2028\u2029"):
+        style = '"'
+    else:
+        style = "|" if "\n" in text and not text.endswith("\n\n") and text.strip() else '"' if "\n" in text else ""
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+_Dumper.add_representer(str, _represent_text)
+
+
+def dump(data: Any) -> str:
+    text: str = yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**30)
+    return text[:-4] if text.endswith("\n...\n") else text
+
+
+def dump_documents(objects: Iterable[Obj]) -> str:
+    return "---\n".join(dump(obj) for obj in objects)

@@ -1,0 +1,1 @@
+"""Storing records and copies of templates in outlast-state."""

@@ -1,0 +1,98 @@
+"""A copy of each template in use, so that `outlast restore` can bring it back after the CRDs were deleted."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Container
+
+import orjson
+
+from outlast.api import labels
+from outlast.api.objects import Key, Obj, annotation, digest
+from outlast.kube.client import Api
+from outlast.kube.informer import Informer
+from outlast.kube.resources import SECRETS
+from outlast.records import blobs
+
+SELECTOR = f"{labels.STATE}=template"
+_PREFIX = "template."
+_TERMS = f"{labels.GROUP}/terms"
+# Named one by one, so that a default which a later CRD adds changes no digest, and so renders nothing anew.
+_CONTENT = (
+    *("package", "version", "manifests", "manifestsGzip", "parameters"),
+    *("clusterScoped", "targetNamespaces", "patchable", "rollback", "conditionRules"),
+)
+
+
+def content_digest(template: Obj) -> str:
+    return digest([template["spec"].get(field) for field in _CONTENT])
+
+
+def _copy(template: Obj) -> Obj:
+    metadata = template["metadata"]
+    own = {k: v for k, v in metadata.get("annotations", {}).items() if k in (labels.DIGEST, labels.VERIFIED_BY)}
+    return {
+        "apiVersion": template["apiVersion"],
+        "kind": template["kind"],
+        "metadata": {"name": metadata["name"], "labels": metadata.get("labels", {}), "annotations": own},
+        "spec": template["spec"],
+    }
+
+
+def _terms(template: Obj) -> str:
+    """What may change in a release. A restore must not hand back a permission that was withdrawn."""
+    spec, metadata = template["spec"], _copy(template)["metadata"]
+    return digest([spec.get("allowedNamespaces"), spec.get("rollout"), metadata["labels"], metadata["annotations"]])
+
+
+async def archived(api: Api, content: str) -> Obj | None:
+    """The OperandTemplate that a revision was rendered from. Raises blobs.Unreadable."""
+    secret = await api.get(SECRETS, labels.STATE_NAMESPACE, _PREFIX + content) if content else None
+    template: Obj | None = orjson.loads(await blobs.read(api, secret)) if secret else None
+    return template
+
+
+async def tidy(api: Api, secrets: list[Obj], needed: Container[str]) -> None:
+    """Of the given copies, delete those whose digest is not needed."""
+    for secret in secrets:
+        if secret["metadata"]["name"].removeprefix(_PREFIX) not in needed:
+            await blobs.delete(api, secret)
+
+
+def metadata_alone(secret: Obj) -> Obj:
+    return {"metadata": {key: value for key, value in secret["metadata"].items() if key != "managedFields"}}
+
+
+class Archive:
+    """`cache` is an informer on SELECTOR that keeps `metadata_alone`."""
+
+    def __init__(self, api: Api, cache: Informer) -> None:
+        self._api = api
+        self.cache = cache
+        self._lock = asyncio.Lock()
+
+    def holds(self, content: str) -> bool:
+        return self.cache.version(Key(labels.STATE_NAMESPACE, _PREFIX + content)) is not None
+
+    def copies(self, *, besides: Container[str]) -> list[Obj]:
+        others = (key for key in self.cache.keys() if key.name.removeprefix(_PREFIX) not in besides)  # noqa: SIM118
+        return [secret for key in others if (secret := self.cache.get(*key))]
+
+    async def keep(self, content: str, summary: Obj, fetch: Callable[[Obj], Awaitable[Obj]]) -> None:
+        """`summary` is the template without its manifests; `fetch` gets the whole, if it has to be written."""
+        key = Key(labels.STATE_NAMESPACE, _PREFIX + content)
+
+        def is_current() -> bool:
+            old = self.cache.get(*key)
+            return old is not None and annotation(old, _TERMS) == _terms(summary)
+
+        if is_current():
+            return
+        async with self._lock:
+            if not is_current():
+                template = await fetch(summary)
+                metadata = {
+                    "name": key.name,
+                    "labels": {labels.STATE: "template"},
+                    "annotations": {_TERMS: _terms(template)},
+                }
+                data, old = orjson.dumps(_copy(template)), self.cache.get(*key)
+                await blobs.write(self._api, metadata, data, old, lambda write: self.cache.through(key, write))

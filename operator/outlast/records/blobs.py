@@ -1,0 +1,119 @@
+"""Compressed data in the Secrets of outlast-state. What is too large for one Secret continues in parts."""
+
+import base64
+import binascii
+import hashlib
+import zlib
+from collections.abc import Awaitable, Callable, Iterable
+
+from outlast.api import labels
+from outlast.api.errors import RecordLost
+from outlast.api.limits import KIB
+from outlast.api.objects import Obj, annotation, label
+from outlast.api.record import FORMAT
+from outlast.kube.client import Api
+from outlast.kube.resources import SECRETS
+
+_FORMAT = f"{labels.GROUP}/format"
+_PARTS = f"{labels.GROUP}/parts"
+_PART_OF = f"{labels.GROUP}/part-of"
+_SWEPT = f"{labels.GROUP}/swept"
+_PART_BYTES = 900 * KIB  # a Secret takes 1 MiB
+
+
+class Unreadable(RecordLost):
+    """Damaged, or of a newer format. Nothing may be changed or deleted on its account, itself included."""
+
+    def __init__(self, secret: Obj, why: str) -> None:
+        name = f"Secret {labels.STATE_NAMESPACE}/{secret['metadata']['name']}"
+        super().__init__(f"{name} {why}")
+
+
+def damaged(secret: Obj) -> Unreadable:
+    return Unreadable(secret, "is damaged; restore it from a backup, or delete it to have it rebuilt")
+
+
+async def read(api: Api, head: Obj) -> bytes:
+    stored = annotation(head, _FORMAT) or ""
+    if stored.isdigit() and int(stored) > FORMAT:
+        raise Unreadable(head, f"has format {stored}, which needs a newer outlast; this one reads format {FORMAT}")
+    secrets = [head, *[await api.get(SECRETS, labels.STATE_NAMESPACE, name) or {} for name in _parts(head)]]
+    try:
+        return zlib.decompress(b"".join(base64.b64decode(secret["data"]["data"]) for secret in secrets))
+    except (KeyError, binascii.Error, zlib.error):
+        raise damaged(head) from None
+
+
+async def write(
+    api: Api, metadata: Obj, data: bytes, old: Obj | None, through: Callable[[Awaitable[Obj]], Awaitable[Obj]]
+) -> Obj:
+    """Parts are named for their content and the head is written last, so a crash leaves the old or the new whole."""
+    packed = zlib.compress(data)
+    first, *rest = (packed[start : start + _PART_BYTES] for start in range(0, len(packed), _PART_BYTES))
+    family = _family(metadata["name"])
+    names = [f"part.{family}.{hashlib.sha256(chunk).hexdigest()[:16]}" for chunk in rest]
+    for name, chunk in zip(names, rest, strict=True):
+        part = {"name": name, "labels": {labels.STATE: "part", _PART_OF: family}}
+        await api.apply(SECRETS, _secret({**part, "ownerReferences": metadata.get("ownerReferences", [])}, chunk))
+    annotations = {
+        **metadata.get("annotations", {}),
+        _FORMAT: str(FORMAT),
+        **({_PARTS: ",".join(names)} if rest else {}),
+    }
+    head = _secret({**metadata, "annotations": annotations}, first)
+    if old:
+        head["metadata"]["resourceVersion"] = old["metadata"]["resourceVersion"]
+    written = await through(api.replace(SECRETS, head) if old else api.create(SECRETS, head))
+    if names or (old and _parts(old)):
+        await _delete_parts(api, family, sparing=names)
+    return written
+
+
+async def delete(api: Api, head: Obj) -> None:
+    name = head["metadata"]["name"]
+    await api.delete(SECRETS, labels.STATE_NAMESPACE, name, propagation="Background", uid=head["metadata"]["uid"])
+    if _parts(head):
+        await delete_strays(api, name)
+
+
+async def delete_strays(api: Api, head: str) -> None:
+    """The parts of a head that does not exist."""
+    await _delete_parts(api, _family(head), sparing=[])
+
+
+async def sweep(api: Api, heads: Iterable[Obj]) -> None:
+    """Delete the parts that a crash left beside their successors. Call it while this process writes no blob."""
+    families: dict[str | None, set[str]] = {}
+    for part in await api.list(SECRETS, labels.STATE_NAMESPACE, labels=_PART_OF, metadata_only=True):
+        families.setdefault(label(part, _PART_OF), set()).add(part["metadata"]["name"])
+    for head in heads if families else ():
+        name, version = head["metadata"]["name"], head["metadata"]["resourceVersion"]
+        if families.get(_family(name), set()).difference(_parts(head)):
+            # The last leader's write of a head that names them may still be on its way. This makes it conflict.
+            fence = {"metadata": {"resourceVersion": version, "annotations": {_SWEPT: version}}}
+            await api.patch(SECRETS, labels.STATE_NAMESPACE, name, fence)
+            await _delete_parts(api, _family(name), sparing=_parts(head))
+
+
+def _family(head: str) -> str:
+    return hashlib.sha256(head.encode()).hexdigest()[:24]
+
+
+def _parts(head: Obj) -> list[str]:
+    return [name for name in (annotation(head, _PARTS) or "").split(",") if name]
+
+
+def _secret(metadata: Obj, chunk: bytes) -> Obj:
+    return {
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {**metadata, "namespace": labels.STATE_NAMESPACE},
+        "type": f"{labels.GROUP}/state",
+        "data": {"data": base64.b64encode(chunk).decode()},
+    }
+
+
+async def _delete_parts(api: Api, family: str, *, sparing: list[str]) -> None:
+    for part in await api.list(SECRETS, labels.STATE_NAMESPACE, labels=f"{_PART_OF}={family}", metadata_only=True):
+        if part["metadata"]["name"] not in sparing:
+            await api.delete(SECRETS, labels.STATE_NAMESPACE, part["metadata"]["name"], propagation="Background")

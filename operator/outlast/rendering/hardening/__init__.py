@@ -1,0 +1,1 @@
+"""What is added to rendered objects so that they keep running."""

@@ -1,0 +1,1 @@
+"""The Jinja engine, in which a value can never add YAML."""

@@ -1,0 +1,1 @@
+"""The operator's process: leadership, queues, endpoints and kopf."""

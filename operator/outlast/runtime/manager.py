@@ -1,0 +1,138 @@
+"""Wiring the caches, queues and reconcilers together, for as long as this process leads."""
+
+import asyncio
+import logging
+import os
+from collections.abc import Awaitable, Callable
+from itertools import chain
+from typing import TypeVar
+
+from outlast.api.labels import GROUP
+from outlast.api.objects import Key, Obj
+from outlast.controllers.caches import Caches
+from outlast.controllers.catalog import Catalog
+from outlast.controllers.events import Events
+from outlast.controllers.fleet import Fleet
+from outlast.controllers.metrics import Metrics
+from outlast.controllers.operand.context import Services
+from outlast.controllers.operand.independence import Independence
+from outlast.controllers.operand.judge import Judge
+from outlast.controllers.operand.pods import Pods
+from outlast.controllers.operand.reconciler import OperandReconciler
+from outlast.controllers.operand.subscriptions import Subscriptions
+from outlast.controllers.source.reconciler import SourceReconciler
+from outlast.controllers.template.reconciler import TemplateReconciler
+from outlast.controllers.template.shipped import publish_shipped
+from outlast.kube.client import Api
+from outlast.kube.errors import ApiError
+from outlast.kube.informer import Informer
+from outlast.kube.queue import WorkQueue
+from outlast.kube.resources import CRDS, TEMPLATES
+from outlast.records import blobs
+from outlast.releaser.keeper import keep_releaser
+from outlast.sandbox.pool import Sandbox
+
+log = logging.getLogger(__name__)
+
+K = TypeVar("K")
+
+
+class Manager:
+    """Sources have a queue of their own, so that a registry which hangs delays no Operand."""
+
+    def __init__(self, api: Api, metrics: Metrics) -> None:
+        self.is_synced = False
+        self._api = api
+        self._metrics = metrics
+        self._operands: WorkQueue[Key] = WorkQueue(self._operand, group=lambda key: key.namespace)
+        self._packages: WorkQueue[str] = WorkQueue(self._package, width=4)
+        self._sources: WorkQueue[str] = WorkQueue(self._source, width=16)
+        self._shipping: WorkQueue[str] = WorkQueue(lambda _: publish_shipped(api, self._catalog), width=1)
+
+        wake, sandbox = self._operands.add, Sandbox()
+        self._caches = Caches(api, wake)
+        self._catalog = Catalog(api, self._package_changed, self._sources.add)
+        self._crds = Informer(api, CRDS, self._crd_changed, metadata_only=True, keep=_identity)
+        self._subscriptions = Subscriptions(api, wake)
+        fleet, pods = Fleet(self._catalog, wake, self._packages.add_after), Pods(api, wake)
+        self._services = Services(
+            caches=self._caches,
+            catalog=self._catalog,
+            fleet=fleet,
+            sandbox=sandbox,
+            judge=Judge(sandbox, pods, self._subscriptions),
+            pods=pods,
+            independence=Independence(api, os.environ.get("POD_NAMESPACE"), self._wake_all),
+            events=Events(api, busy=lambda: len(self._operands) > 0),
+            metrics=metrics,
+        )
+        self._operand_reconciler = OperandReconciler(self._services)
+        self._template_reconciler = TemplateReconciler(self._caches, self._catalog, fleet, sandbox)
+        self._source_reconciler = SourceReconciler(api, sandbox, self._catalog.templates)
+
+    async def run(self) -> None:
+        """Until cancelled."""
+        services = self._services
+        self._metrics.queues.update(operands=self._operands, templates=self._packages, sources=self._sources)
+        try:
+            async with services.sandbox, self._crds, asyncio.TaskGroup() as tasks:
+                services.sandbox.warm()
+                if (pod := os.environ.get("POD_NAME")) and (namespace := os.environ.get("POD_NAMESPACE")):
+                    tasks.create_task(keep_releaser(self._api, namespace, pod))
+                await asyncio.gather(self._caches.start(), self._catalog.start())
+                services.fleet.expect(self._caches.operands.keys())
+                await self._sweep()
+                self.is_synced = True
+                log.info("watching %d Operands", len(self._caches.operands))
+                self._shipping.add("templates")
+                for worker in (self._operands, self._packages, self._sources, self._shipping, services.events):
+                    tasks.create_task(worker.run())
+        finally:
+            for watcher in (self._caches, self._catalog, services.pods):
+                watcher.stop()
+            services.independence.close()
+            await self._subscriptions.close()
+            self._metrics.step_down()
+
+    async def _sweep(self) -> None:
+        try:
+            await blobs.sweep(self._api, chain(self._caches.records, self._caches.archive.cache))
+        except ApiError as error:  # they do no harm, and go with the next write of their record
+            log.warning("cannot remove stray parts of records: %s", error)
+
+    def kinds_changed(self) -> None:
+        self._caches.kinds_changed()
+
+    async def _timed(self, kind: str, work: Callable[[K], Awaitable[float | None]], key: K) -> float | None:
+        with self._metrics.passes.labels(kind).time():
+            return await work(key)
+
+    async def _operand(self, key: Key) -> float | None:
+        return await self._timed("Operand", self._operand_reconciler.reconcile, key)
+
+    async def _package(self, name: str) -> float | None:
+        return await self._timed("OperandTemplate", self._template_reconciler.reconcile, name)
+
+    async def _source(self, name: str) -> float | None:
+        source = self._catalog.source_cache.get("", name)
+        if source is None:
+            self._source_reconciler.forget(name)
+            return None
+        return await self._timed("TemplateSource", self._source_reconciler.reconcile, source)
+
+    def _package_changed(self, package: str) -> None:
+        self._packages.add(package)
+        self._caches.interests.changed(("package", package))
+
+    def _crd_changed(self, old: Obj | None, new: Obj | None) -> None:
+        self.kinds_changed()
+        if self.is_synced and new and not old and new["metadata"]["name"] == f"{TEMPLATES.plural}.{GROUP}":
+            self._shipping.add("templates")
+
+    def _wake_all(self) -> None:
+        for key in self._caches.operands.keys():  # noqa: SIM118
+            self._operands.add(key)
+
+
+def _identity(obj: Obj) -> Obj:
+    return {"metadata": {"name": obj["metadata"]["name"]}}

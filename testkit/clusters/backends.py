@@ -1,0 +1,23 @@
+"""Choosing a back end: the one that OUTLAST_BACKEND names, or else the best that this machine can run."""
+
+import os
+
+from testkit.clusters.cluster import Cluster
+from testkit.clusters.control_plane import ControlPlane
+from testkit.clusters.kind import Kind
+from testkit.clusters.real_nodes import RealNodes
+
+BACKENDS: dict[str, type[Cluster]] = {backend.backend: backend for backend in (RealNodes, Kind, ControlPlane)}
+
+
+def choose() -> tuple[type[Cluster], list[str]]:
+    """The back end, and why each better one was passed over."""
+    named = os.environ.get("OUTLAST_BACKEND")
+    if named and named not in BACKENDS:
+        raise ValueError(f"OUTLAST_BACKEND is {named!r}; expected one of {', '.join(BACKENDS)}")
+    passed_over = []
+    for backend in [BACKENDS[named]] if named else BACKENDS.values():
+        if (obstacle := backend.obstacle()) is None:
+            return backend, passed_over
+        passed_over.append(f"{backend.backend} {obstacle}")
+    raise ValueError(passed_over[0])

@@ -1,0 +1,74 @@
+"""The pytest hooks of the harness: who owns the workspace, whose turn it is, and what a failure shows."""
+
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from testkit.clusters.workspace import OwnedWorkspace, Workspace
+from testkit.harness import sharing
+from testkit.harness.findings import Findings
+
+WORKSPACE = pytest.StashKey[Workspace]()
+LOG_LINES = 50
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if hasattr(config, "workerinput"):
+        directory, group = config.workerinput["workspace"]
+        config.stash[WORKSPACE] = Workspace(Path(directory), group)
+    else:
+        owned = OwnedWorkspace()
+        config.add_cleanup(owned.close)
+        config.stash[WORKSPACE] = owned.workspace
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node: Any) -> None:
+    workspace = node.config.stash[WORKSPACE]
+    node.workerinput["workspace"] = (str(workspace.directory), workspace.process_group)
+
+
+def is_exclusive(item: pytest.Item) -> bool:
+    return item.get_closest_marker("exclusive") is not None
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    for item in items:
+        if "cluster" in getattr(item, "fixturenames", ()):
+            item.add_marker("cluster")
+    # Last, so that the others need not stop for them one by one.
+    items.sort(key=is_exclusive)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object]:
+    """Outermost, so that waiting for a turn does not count toward a test's timeout."""
+    if "cluster" not in getattr(item, "fixturenames", ()):
+        return (yield)
+    with sharing.turn(item.config.stash[WORKSPACE], is_exclusive(item)):
+        return (yield)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    arguments = getattr(item, "funcargs", None) or {}
+    if report.failed and (operator := arguments.get("operator")):
+        lines = operator.logs().splitlines()
+        own = [line for line in lines if arguments["token"] in line]
+        shown = lines if is_exclusive(item) or not own else own
+        report.sections.append(("operator log", "\n".join(shown[-LOG_LINES:])))
+    return report
+
+
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    """What came too late for any test to claim still fails the run."""
+    if hasattr(session.config, "workerinput") or session.exitstatus != pytest.ExitCode.OK:
+        return
+    for started in session.config.stash[WORKSPACE].directory.glob("*/started"):
+        for finding in Findings(started.parent).claim():
+            print(f"\nERROR after the last test: {finding}")
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED

@@ -1,0 +1,146 @@
+"""Status tells the truth. The harness checks the summary's invariants on every status that these tests cause."""
+
+import pytest
+
+from testkit.harness.waiting import eventually
+from tests.cluster.versioned_app import PARAMETERS, app, runs
+
+STATEFUL = app().replace("Deployment", "StatefulSet").replace("  replicas: 1", "  serviceName: db")
+
+
+@pytest.fixture
+def template(publish):
+    return publish(app(), parameters=PARAMETERS)
+
+
+def test_installed_holds_through_every_failure_that_leaves_the_operand_deployed(template, create_operand):
+    hello = create_operand(template, version="1.x", timeout="2s")
+    eventually(lambda: runs(hello, "1.0.0"))
+    since, pods = hello.condition("Installed")["lastTransitionTime"], hello.pod_uids()
+
+    def fails_with(reason):
+        hello.wait("Ready", False, reason)
+        installed = hello.condition("Installed")
+        assert (installed["status"], installed["lastTransitionTime"]) == ("True", since)
+        assert hello.installed_version() == "1.0.0"
+        assert pods <= hello.pod_uids()
+
+    hello.patch(version="7.x")
+    fails_with("NoMatchingVersion")
+    hello.patch(version="1.x", values={"image": 7})
+    fails_with("InvalidValues")
+    hello.patch(values={"image": None})
+    bad = template.release("1.1.0", app("crash"))
+    fails_with("RolledBack")
+    bad.delete()
+    template.delete()
+    fails_with("TemplateNotFound")
+
+
+def test_an_operand_without_a_template_is_absent_until_one_comes(publish, package, create_operand):
+    hello = create_operand(package)
+    hello.wait("Stalled", True, "TemplateNotFound", package)
+    assert hello.matching("Installed", False, "Absent")
+    assert hello.installed_version() is None
+    publish(app(), package=package, parameters=PARAMETERS)
+    hello.wait()
+    assert hello.condition("Stalled") is hello.condition("Reconciling") is None
+    assert {c["observedGeneration"] for c in hello.status()["conditions"]} == {1}
+
+
+def test_a_false_bipolar_condition_outranks_all_and_never_lingers(template, create_operand):
+    hello = create_operand(template, approvedVersions=["1.0.0"])
+    hello.wait("Approved")
+    hello.wait()
+    hello.patch(approvedVersions=["2.0.0"], version="7.x")
+    hello.wait("Ready", False, "UnapprovedVersion")
+    assert hello.matching("Resolved", False, "NoMatchingVersion")
+    hello.patch(approvedVersions=None)
+    hello.wait("Ready", False, "NoMatchingVersion")
+    assert hello.condition("Approved") is None
+
+
+@pytest.mark.parametrize(
+    ("image", "cause"),
+    [("missing:1", "cannot pull image missing:1"), ("crash", "exit code 3"), ("unschedulable", "Insufficient cpu")],
+)
+def test_kubectl_get_names_the_pod_and_the_cause(cluster, operator, namespace, template, create_operand, image, cause):
+    hello = create_operand(template, values={"image": image})
+    hello.wait("Healthy", False, "Unhealthy", cause)
+    row = cluster.kubectl("get", "operands", "-n", namespace, "--no-headers")
+    assert cause in row
+    assert hello.pods()[0]["metadata"]["name"] in row
+    operator.settle(namespace)
+
+
+@pytest.mark.parametrize("manifests", [app(), STATEFUL], ids=["Deployment", "StatefulSet"])
+def test_a_quota_is_named(cluster, namespace, publish, create_operand, manifests):
+    hard = {"hard": {"pods": "0"}}
+    cluster.apply({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "tiny"}, "spec": hard}, namespace)
+    cluster.patch("ResourceQuota", "tiny", namespace, {"status": {**hard, "used": {"pods": "0"}}}, subresource="status")
+    create_operand(publish(manifests, parameters=PARAMETERS)).wait("Ready", False, "Unhealthy", "exceeded quota: tiny")
+
+
+def test_a_later_crash_is_reported_and_so_is_the_recovery(cluster, namespace, template, create_operand):
+    hello = create_operand(template)
+    hello.wait()
+    cluster.make_pods("crash", namespace)
+    hello.wait("Ready", False, "Unhealthy", "exit code 3")
+    assert hello.matching("Installed")
+    cluster.make_pods("ready", namespace)
+    hello.wait()
+
+
+def test_a_cause_that_comes_while_the_workload_is_unchanged_is_seen(cluster, namespace, template, create_operand):
+    hello = create_operand(template, values={"image": "slow"})
+    hello.wait("Reconciling", True, "Progressing", "not ready")
+    cluster.make_pods("crash", namespace)
+    hello.wait("Ready", False, "Unhealthy", "exit code 3")
+
+
+@pytest.fixture
+def gauge(cluster, token, grant, publish, create_operand):
+    """An Operand of one object of a custom kind, and that kind."""
+    group, kind = f"{token}.example.org", f"Gauge{token}"
+    cluster.apply(f"""
+        apiVersion: apiextensions.k8s.io/v1
+        kind: CustomResourceDefinition
+        metadata: {{name: gauges.{group}}}
+        spec:
+          group: {group}
+          scope: Namespaced
+          names: {{kind: {kind}, plural: gauges}}
+          versions:
+          - name: v1
+            served: true
+            storage: true
+            subresources: {{status: {{}}}}
+            schema: {{openAPIV3Schema: {{type: object, x-kubernetes-preserve-unknown-fields: true}}}}
+    """)
+    grant(group, "gauges")
+    hello = create_operand(publish(f"{{apiVersion: {group}/v1, kind: {kind}, metadata: {{name: g}} }}"))
+    hello.wait()
+    return hello, kind
+
+
+@pytest.mark.exclusive
+def test_installed_is_unknown_while_what_is_deployed_cannot_be_read(cluster, operator, token, grant, gauge):
+    hello, _ = gauge
+    operator.stop()
+    cluster.delete("ClusterRole", f"grant-{token}-0")
+    eventually(lambda: token not in str([role.get("rules") for role in cluster.list("ClusterRole")]))
+    operator.start()
+    hello.wait("Installed", "Unknown", "LookupFailed")
+    assert hello.installed_version() == "1.0.0"
+    grant(f"{token}.example.org", "gauges")
+    hello.wait()
+
+
+def test_a_custom_kind_is_judged_by_kstatus(cluster, namespace, gauge):
+    hello, kind = gauge
+    for type, status, reason in [("Stalled", "True", "Unhealthy"), ("Ready", "False", "Progressing")]:
+        conditions = [{"type": type, "status": status, "message": f"{type} says so"}]
+        cluster.patch(kind, "g", namespace, {"status": {"conditions": conditions}}, subresource="status")
+        hello.wait("Healthy", False, reason, f"{type} says so")
+    cluster.patch(kind, "g", namespace, {"status": {"conditions": None}}, subresource="status")
+    hello.wait()

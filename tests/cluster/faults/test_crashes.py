@@ -1,0 +1,94 @@
+"""The operator is killed after each write in turn.
+
+One kill stands for many. The proxy lets the k-th Operand's first k writes reach the API server, and loses the reply to
+the last and every write after it. For each Operand, the cluster is then as a kill at that moment would have left it.
+"""
+
+import base64
+import random
+import sys
+from collections import Counter
+
+import pytest
+
+from testkit.harness.installation import STATE_NAMESPACE
+from testkit.harness.proxy import Call, Lose
+from testkit.harness.waiting import eventually
+from tests.cluster.faults import stages
+from tests.cluster.faults.app import publish_app
+from tests.cluster.faults.fleet import Fleet
+from tests.cluster.formats.capture import SMALL_PARTS
+
+pytestmark = pytest.mark.exclusive
+
+
+class Cutter:
+    """`plan` gives each namespace the sort of write to count, and after how many of them it is cut off."""
+
+    def __init__(self, fleet: Fleet, plan: dict[str, tuple[str, int]]) -> None:
+        self.cut: set[str] = set()
+        self.counts: Counter[tuple[str, str]] = Counter()
+        self._fleet, self._plan = fleet, plan
+
+    def __call__(self, call: Call) -> Lose | None:
+        namespace = self._fleet.concerned(call) if call.is_write else None
+        if namespace is None:
+            return None
+        if namespace in self.cut:
+            return Lose.REQUEST
+        # How many statuses are written depends on timing, so they are counted apart, and shift no other write.
+        for sort in ("status",) if call.subresource else ("object", call.namespace):
+            self.counts[namespace, sort] += 1
+            if self._plan.get(namespace) == (sort, self.counts[namespace, sort]):
+                self.cut.add(namespace)
+                return Lose.REPLY
+        return None
+
+
+def crash_through(life, operator, proxy, package, create_namespace, points: dict[str, int], **options) -> None:
+    plan = {create_namespace(f"{sort}-{k}"): (sort, k) for sort, most in points.items() for k in range(1, most + 1)}
+    fleet = Fleet(operator, package, create_namespace("undisturbed"), list(plan))
+    for stage in life:
+        proxy.rule = cutter = Cutter(fleet, plan)
+        fleet.begin(stage)
+        fleet.wait(stage, besides=cutter.cut)
+        operator.kill()
+        print(f"{stage.name}: cut off after each of {len(cutter.cut)} writes")
+        for sort in points.keys() - {"status"}:
+            writes = cutter.counts[fleet.undisturbed, sort]
+            assert 0 < writes <= points[sort], f"the {stage.name} takes {writes} writes; raise the number of points"
+        assert len(cutter.cut) > 2
+        proxy.heal()
+        operator.start(server=proxy.url, **options)
+        fleet.wait(stage)
+
+
+def test_a_kill_after_any_write_changes_no_outcome(proxied, proxy, publish, create_namespace):
+    package = publish_app(publish).package
+    crash_through(stages.LIFE, proxied, proxy, package, create_namespace, {"object": 23, "status": 3})
+
+
+def test_a_kill_between_the_parts_of_a_large_record_loses_and_leaks_none(proxied, proxy, publish, create_namespace):
+    # With parts this small, every save of the record takes two Secrets, and no megabytes need to move.
+    noise = base64.b64encode(random.Random(1).randbytes(800)).decode()
+    bulk = f"---\napiVersion: v1\nkind: ConfigMap\nmetadata: {{name: bulk}}\ndata: {{noise: '{noise}'}}\n"
+    package, program = publish_app(publish, bulk).package, (sys.executable, "-c", SMALL_PARTS)
+    proxied.restart(server=proxy.url, program=program)
+    life = (stages.INSTALL, stages.TEARDOWN)
+    crash_through(life, proxied, proxy, package, create_namespace, {STATE_NAMESPACE: 8}, program=program)
+
+
+def test_a_kill_after_the_template_is_archived_leaves_one_good_copy(cluster, proxied, proxy, publish, namespace):
+    def copies() -> set[str]:
+        found = cluster.list("Secret", STATE_NAMESPACE, "outlast.dev/state=template")
+        return {secret["metadata"]["name"] for secret in found}
+
+    fleet, before = Fleet(proxied, publish_app(publish).package, namespace, []), copies()
+    proxy.rule = lambda call: Lose.REPLY if call.is_write and b'"name":"template.' in call.body else None
+    fleet.begin(stages.INSTALL)
+    archived = eventually(lambda: copies() - before)
+    proxied.kill()
+    proxy.heal()
+    proxied.start(server=proxy.url)
+    fleet.wait(stages.INSTALL)
+    assert copies() - before == archived

@@ -1,0 +1,94 @@
+"""Renewal by the running operator. A certificate that is about to be due is planted by adopting it."""
+
+import base64
+from datetime import UTC, datetime, timedelta
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from testkit.harness.waiting import eventually
+
+HOST = "hello.example.svc"
+MANIFESTS = """
+{% set tls = certificate("serving", "hello.example.svc") %}
+apiVersion: v1
+kind: Secret
+metadata: {name: hello}
+stringData: {tls.crt: {{ tls.cert }}, tls.key: {{ tls.key }}, ca.crt: {{ tls.ca }} }
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: hello}
+spec:
+  selector: {matchLabels: {app: hello}}
+  template:
+    metadata: {labels: {app: hello}}
+    spec:
+      containers: [{name: main, image: web}]
+      volumes: [{name: tls, secret: {secretName: hello}}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata: {name: {{ operand.namespace }} }
+webhooks:
+- name: hello.example.svc
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  clientConfig:
+    caBundle: {{ tls.ca | b64encode }}
+    service: {name: hello, namespace: {{ operand.namespace }} }
+"""
+
+
+def short_lived():
+    """Due in 10 s, expired in 40. It is its own CA."""
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+    name = x509.Name.from_rfc4514_string("CN=made by helm")
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1)
+    builder = builder.not_valid_before(now - timedelta(seconds=50)).not_valid_after(now + timedelta(seconds=40))
+    certificate = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName(HOST)]), False).sign(
+        key, hashes.SHA256()
+    )
+    pem = certificate.public_bytes(serialization.Encoding.PEM).decode()
+    private = key.private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+    return {"tls.crt": pem, "ca.crt": pem, "tls.key": private.decode()}
+
+
+def certificates(encoded):
+    return x509.load_pem_x509_certificates(base64.b64decode(encoded))
+
+
+def test_a_certificate_is_renewed_in_time_and_is_trusted_at_every_step(cluster, publish, create_operand, namespace):
+    template, planted = publish(MANIFESTS, clusterScoped=True, allowedNamespaces=[namespace]), short_lived()
+    cluster.create(
+        {
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "metadata": {"name": "hello", "namespace": namespace},
+            "stringData": planted,
+        }
+    )
+    hello = create_operand(template, adopt=True)
+    hello.wait()
+    [old] = certificates(hello.object("Secret")["data"]["tls.crt"])
+    assert old.serial_number == 1
+    pods, seen = hello.pod_uids(), []
+
+    def renewed():
+        webhook = cluster.get("ValidatingWebhookConfiguration", namespace)["webhooks"][0]
+        bundle = certificates(webhook["clientConfig"]["caBundle"])  # read first, so it is no newer than the Secret
+        [serving] = certificates(hello.object("Secret")["data"]["tls.crt"])
+        seen.append((serving, bundle, datetime.now(UTC)))
+        return serving != old
+
+    eventually(renewed, 60)
+    for serving, bundle, at in seen:
+        for certificate in (old, serving):  # pods serve the old one until they have rolled
+            [issuer] = [ca for ca in bundle if ca.subject == certificate.issuer]
+            certificate.verify_directly_issued_by(issuer)
+            assert at < certificate.not_valid_after_utc
+    assert seen[-1][0].not_valid_after_utc > datetime.now(UTC) + timedelta(days=300)
+    eventually(lambda: hello.pod_uids().isdisjoint(pods) and hello.is_ready())

@@ -1,0 +1,1 @@
+"""Programs for working on outlast, which are not part of it."""
