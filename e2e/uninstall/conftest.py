@@ -4,12 +4,11 @@ from collections.abc import Generator, Iterator
 
 import pytest
 
-from e2e.uninstall import olm
 from e2e.uninstall.operands import PLACED, SPECS, Operands
 from e2e.uninstall.routes import Helm
 from e2e.uninstall.site import SLOW, Site
 from testkit.clusters.cluster import Cluster
-from testkit.harness import installation
+from testkit.harness import installation, olm
 from testkit.harness.waiting import eventually
 from testkit.image.build import load_images
 

@@ -7,7 +7,7 @@ import pytest
 from outlast.api import limits
 from outlast.api.errors import InvalidTemplate, InvalidValues, OutlastError, RenderFailed
 from outlast.authoring.folder import template_from_files
-from outlast.manifests.files import read_documents
+from outlast.authoring.reading import read_documents
 
 SPEC = b"package: app\nversion: 1.0.0\n"
 CONFIG = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\n"

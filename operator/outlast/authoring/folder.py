@@ -10,7 +10,8 @@ from outlast.api.base import explain
 from outlast.api.errors import InvalidTemplate, OutlastError
 from outlast.api.objects import Obj
 from outlast.api.template import TemplateSpec, template_name
-from outlast.manifests.files import decode, display_name, parse_documents, read_bytes, read_documents
+from outlast.authoring.reading import display_name, read_bytes, read_documents
+from outlast.manifests.files import decode, parse_documents
 from outlast.rendering import bundle
 
 SPEC_FILE = "template.yaml"

@@ -13,7 +13,7 @@ from outlast.api.errors import InvalidValues, OutlastError
 from outlast.api.objects import Key, Obj, Ref, dig
 from outlast.api.operand import OperandSpec, ValueSource
 from outlast.api.template import TemplateSpec
-from outlast.manifests.files import display_name, read_documents
+from outlast.authoring.reading import display_name, read_documents
 from outlast.manifests.normalising import normalised
 from outlast.manifests.shapes import Misshapen
 from outlast.rendering import offline

@@ -4,10 +4,10 @@ import asyncio
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 
-from outlast.admin.published import release_of
 from outlast.api import labels
 from outlast.api.objects import Obj, key_of, label
 from outlast.api.template import TemplateSpec
+from outlast.decisions.releases import release_of
 from outlast.decisions.versions import Package
 from outlast.kube.client import Api
 from outlast.kube.errors import ApiError

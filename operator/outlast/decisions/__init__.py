@@ -1,1 +1,1 @@
-"""Decisions on plain data: versions, rollout, health, condition rules, drift. Pure."""
+"""Pure decisions: what an Operand does next, versions, rollouts, health and drift."""

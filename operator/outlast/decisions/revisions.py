@@ -1,10 +1,9 @@
 """How a record moves from one revision to the next. These change the record; the caller saves it."""
 
-from outlast.api import limits
+from outlast.api import labels, limits
 from outlast.api.conditions import printable
-from outlast.api.objects import Obj, ref_of
+from outlast.api.objects import Obj, annotation, ref_of
 from outlast.api.record import Entry, Failure, Outcome, Past, Record, Revision
-from outlast.lifecycle.objects.jobs import review_runs
 from outlast.manifests.ordering import is_kept, phase
 
 
@@ -84,3 +83,12 @@ def _next_number(record: Record) -> int:
 
 def _remember(record: Record, past: Past) -> None:
     record.history = [past, *record.history][: limits.HISTORY]
+
+
+def review_runs(record: Record) -> None:
+    """At a new revision: a Job that failed gets another try, and one that no revision has is forgotten."""
+    known = {annotation(obj, labels.DIGEST) for revision in record.revisions for obj in revision.objects}
+    record.jobs = {stamp: run for stamp, run in record.jobs.items() if stamp in known}
+    for run in record.jobs.values():
+        if run.outcome == "Failed":
+            run.outcome = "Retry"

@@ -1,36 +1,15 @@
-"""Reading and writing the YAML and JSON files that people keep."""
+"""Turning the content of people's YAML and JSON files into objects, and objects into YAML."""
 
-import sys
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import yaml
 
-from outlast.api import limits
 from outlast.api.errors import OutlastError
 from outlast.api.objects import Obj, clone
 from outlast.manifests.parser import parse_objects
 from outlast.manifests.scalars import resolve
 from outlast.manifests.tree import TextError
-
-
-def display_name(path: str | Path) -> str:
-    return "standard input" if str(path) == "-" else str(path)
-
-
-def read_bytes(path: str | Path) -> bytes:
-    try:
-        if str(path) == "-":
-            data = sys.stdin.buffer.read(limits.FILE_BYTES + 1)
-        else:
-            with open(path, "rb") as file:
-                data = file.read(limits.FILE_BYTES + 1)
-    except OSError as error:
-        raise OutlastError(f"cannot read {display_name(path)}: {error.strerror}") from None
-    if len(data) > limits.FILE_BYTES:
-        raise OutlastError(f"{display_name(path)} is larger than {limits.FILE_BYTES // limits.MIB} MiB")
-    return data
 
 
 def decode(data: bytes, name: str) -> str:
@@ -46,12 +25,6 @@ def parse_documents(text: str, name: str) -> list[Obj]:
         return [clone(document.root) for document in parse_objects(text)]  # an alias shares its anchor's data
     except TextError as error:
         raise OutlastError(f"{name}:{error.line}: {error.problem}") from None
-
-
-def read_documents(path: str | Path) -> list[Obj]:
-    """The mappings in a file, or in standard input for "-". Lists are flattened."""
-    name = display_name(path)
-    return parse_documents(decode(read_bytes(path), name), name)
 
 
 class _Dumper(yaml.CSafeDumper):

@@ -8,7 +8,6 @@ import orjson
 from outlast.api import labels, objects
 from outlast.api.objects import Obj, annotation, dig, group_kind
 from outlast.manifests.shapes import Misshapen, check_shape
-from outlast.rendering.generated import encode
 
 _SERVER_SET = frozenset(
     {
@@ -87,7 +86,7 @@ def _fold(secret: Obj) -> None:
             raise Misshapen(f"data.{key}: not base64; use stringData, or the filter b64encode") from None
         data[key] = base64.b64encode(raw).decode()
     if texts := secret.pop("stringData", None):
-        secret["data"] = data | {key: encode(text) for key, text in texts.items()}
+        secret["data"] = data | {key: base64.b64encode(text.encode()).decode() for key, text in texts.items()}
 
 
 def _drop_empty_bundles(obj: Obj) -> None:

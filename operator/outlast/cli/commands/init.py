@@ -11,9 +11,10 @@ from outlast.api.base import NAME, SEMVER
 from outlast.api.errors import OutlastError
 from outlast.authoring.folder import EXAMPLES, SPEC_FILE, read_folder, shipped_folder, template_from_files
 from outlast.authoring.importing import Imported, import_manifests
+from outlast.authoring.reading import display_name, read_bytes
 from outlast.cli import output as out
 from outlast.cli.main import program
-from outlast.manifests.files import decode, display_name, dump, read_bytes
+from outlast.manifests.files import decode, dump
 from outlast.manifests.parser import parse
 
 _STARTER = "web-service"

@@ -12,12 +12,12 @@ from outlast.api.operand import OperandSpec
 from outlast.api.template import TemplateSpec
 from outlast.authoring.drain_safety import hazards
 from outlast.authoring.folder import EXAMPLES, SPEC_FILE, load_template, locate_template
+from outlast.authoring.reading import read_bytes
 from outlast.authoring.review import Finding, review
 from outlast.cli import output as out
 from outlast.cli.exits import Exit
 from outlast.cli.offline import Draft, read_drafts
 from outlast.cli.options import output_option
-from outlast.manifests.files import read_bytes
 from outlast.manifests.locating import line_of
 from outlast.rendering import bundle
 from outlast.sandbox.pool import Sandbox

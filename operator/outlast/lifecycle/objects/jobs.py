@@ -2,7 +2,7 @@
 
 from outlast.api import labels
 from outlast.api.objects import Obj, annotation, dig, is_terminating, key_of
-from outlast.api.record import JobRun, Record
+from outlast.api.record import JobRun
 from outlast.decisions.health.builtin import job_outcome
 from outlast.kube.resources import JOBS
 from outlast.lifecycle.installation import Installation
@@ -54,12 +54,3 @@ async def make_way(installation: Installation, desired: Obj, live: Obj) -> bool:
 
 async def _delete(installation: Installation, job: Obj) -> None:
     await installation.api.delete(JOBS, *key_of(job), propagation="Background", uid=job["metadata"]["uid"])
-
-
-def review_runs(record: Record) -> None:
-    """At a new revision: a Job that failed gets another try, and one that no revision has is forgotten."""
-    known = {_stamp(obj) for revision in record.revisions for obj in revision.objects}
-    record.jobs = {stamp: run for stamp, run in record.jobs.items() if stamp in known}
-    for run in record.jobs.values():
-        if run.outcome == "Failed":
-            run.outcome = "Retry"

@@ -1,0 +1,31 @@
+"""Whether an OperandTemplate is on offer, and to whom."""
+
+from outlast.api import labels
+from outlast.api.objects import Obj, annotation, dig, label
+from outlast.api.source import key_fingerprint
+from outlast.decisions.versions import Release
+
+
+def release_of(template: Obj, sources: list[Obj]) -> Release:
+    """`sources` are the TemplateSources of its package."""
+    spec = template["spec"]
+    allowed = spec.get("allowedNamespaces")
+    return Release(
+        name=template["metadata"]["name"],
+        version=spec["version"],
+        allowed=None if allowed is None else tuple(allowed),
+        privileged=bool(spec.get("clusterScoped") or spec.get("targetNamespaces")),
+        offered=any(_vouches_for(source, template) for source in sources) if sources else not _refused(template),
+    )
+
+
+def _refused(template: Obj) -> bool:
+    """It failed its last verification, which deleting its source must not undo."""
+    return bool(annotation(template, labels.VERIFIED_WITH)) and not annotation(template, labels.VERIFIED_BY)
+
+
+def _vouches_for(source: Obj, template: Obj) -> bool:
+    """A change of keys takes effect here at once, whether or not the registry can be reached."""
+    keys = dig(source, "spec", "verify", "publicKeys")
+    verified = not keys or annotation(template, labels.VERIFIED_BY) in set(map(key_fingerprint, keys))
+    return label(template, labels.SOURCE) == source["metadata"]["name"] and verified
