@@ -54,7 +54,7 @@ spec:
       jsonPath: .metadata.creationTimestamp
     schema:
       openAPIV3Schema:
-        description: 'One version of a package: Jinja manifests, and a schema for their values.'
+        description: 'One version of a package: Jinja manifests or a Helm chart, and a schema for the values.'
         type: object
         required:
         - spec
@@ -96,6 +96,49 @@ spec:
                 maxLength: 1228800
                 type: string
                 description: The same, gzipped and in base64, for large bundles.
+              chart:
+                description: A Helm chart to render, besides any manifests.
+                properties:
+                  name:
+                    description: The chart's own name, from its Chart.yaml.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  version:
+                    description: The chart's own version, from its Chart.yaml.
+                    maxLength: 128
+                    minLength: 1
+                    type: string
+                  open:
+                    default: false
+                    description: An Operand's values are the chart's, as with Helm. This makes it privileged, and lets it render anywhere.
+                    type: boolean
+                  values:
+                    maxLength: 524288
+                    type: string
+                    description: 'The values of a chart that is not open, as YAML with Jinja. Absent: the chart''s defaults.'
+                  archive:
+                    type: string
+                    description: The chart's .tgz, in base64.
+                    maxLength: 1228800
+                  parts:
+                    items:
+                      maxLength: 64
+                      pattern: ^[0-9a-f]{64}$
+                      type: string
+                    maxItems: 16
+                    minItems: 1
+                    type: array
+                    description: For a larger .tgz, the SHA-256 of each piece. `outlast publish` stores those as ConfigMaps in outlast-state.
+                required:
+                - name
+                - version
+                type: object
+                x-kubernetes-validations:
+                - message: give either archive or parts
+                  rule: has(self.archive) != has(self.parts)
+                - message: an open chart takes its values from each Operand; leave out values
+                  rule: '!self.open || !has(self.values)'
               clusterScoped:
                 default: false
                 description: It may render cluster-scoped objects. This makes it privileged.
@@ -229,8 +272,10 @@ spec:
             - version
             type: object
             x-kubernetes-validations:
-            - message: give either manifests or manifestsGzip
-              rule: has(self.manifests) != has(self.manifestsGzip)
+            - message: give either manifests or manifestsGzip; beside a chart, both may be left out
+              rule: 'has(self.manifests) ? !has(self.manifestsGzip) : has(self.manifestsGzip) || has(self.chart)'
+            - message: an open chart has no parameters or manifests of its own; wrap the chart to add them
+              rule: '!(has(self.chart) && self.chart.open) || !(has(self.parameters) || has(self.manifests) || has(self.manifestsGzip))'
             - message: package is immutable in a release; publish a new version
               rule: self.__package__ == oldSelf.__package__
             - message: version is immutable in a release; publish a new version
@@ -253,6 +298,8 @@ spec:
               rule: 'oldSelf.version.matches(''^[0-9.]+-'') || (has(self.manifestsGzip) ? has(oldSelf.manifestsGzip) && self.manifestsGzip == oldSelf.manifestsGzip : !has(oldSelf.manifestsGzip))'
             - message: patchable is immutable in a release; publish a new version
               rule: 'oldSelf.version.matches(''^[0-9.]+-'') || (has(self.patchable) ? has(oldSelf.patchable) && self.patchable == oldSelf.patchable : !has(oldSelf.patchable))'
+            - message: chart is immutable in a release; publish a new version
+              rule: 'oldSelf.version.matches(''^[0-9.]+-'') || (has(self.chart) ? has(oldSelf.chart) && self.chart == oldSelf.chart : !has(oldSelf.chart))'
           status:
             description: Whether the template is usable, and how far its Operands have come.
             properties:

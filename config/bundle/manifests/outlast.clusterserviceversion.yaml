@@ -209,7 +209,7 @@ spec:
       version: v1alpha1
       kind: OperandTemplate
       displayName: Operand Template
-      description: 'One version of a package: Jinja manifests, and a schema for their values.'
+      description: 'One version of a package: Jinja manifests or a Helm chart, and a schema for the values.'
       specDescriptors:
       - path: package
         displayName: Package
@@ -241,6 +241,11 @@ spec:
         description: The same, gzipped and in base64, for large bundles.
         x-descriptors:
         - urn:alm:descriptor:com.tectonic.ui:text
+      - path: chart
+        displayName: Chart
+        description: A Helm chart to render, besides any manifests.
+        x-descriptors:
+        - urn:alm:descriptor:com.tectonic.ui:advanced
       - path: clusterScoped
         displayName: Cluster Scoped
         description: It may render cluster-scoped objects. This makes it privileged.

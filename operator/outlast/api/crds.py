@@ -51,7 +51,7 @@ KINDS = (
     ),
     Kind(
         "OperandTemplate",
-        "One version of a package: Jinja manifests, and a schema for their values.",
+        "One version of a package: Jinja manifests or a Helm chart, and a schema for the values.",
         "Cluster",
         "opt",
         TemplateSpec,

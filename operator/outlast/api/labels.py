@@ -45,6 +45,7 @@ VERIFIED_WITH = f"{GROUP}/verified-with"  # annotation: a hash of all the keys t
 COMPONENT = f"{GROUP}/component"  # "operator" on all that an installer makes, "releaser" on the releaser's objects
 AGGREGATE = f"{GROUP}/aggregate-to-operator"
 STATE = f"{GROUP}/state"  # on a Secret in outlast-state: "record", "part" or "template"
+CHART_OF = f"{GROUP}/chart-of"  # on a ConfigMap in outlast-state: a hash of the template whose chart it is a part of
 
 
 def owner_labels(namespace: str, name: str) -> dict[str, str]:

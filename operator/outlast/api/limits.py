@@ -22,6 +22,11 @@ SANDBOX_SECONDS_PER_MIB = 1.5  # more, for each MiB of a template's manifests
 SANDBOX_BYTES = 256 * MIB
 RULE_CPU_SECONDS = 0.5  # of evaluating all rules of one Operand once
 
+CHART_BYTES = 10 * MIB  # a chart with its dependencies, packed
+CHART_UNPACKED_BYTES = 100 * MIB
+CHART_FILES = 20_000
+CHART_PART_BYTES = 900 * KIB  # a chart that does not fit in its template is stored in ConfigMaps, which take 1 MiB
+
 ARCHIVE_BYTES = TEMPLATE_BYTES + 2 * MIB  # a template's archive in a registry, compressed and expanded alike
 REGISTRY_DOCUMENT_BYTES = 4 * MIB  # a manifest, a signature or a page of tags
 REGISTRY_TAGS = 50_000  # in one repository, signatures' tags included

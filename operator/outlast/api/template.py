@@ -1,5 +1,6 @@
 """The OperandTemplate: one version of a package."""
 
+import base64
 import re
 from typing import Annotated, Any
 
@@ -8,11 +9,12 @@ from pydantic_core import PydanticCustomError
 
 from outlast.api import limits
 from outlast.api.base import SEMVER, Duration, Glob, Model, Name, Pointer, Status, validations
+from outlast.api.errors import InvalidTemplate
 from outlast.api.rules import Rules
 
 _BAD_VERSION = 'must be a SemVer version in quotes, such as "1.2.0" or "1.3.0-rc.1"'
 _PERCENT = "^([1-9][0-9]?|100)%$"
-_OPTIONAL = ("description", "parameters", "manifests", "manifestsGzip", "patchable")
+_OPTIONAL = ("description", "parameters", "manifests", "manifestsGzip", "patchable", "chart")
 _DEFAULTED = ("__package__", "version", "clusterScoped", "targetNamespaces", "rollback", "conditionRules")
 
 
@@ -48,12 +50,57 @@ class Rollout(Model):
     """How long each has to become healthy, by the template's rules, before it counts as failed."""
 
 
+class Chart(Model):
+    """A Helm chart with its dependencies, so that rendering needs no network."""
+
+    model_config = ConfigDict(
+        json_schema_extra=validations(
+            ("has(self.archive) != has(self.parts)", "give either archive or parts"),
+            ("!self.open || !has(self.values)", "an open chart takes its values from each Operand; leave out values"),
+        )
+    )
+
+    name: str = Field(min_length=1, max_length=253)
+    """The chart's own name, from its Chart.yaml."""
+    version: str = Field(min_length=1, max_length=128)
+    """The chart's own version, from its Chart.yaml."""
+    open: bool = False
+    """An Operand's values are the chart's, as with Helm. This makes it privileged, and lets it render anywhere."""
+    values: str | None = Field(None, max_length=limits.VALUES_BYTES)
+    """The values of a chart that is not open, as YAML with Jinja. Absent: the chart's defaults."""
+    # Only the API server limits it: in memory it holds a chart of any allowed size.
+    archive: str | None = Field(None, repr=False, json_schema_extra={"maxLength": limits.STORED_TEMPLATE_BYTES})
+    """The chart's .tgz, in base64."""
+    parts: list[Annotated[str, Field(pattern="^[0-9a-f]{64}$", max_length=64)]] | None = Field(
+        None, min_length=1, max_length=16
+    )
+    """For a larger .tgz, the SHA-256 of each piece. `outlast publish` stores those as ConfigMaps in outlast-state."""
+
+    def packed(self) -> bytes:
+        """The chart's .tgz. A chart in parts must first have been read by `records.charts.whole`."""
+        if self.archive is None:
+            raise InvalidTemplate("its chart is stored in parts on a cluster; name the chart itself")
+        try:
+            return base64.b64decode(self.archive)
+        except ValueError:
+            raise InvalidTemplate("chart.archive is not base64") from None
+
+
+_IS_OPEN = "has(self.chart) && self.chart.open"
+_HAS_OWN = "has(self.parameters) || has(self.manifests) || has(self.manifestsGzip)"
+OPEN_ALONE = "an open chart has no parameters or manifests of its own; wrap the chart to add them"
+
+
 class TemplateSpec(Model):
     """A release is immutable but for `allowedNamespaces` and `rollout`. A pre-release may be edited."""
 
     model_config = ConfigDict(
         json_schema_extra=validations(
-            ("has(self.manifests) != has(self.manifestsGzip)", "give either manifests or manifestsGzip"),
+            (
+                "has(self.manifests) ? !has(self.manifestsGzip) : has(self.manifestsGzip) || has(self.chart)",
+                "give either manifests or manifestsGzip; beside a chart, both may be left out",
+            ),
+            (f"!({_IS_OPEN}) || !({_HAS_OWN})", OPEN_ALONE),
             *map(_frozen, (*_DEFAULTED, *_OPTIONAL)),
         )
     )
@@ -70,6 +117,8 @@ class TemplateSpec(Model):
     """The objects, as YAML with Jinja."""
     manifests_gzip: str | None = Field(None, max_length=limits.STORED_TEMPLATE_BYTES)
     """The same, gzipped and in base64, for large bundles."""
+    chart: Chart | None = None
+    """A Helm chart to render, besides any manifests."""
     cluster_scoped: bool = False
     """It may render cluster-scoped objects. This makes it privileged."""
     target_namespaces: list[Glob] = Field([], max_length=64)
@@ -93,8 +142,12 @@ class TemplateSpec(Model):
         return version
 
     @property
+    def is_open_chart(self) -> bool:
+        return self.chart is not None and self.chart.open
+
+    @property
     def privileged(self) -> bool:
-        return self.cluster_scoped or bool(self.target_namespaces)
+        return self.is_open_chart or self.cluster_scoped or bool(self.target_namespaces)
 
     def content(self) -> dict[str, Any]:
         """What a release freezes."""

@@ -5,6 +5,7 @@ from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 
 from outlast.api import labels
+from outlast.api.limits import MIB
 from outlast.api.objects import Obj, key_of, label
 from outlast.api.template import TemplateSpec
 from outlast.decisions.releases import release_of
@@ -13,14 +14,19 @@ from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
 from outlast.kube.informer import Informer, without_managed_fields
 from outlast.kube.resources import SOURCES, TEMPLATES
+from outlast.records import charts
 from outlast.records.archive import content_digest
 
 _BULK = ("manifests", "manifestsGzip", "parameters", "description")
+_CHART_BULK = ("archive", "values")
 _LOADED = 32
+_LOADED_CHART_BYTES = 16 * MIB
 
 
 def _summary(template: Obj) -> Obj:
     spec = {field: value for field, value in template["spec"].items() if field not in _BULK}
+    if "chart" in spec:
+        spec["chart"] = {field: value for field, value in spec["chart"].items() if field not in _CHART_BULK}
     metadata = dict(without_managed_fields(template)["metadata"])
     metadata["annotations"] = {
         key: value for key, value in metadata.get("annotations", {}).items() if key.startswith(labels.GROUP)
@@ -94,18 +100,22 @@ class Catalog:
         return template
 
     async def spec(self, summary: Obj) -> TemplateSpec:
+        """The whole template, with its chart. Raises charts.PartMissing."""
         content = summary["digest"]
         if content not in self._loaded:
             try:
                 async with self._loading.setdefault(content, asyncio.Lock()):
                     if content not in self._loaded:
-                        self._loaded[content] = TemplateSpec.stored((await self.fetch(summary))["spec"])
+                        self._loaded[content] = await charts.whole(self._api, await self.fetch(summary))
             finally:
                 self._loading.pop(content, None)
         self._loaded.move_to_end(content)
-        while len(self._loaded) > _LOADED:
+        while len(self._loaded) > (_LOADED if self._chart_bytes() <= _LOADED_CHART_BYTES else 1):
             self._loaded.popitem(last=False)
         return self._loaded[content]
+
+    def _chart_bytes(self) -> int:
+        return sum(len(spec.chart.archive or "") for spec in self._loaded.values() if spec.chart)
 
     def _on_template(self, old: Obj | None, new: Obj | None) -> None:
         if old:

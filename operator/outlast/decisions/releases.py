@@ -14,7 +14,7 @@ def release_of(template: Obj, sources: list[Obj]) -> Release:
         name=template["metadata"]["name"],
         version=spec["version"],
         allowed=None if allowed is None else tuple(allowed),
-        privileged=bool(spec.get("clusterScoped") or spec.get("targetNamespaces")),
+        privileged=bool(spec.get("clusterScoped") or spec.get("targetNamespaces") or dig(spec, "chart", "open")),
         offered=any(_vouches_for(source, template) for source in sources) if sources else not _refused(template),
     )
 

@@ -48,6 +48,8 @@ def pack(files: Iterable[File]) -> Obj:
 
 
 def unpack(spec: Obj) -> list[File]:
+    if "chart" in spec and not spec.keys() & {"manifests", "manifestsGzip"}:
+        return []
     if ("manifests" in spec) == ("manifestsGzip" in spec):
         raise InvalidTemplate("give either manifests or manifestsGzip")
     text = spec["manifests"] if "manifests" in spec else _expand(spec["manifestsGzip"])

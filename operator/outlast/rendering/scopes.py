@@ -59,6 +59,8 @@ def trespass(obj: Obj, home: str, template: Obj) -> str | None:
     namespace = obj["metadata"].get("namespace")
     if (obj["metadata"]["name"] if group_kind(obj) == NAMESPACE else namespace) == labels.STATE_NAMESPACE:
         return f"the namespace {labels.STATE_NAMESPACE} is outlast's own"
+    if dig(template, "chart", "open"):
+        return None
     if namespace is None:
         return None if template.get("clusterScoped") else "it is cluster-scoped; the template needs clusterScoped: true"
     if namespace == home or any(fnmatchcase(namespace, glob) for glob in template.get("targetNamespaces", ())):
