@@ -12,11 +12,11 @@ FORMATS: tuple[Format, ...] = ("tag", "bundle")
 _OFFLINE = ("--yes", "--use-signing-config=false", "--tlog-upload=false")
 
 
-def run(program: str, *arguments: object, cwd: Path | None = None) -> str:
+def run(program: str, *arguments: object, cwd: Path | None = None, **variables: str) -> str:
     """Without the user's own Docker credentials."""
     env = {**os.environ, "COSIGN_PASSWORD": "", "DOCKER_CONFIG": str(Path(__file__).with_name("no-docker-config"))}
     words = [str(word) for word in (tool(program), *arguments)]
-    finished = subprocess.run(words, capture_output=True, text=True, env=env, cwd=cwd, timeout=60)
+    finished = subprocess.run(words, capture_output=True, text=True, env=env | variables, cwd=cwd, timeout=60)
     assert finished.returncode == 0, f"{' '.join(words)}:\n{finished.stderr}"
     return finished.stdout.strip()
 
@@ -37,6 +37,11 @@ class Signer:
     def sign(self, *references: str, format: Format = "bundle") -> None:
         bundle = f"--new-bundle-format={str(format == 'bundle').lower()}"
         run("cosign", "sign", *_OFFLINE, "--key", self._key, bundle, *references)
+
+    def sign_as_referrer(self, reference: str) -> None:
+        """The older kind of signature, attached as a referrer in place of a tag."""
+        options = ["--new-bundle-format=false", "--registry-referrers-mode=oci-1-1"]
+        run("cosign", "sign", *_OFFLINE, "--key", self._key, *options, reference, COSIGN_EXPERIMENTAL="1")
 
     def attest(self, reference: str) -> None:
         predicate = self._key.with_name("predicate.json")

@@ -78,6 +78,16 @@ def test_a_tag_is_resolved_without_the_digest_header(ask, front, repository):
     assert reference.endswith(ask(lambda client: client.resolve("1.0.0"), front.host))
 
 
+def test_403_means_a_missing_tag_only_if_the_tag_is_not_listed(ask, front, repository):
+    repository.release("1.0.0")
+    front.intercept = lambda asked: Answer(403) if "/manifests/" in asked.path else None
+
+    assert ask(lambda client: client.resolve("2.0.0"), host=front.host) is None
+    assert ask(lambda client: client.resolve("2.0.0"), host=front.host, name="never-pushed") is None
+    with pytest.raises(AuthenticationFailed):
+        ask(lambda client: client.resolve("1.0.0"), host=front.host)
+
+
 def test_a_short_retry_after_is_waited_out(ask, front, repository):
     repository.release("1.0.0")
     opens = time.monotonic() + 0.9

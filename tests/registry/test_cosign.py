@@ -4,7 +4,7 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
-from outlast.api.errors import Unreachable, VerificationFailed
+from outlast.api.errors import AuthenticationFailed, Unreachable, VerificationFailed
 from outlast.api.source import key_fingerprint
 from outlast.registry.cosign import Verifier
 from outlast.registry.keys import load_keys
@@ -105,6 +105,64 @@ def test_a_failed_request_is_not_taken_for_a_missing_signature(verify, front, re
 
     with pytest.raises(Unreachable, match="HTTP 500"):
         verify(reference, signer, host=front.host)
+
+
+@pytest.mark.parametrize("api", [True, False])
+def test_a_signature_made_in_oci_1_1_mode_is_verified(verify, crane, repository, signer, stranger, api):
+    with Front(crane.host, referrers=api) as front:
+        reference = Repository(front.host, repository.name).release("1.0.0")
+        signer.sign_as_referrer(reference)
+
+        assert not any(tag.endswith(".sig") for tag in repository.tags())
+        assert verify(reference, signer, host=front.host) == key_fingerprint(signer.public_key)
+        with pytest.raises(VerificationFailed, match="by none of the keys"):
+            verify(reference, stranger, host=front.host)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_refused_signature_is_not_pulled_again_and_a_new_one_is_seen(
+    verify, front, repository, signer, stranger, format
+):
+    reference, verifier = repository.release("1.0.0"), Verifier(load_keys([signer.public_key]))
+    stranger.sign(reference, format=format)
+    for _ in range(2):
+        front.log.clear()
+        with pytest.raises(VerificationFailed, match="by none of the keys"):
+            verify(reference, verifier=verifier, host=front.host)
+
+    assert [asked.path for asked in front.log if asked.method == "GET" and "/referrers/" not in asked.path] == []
+    signer.sign(reference, format=format)
+    assert verify(reference, verifier=verifier, host=front.host)
+
+
+def test_a_registry_may_answer_403_for_what_it_lacks(verify, front, repository, signer):
+    reference = repository.release("1.0.0")
+    front.intercept = lambda asked: Answer(403) if front.forward(asked).status == 404 else None
+    with pytest.raises(VerificationFailed, match=r"^it is not signed$"):
+        verify(reference, signer, host=front.host)
+
+    signer.sign(reference)
+    assert verify(reference, signer, host=front.host)
+
+
+@pytest.mark.parametrize("denied", ["/manifests/sha256-", "/manifests/ /referrers/"])
+def test_a_real_refusal_is_not_taken_for_a_missing_signature(verify, front, repository, signer, denied):
+    reference = repository.release("1.0.0")
+    if " " not in denied:
+        signer.sign(reference, format="tag")
+    front.intercept = lambda asked: Answer(403) if any(part in asked.path for part in denied.split()) else None
+
+    with pytest.raises(AuthenticationFailed):
+        verify(reference, signer, host=front.host)
+
+
+def test_any_sign_that_there_is_no_referrers_api_leads_to_the_tag(verify, front, repository, signer):
+    reference = repository.release("1.0.0")
+    signer.sign(reference)
+
+    for answer in (Answer(200, b"<html>Welcome</html>"), Answer(403), Answer(501)):
+        front.intercept = lambda asked, answer=answer: answer if "/referrers/" in asked.path else None
+        assert verify(reference, signer, host=front.host), answer
 
 
 def test_a_signature_survives_mirroring(verify, repository, signer):

@@ -7,7 +7,7 @@ the referrers API or Retry-After.
 import asyncio
 import ssl
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 
 from yarl import URL
 
@@ -28,6 +28,7 @@ _ACCEPT = {
 }
 _PAGES = 1000
 _REFERRER_PAGES = 16
+_NO_SUCH_API = (400, 401, 403, 404, 405, 406, 501)  # the spec says 404; registries older than it differ
 
 
 @asynccontextmanager
@@ -50,6 +51,7 @@ class Client:
     def __init__(self, repository: Repository, session: Session) -> None:
         self.repository = repository
         self._session = session
+        self._listed: set[str] | None = None
 
     async def tags(self) -> set[str]:
         # With no `n`, the registry picks the page size, and must then link to the rest.
@@ -68,6 +70,7 @@ class Client:
             if len(tags) > limits.REGISTRY_TAGS:
                 raise Unreachable(f"{self.repository} has more than the limit of {limits.REGISTRY_TAGS} tags")
             if reply.next is None:
+                self._listed = tags
                 return tags
             if page and len(tags) == known:
                 break
@@ -80,9 +83,18 @@ class Client:
         reply = await self._send("HEAD", url, _ACCEPT)
         if reply.status == 200 and content.is_digest(digest := reply.headers.get("Docker-Content-Digest", "")):
             return digest
+        if reply.status == 403 and await self._is_unlisted(tag):
+            return None
         if reply.status != 404:
             reply = await self._send("GET", url, _ACCEPT)
         return None if reply.status == 404 else content.digest_of(self._expect(reply, f"the tag {tag}").body)
+
+    async def _is_unlisted(self, tag: str) -> bool:
+        """Tell a missing tag from a forbidden one, on registries that answer 403 for both."""
+        try:
+            return not content.is_digest(tag) and tag not in (self._listed or await self.tags())
+        except NotFound:
+            return True
 
     async def manifest(self, reference: str) -> Obj:
         what = f"the manifest {content.short(reference)}"
@@ -101,24 +113,24 @@ class Client:
         return data
 
     async def referrers(self, digest: str) -> list[Descriptor]:
-        """The manifests whose subject is this one, by the referrers API and by the tag that stands in for it.
-
-        The tag is read even where the API exists: it may be from before the registry had one, or have been copied.
-        """
+        """The manifests whose subject is this one, by the referrers API. None are found where there is no such API."""
         found: list[Descriptor] = []
         url: URL | None = self._url(f"referrers/{digest}")
         for _ in range(_REFERRER_PAGES):
             if url is None:
                 break
             reply = await self._send("GET", url, {"Accept": content.INDEX})
-            if reply.status in (400, 404, 405, 406):  # the spec says 404; registries older than it differ
+            if reply.status in (401, 403):
+                await self.resolve(digest)  # raises if it is we who are refused, and not just this path
+            if reply.status in _NO_SUCH_API:
                 break
-            index = content.document(self._expect(reply, "the referrers").body, "the list of referrers")
+            try:
+                index = content.document(self._expect(reply, "the referrers").body, "the list of referrers")
+            except BadContent:  # the page that a registry's web interface serves for every unknown path
+                break
             found += content.descriptors(index, "manifests")
             url = reply.next and follow(url, str(reply.next))
-        with suppress(NotFound):
-            found += content.descriptors(await self.manifest(digest.replace(":", "-")), "manifests")
-        return list({descriptor.digest: descriptor for descriptor in found}.values())
+        return found
 
     async def put_blob(self, data: bytes) -> None:
         digest = content.digest_of(data)

@@ -1,6 +1,6 @@
-"""Verifying what `cosign sign --key` makes: a `.sig` tag, or a Sigstore bundle that refers to the artifact.
+"""Verifying what `cosign sign --key` makes: a `.sig` tag, or a signature or Sigstore bundle that refers to the artifact.
 
-Either holds a signed claim that names a digest. Only that claim counts: anyone who can push may attach any signature
+Each holds a signed claim that names a digest. Only that claim counts: anyone who can push may attach any signature
 to any artifact.
 """
 
@@ -20,39 +20,86 @@ from outlast.registry.keys import PublicKey
 _SIMPLE = "application/vnd.dev.cosign.simplesigning.v1+json"
 _SIMPLE_SIGNATURE = "dev.cosignproject.cosign/signature"
 _SIMPLE_CLAIM = "cosign container image signature"
+_SIMPLE_REFERRER = "application/vnd.dev.cosign.artifact.sig.v1+json"
 _BUNDLE = "application/vnd.dev.sigstore.bundle"
 _STATEMENT = "application/vnd.in-toto+json"
 _PREDICATE = "https://sigstore.dev/cosign/sign/v1"
 _PREDICATE_HINT = "dev.sigstore.bundle.predicateType"
 _WRONG_KEY = "its signature is by none of the keys"
 _REMEMBERED = 8192
+_PER_REFERRER = 8  # cosign puts the new signature last, after copies of earlier ones
 
 
 class Verifier:
-    """Checks against one set of keys. It remembers what it refused, so that a poll does not download it again."""
+    """Checks against one set of keys.
+
+    It remembers by digest what it refused, so that a poll pulls nothing again: registries count each GET of a manifest.
+    """
 
     def __init__(self, keys: Sequence[PublicKey]) -> None:
         self._keys = keys
-        self._refused: dict[tuple[str, str, int], str] = {}
+        self._refused: dict[tuple[str, str], set[str]] = {}  # why, by the artifact and the manifest of its signatures
+        self._indexes: dict[str, list[str]] = {}  # the manifests that each fallback index lists
 
     async def verify(self, client: Client, digest: str) -> str:
         """The fingerprint of a key that signed this digest. A failed request is never taken for a missing signature."""
-        problems: list[str] = []
-        async for layer in _signatures(client, digest, problems):
-            identity = digest, layer.digest, hash((layer.media_type, layer.size, *layer.annotations.items()))
-            if identity in self._refused:
-                problems.append(self._refused[identity])
-                continue
+        problems: set[str] = set()
+        async for manifest, at_most in self._manifests(client, digest, problems):
+            if (digest, manifest) in self._refused:
+                problems |= self._refused[digest, manifest]
+            elif signer := await self._try(client, digest, manifest, at_most, problems):
+                return signer
+        raise VerificationFailed(" and ".join(sorted(problems)) or "it is not signed")
+
+    async def _manifests(self, client: Client, digest: str, problems: set[str]) -> AsyncIterator[tuple[str, int]]:
+        """The digest of each manifest that may hold signatures, and how many of its layers to try."""
+        tag = digest.replace(":", "-")
+        if tagged := await client.resolve(f"{tag}.sig"):
+            yield tagged, limits.SIGNATURES
+        referrers = _candidates(await client.referrers(digest))
+        for referrer in referrers:
+            yield referrer, _PER_REFERRER
+        # Read even where the API exists: it may be from before the registry had one, or have been copied.
+        if index := await client.resolve(tag):
+            for referrer in await self._listed_in(client, index, problems):
+                if referrer not in referrers:
+                    yield referrer, _PER_REFERRER
+
+    async def _listed_in(self, client: Client, index: str, problems: set[str]) -> list[str]:
+        if index in self._indexes:
+            return self._indexes[index]
+        try:
+            listed = _candidates(content.descriptors(await client.manifest(index), "manifests"))
+        except (BadContent, NotFound) as error:
+            problems.add(f"in its list of signatures, {error}")
+            return []
+        if len(self._indexes) < _REMEMBERED:
+            self._indexes[index] = listed
+        return listed
+
+    async def _try(self, client: Client, digest: str, manifest: str, at_most: int, problems: set[str]) -> str | None:
+        """The signer, if this manifest holds a good signature. A broken one is noted, and hides no other."""
+        try:
+            layers = content.descriptors(await client.manifest(manifest), "layers")
+        except NotFound:  # an index may outlive what it lists
+            return None
+        except BadContent as error:
+            problems.add(f"in its signature, {error}")
+            return None
+        found, may_heal = set(), False
+        for layer in [layer for layer in layers if layer.media_type.startswith((_SIMPLE, _BUNDLE))][-at_most:]:
             try:
                 data = await client.blob(layer, limits.REGISTRY_DOCUMENT_BYTES)
                 return await asyncio.to_thread(self._check, layer, data, digest)
             except (Altered, NotFound) as error:
-                problems.append(f"in its signature, {error}")
+                found.add(f"in its signature, {error}")
+                may_heal = True
             except BadContent as error:
-                problems.append(str(error))
-                if len(self._refused) < _REMEMBERED:
-                    self._refused[identity] = str(error)
-        raise VerificationFailed(" and ".join(sorted(set(problems))) or "it is not signed")
+                found.add(str(error))
+        if not may_heal and len(self._refused) < _REMEMBERED:
+            self._refused[digest, manifest] = found
+        problems |= found
+        return None
 
     def _check(self, layer: Descriptor, data: bytes, digest: str) -> str:
         signer, claimed = self._read_simple(layer, data) if layer.media_type == _SIMPLE else self._read_bundle(data)
@@ -92,35 +139,14 @@ class Verifier:
         raise BadContent(f"{_WRONG_KEY} (keyless signing is not supported)" if keyless else _WRONG_KEY)
 
 
-async def _signatures(client: Client, digest: str, problems: list[str]) -> AsyncIterator[Descriptor]:
-    """The layers that may hold a signature. A broken one is noted in `problems`, and hides no other."""
-
-    async def layers(reference: str) -> list[Descriptor]:
-        try:
-            return content.descriptors(await client.manifest(reference), "layers")
-        except NotFound:
-            return []
-        except BadContent as error:
-            problems.append(f"in its signature, {error}")
-            return []
-
-    simple = [layer for layer in await layers(f"{digest.replace(':', '-')}.sig") if layer.media_type == _SIMPLE]
-    for layer in simple[-limits.SIGNATURES :]:
-        yield layer
-    try:
-        referrers = [referrer for referrer in await client.referrers(digest) if _may_be_bundle(referrer)]
-    except BadContent as error:
-        problems.append(str(error))
-        return
-    for referrer in referrers[-limits.SIGNATURES :]:
-        for layer in (await layers(referrer.digest))[:1]:
-            if layer.media_type.startswith(_BUNDLE):
-                yield layer
+def _candidates(referrers: list[Descriptor]) -> list[str]:
+    return list(dict.fromkeys(referrer.digest for referrer in referrers if _may_sign(referrer)))[-limits.SIGNATURES :]
 
 
-def _may_be_bundle(referrer: Descriptor) -> bool:
+def _may_sign(referrer: Descriptor) -> bool:
     # In the fallback tag, cosign lists a bundle under the type of its empty config.
-    typed = referrer.artifact_type.startswith(_BUNDLE) or referrer.artifact_type in ("", content.EMPTY)
+    type = referrer.artifact_type
+    typed = type.startswith(_BUNDLE) or type in (_SIMPLE_REFERRER, "", content.EMPTY)
     return typed and referrer.annotations.get(_PREDICATE_HINT, _PREDICATE) == _PREDICATE
 
 
