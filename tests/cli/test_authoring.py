@@ -1,6 +1,7 @@
 """`init`, `lint` and `render`, which need no cluster."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ import pytest
 
 from outlast.authoring.folder import load_template, shipped_folder
 from outlast.manifests.files import parse_documents
+from testkit.registries.front import Answer, Front
 
 FOREIGN = "{{ $labels.job }} {% endraw %} {%- if {# {{{ }}}"
 CHART = f"""
@@ -112,6 +114,38 @@ def test_imported_manifests_declare_the_privileges_that_they_need():
 def test_bad_manifests_leave_no_folder(text, message):
     assert message in outlast("init", "shop", "--from", "-", input=text, code=2).stderr
     assert not Path("shop").exists()
+
+
+def config_map(name, **data):
+    return json.dumps({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data})
+
+
+@pytest.mark.parametrize(
+    ("arguments", "names"),
+    [
+        ("--from app/a.yaml --from app/b.json --from -", "a b piped"),
+        ("--from app/a.yaml,app/deep/c.yml", "a c"),
+        ("--from app --from app/a.yaml", "a b"),
+        ("--from app -R", "a b c"),
+        ("--from app/*/*.yml --from URL", "c served"),
+    ],
+)
+def test_init_takes_what_kubectl_takes(arguments, names):
+    write(a_yaml=config_map("a"), b_json=config_map("b"), deep__c_yml=config_map("c"), README_md="not: [yaml")
+    with Front() as web:
+        web.intercept = lambda asked: Answer(200, config_map("served").encode())
+        words = arguments.replace("URL", f"http://{web.host}/app.yaml").split()
+        outlast("init", "shop", *words, input=config_map("piped"))
+
+    written = "".join(path.read_text() for path in Path("shop").glob("configmap*"))
+    assert sorted(re.findall(r"^  name: (\w+)$", written, re.M)) == names.split()
+
+
+def test_init_names_both_files_that_disagree_about_an_object():
+    write(a_yaml=config_map("a", key="1"), b_yaml=config_map("a", key="2"))
+    said = outlast("init", "shop", "--from", "app", code=2).stderr
+    assert "app/a.yaml:1" in said and "app/b.yaml:1" in said
+    assert "add -R" in outlast("init", "shop", "--from", ".", code=2).stderr
 
 
 def test_render_reads_values_from_the_labelled_secrets_in_the_file():

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from outlast.api import labels, limits
@@ -39,9 +40,16 @@ class Imported:
     warnings: list[str] = field(default_factory=list)
 
 
-def import_manifests(text: str, name: str) -> Imported:
-    result = Imported()
-    objects = [obj for obj in _read(text, name) if _translate_hooks(obj, result.warnings)]
+def import_manifests(texts: Mapping[str, str]) -> Imported:
+    """Make one template of these files, each given by its name."""
+    result, name = Imported(), next(iter(texts)) if len(texts) == 1 else "the input"
+    found: dict[Ref, tuple[str, Obj]] = {}
+    for file, text in texts.items():
+        for line, obj in _read(text, file):
+            first, same = found.setdefault(ref_of(obj), (f"{file}:{line}", obj))
+            if same != obj:
+                raise OutlastError(f"{file}:{line}: {ref_of(obj)} appears twice, with different contents; see {first}")
+    objects = [obj for _, obj in found.values() if _translate_hooks(obj, result.warnings)]
     if not objects:
         raise OutlastError(f"{name} holds no Kubernetes objects")
     if len(objects) > limits.OBJECTS:
@@ -58,22 +66,21 @@ def import_manifests(text: str, name: str) -> Imported:
     return result
 
 
-def _read(text: str, name: str) -> list[Obj]:
+def _read(text: str, name: str) -> Iterator[tuple[int, Obj]]:
     try:
         documents = parse_objects(text)
     except TextError as error:
         raise OutlastError(f"{name}:{error.line}: {error.problem}") from None
-    found: dict[Ref, Obj] = {}
     for line, root in documents:
+        if root.get("kind") == "Kustomization" and not dig(root, "metadata", "name"):
+            raise OutlastError(f"{name} is a kustomization; pipe the output of `kustomize build` into `--from -`")
         try:
             obj = normalised(root)[0]
         except Misshapen as error:
             raise OutlastError(f"{name}:{line}: {error}") from None
         for key in (labels.OPERAND, labels.NAMESPACE):
             obj["metadata"].get("labels", {}).pop(key, None)
-        if found.setdefault(ref_of(obj), obj) != obj:
-            raise OutlastError(f"{name}:{line}: {ref_of(obj)} appears twice, with different contents")
-    return list(found.values())
+        yield line, obj
 
 
 def _translate_hooks(obj: Obj, warnings: list[str]) -> bool:

@@ -1,4 +1,4 @@
-"""Verifying what `cosign sign --key` makes: a `.sig` tag, or a signature or Sigstore bundle that refers to the artifact.
+"""Verifying what `cosign sign --key` makes: a `.sig` tag, or a signature or bundle that refers to the artifact.
 
 Each holds a signed claim that names a digest. Only that claim counts: anyone who can push may attach any signature
 to any artifact.

@@ -11,10 +11,10 @@ from outlast.api.base import NAME, SEMVER
 from outlast.api.errors import OutlastError
 from outlast.authoring.folder import EXAMPLES, SPEC_FILE, read_folder, shipped_folder, template_from_files
 from outlast.authoring.importing import Imported, import_manifests
-from outlast.authoring.reading import display_name, read_bytes
+from outlast.authoring.inputs import read_inputs
 from outlast.cli import output as out
 from outlast.cli.main import program
-from outlast.manifests.files import decode, dump
+from outlast.manifests.files import dump
 from outlast.manifests.parser import parse
 
 _STARTER = "web-service"
@@ -23,11 +23,21 @@ _STARTER_IMAGE = "nginxinc/nginx-unprivileged:1.27"
 
 @click.command()
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
-@click.option("--from", "source", type=click.Path(allow_dash=True), metavar="FILE", help="Manifests, or - for stdin.")
+@click.option(
+    "--from",
+    "source",
+    type=click.Path(allow_dash=True),
+    multiple=True,
+    metavar="PATH",
+    help="Manifests, as for kubectl -f: a file, a folder, a pattern, a URL, or - for stdin. May be repeated.",
+)
+@click.option("-R", "--recursive", is_flag=True, help="Also read the subfolders of a --from folder.")
 @click.option("--package", metavar="NAME", help="The package's name. Default: the folder's.")
 @click.option("--version", default="0.1.0", show_default=True, metavar="V", help="The template's version.")
 @click.option("-n", "--namespace", metavar="NAME", help="That of the example Operand. Default: the manifests'.")
-def command(folder: Path, source: str | None, package: str | None, version: str, namespace: str | None) -> None:
+def command(
+    folder: Path, source: tuple[str, ...], recursive: bool, package: str | None, version: str, namespace: str | None
+) -> None:
     """Start a template, from nothing or from your manifests.
 
     With --from, the template renders the same objects, with their images and replicas as parameters. Without, it is a
@@ -45,7 +55,7 @@ def command(folder: Path, source: str | None, package: str | None, version: str,
     if folder.exists() and (not folder.is_dir() or any(not p.name.startswith(".") for p in folder.iterdir())):
         raise OutlastError(f"{folder} is not an empty folder")
 
-    imported = _imported(source) if source else _starter(package)
+    imported = import_manifests(read_inputs(source, recursive)) if source else _starter(package)
     spec = {"package": package, "version": version, **imported.spec}
     files = {SPEC_FILE: dump(spec), **imported.files}
     template = template_from_files({name: text.encode() for name, text in files.items()})
@@ -72,11 +82,6 @@ def command(folder: Path, source: str | None, package: str | None, version: str,
     out.note(f"Next:\n  {program()} lint {here}\n  {program()} publish {here}{allow}\n  kubectl apply -f {operand}")
     if source:
         out.note("If the objects already run, first add `adopt: true` to the Operand's spec.")
-
-
-def _imported(source: str) -> Imported:
-    name = display_name(source)
-    return import_manifests(decode(read_bytes(source), name), name)
 
 
 def _starter(package: str) -> Imported:
