@@ -838,7 +838,7 @@ spec:
             x-kubernetes-validations:
             - message: give either manifests or manifestsGzip; beside a chart, both may be left out
               rule: 'has(self.manifests) ? !has(self.manifestsGzip) : has(self.manifestsGzip) || has(self.chart)'
-            - message: an open chart has no parameters or manifests of its own; wrap the chart to add them
+            - message: an open chart takes no parameters, values or manifests from its template; a wrapped one does
               rule: '!(has(self.chart) && self.chart.open) || !(has(self.parameters) || has(self.manifests) || has(self.manifestsGzip))'
             - message: package is immutable in a release; publish a new version
               rule: self.__package__ == oldSelf.__package__

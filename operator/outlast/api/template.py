@@ -88,7 +88,7 @@ class Chart(Model):
 
 _IS_OPEN = "has(self.chart) && self.chart.open"
 _HAS_OWN = "has(self.parameters) || has(self.manifests) || has(self.manifestsGzip)"
-OPEN_ALONE = "an open chart has no parameters or manifests of its own; wrap the chart to add them"
+OPEN_ALONE = "an open chart takes no parameters, values or manifests from its template; a wrapped one does"
 
 
 class TemplateSpec(Model):

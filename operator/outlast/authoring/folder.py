@@ -1,22 +1,30 @@
-"""A template on disk: a folder of `template.yaml`, Jinja files and plain ones, or an OperandTemplate in a file."""
+"""A template on disk: a folder with a `template.yaml`, an OperandTemplate in a file, or a Helm chart."""
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TypeVar
 
 from pydantic import ValidationError
 
 from outlast.api import labels
-from outlast.api.base import explain
+from outlast.api.base import Model, explain
 from outlast.api.errors import InvalidTemplate, OutlastError
 from outlast.api.objects import Obj
-from outlast.api.template import TemplateSpec, template_name
+from outlast.api.template import OPEN_ALONE, TemplateSpec, template_name
+from outlast.authoring.charts.local import read_chart
+from outlast.authoring.charts.offering import VALUES_FILE, ChartRef, Download, chart_fields, named_after
+from outlast.authoring.charts.packing import PackedChart
 from outlast.authoring.reading import display_name, read_bytes, read_documents
 from outlast.manifests.files import decode, parse_documents
 from outlast.rendering import bundle
+from outlast.rendering.chart_archive import CHART_FILE
 
 SPEC_FILE = "template.yaml"
 EXAMPLES = "examples"  # a folder of Operands, which are no part of the template
 _SUFFIXES = (".yaml", ".yml", ".json", ".j2")
+_ARCHIVES = (".tgz", ".tar.gz")
+
+M = TypeVar("M", bound=Model)
 
 
 def is_template_file(name: str) -> bool:
@@ -24,50 +32,118 @@ def is_template_file(name: str) -> bool:
     return name.endswith(_SUFFIXES) and name.isprintable() and not hidden
 
 
-def read_folder(path: str | Path) -> dict[str, bytes]:
-    """The files that count, by their path within the folder."""
+def read_folder(path: str | Path, besides: Path | None = None) -> dict[str, bytes]:
+    """The files that count, by their path within the folder. `besides` is a chart's folder, which is left out."""
     found = {file.relative_to(path).as_posix(): file for file in Path(path).rglob("*") if not file.is_dir()}
-    return {name: read_bytes(file) for name, file in sorted(found.items()) if is_template_file(name)}
+    return {
+        name: read_bytes(file)
+        for name, file in sorted(found.items())
+        if is_template_file(name) and not (besides and file.parent.resolve().is_relative_to(besides))
+    }
 
 
-def load_template(path: str | Path) -> TemplateSpec:
+def is_chart(path: Path) -> bool:
+    """Whether this is a chart as Helm takes it, with no template.yaml around it."""
+    if path.is_dir():
+        return (path / CHART_FILE).exists() and not (path / SPEC_FILE).exists()
+    return path.name.lower().endswith(_ARCHIVES)
+
+
+def load_template(path: str | Path, download: Download | None = None) -> TemplateSpec:
+    """A chart becomes an open template. `download` gets the chart of a wrapper that names one by its URL."""
     path = Path(path)
+    if is_chart(path):
+        return open_template(read_chart(path))
     if path.is_dir():
         if not (path / SPEC_FILE).exists():
-            raise InvalidTemplate(f"{path} holds no {SPEC_FILE}; `outlast init` starts a template")
-        return template_from_files(read_folder(path))
+            raise InvalidTemplate(f"{path} holds no {SPEC_FILE} and no {CHART_FILE}; `outlast init` starts a template")
+        return _load_folder(path, download)
     name = display_name(path)
     found = [obj for obj in read_documents(path) if obj.get("kind") == "OperandTemplate"]
     if len(found) != 1:
-        advice = f"; name its folder, {path.parent}" if path.name == SPEC_FILE else ""
+        advice = f"; name its folder, {path.parent}" if path.name in (SPEC_FILE, CHART_FILE) else ""
         raise InvalidTemplate(f"{name} must hold one OperandTemplate, and holds {len(found)}{advice}")
-    spec = _validated(found[0].get("spec"), name, "spec")
-    if (spec.manifests is None) == (spec.manifests_gzip is None):
+    spec = _validated(TemplateSpec, found[0].get("spec"), name, "spec")
+    if (spec.manifests is None) == (spec.manifests_gzip is None) and not (spec.chart and spec.manifests is None):
         raise InvalidTemplate(f"{name}: give either spec.manifests or spec.manifestsGzip")
-    return spec
+    if spec.chart and (spec.chart.archive is None or spec.chart.parts):
+        raise InvalidTemplate(f"{name}: spec.chart needs an archive, since parts stay on a cluster; name the chart")
+    return _alone_if_open(spec, name)
 
 
-def template_from_files(files: Mapping[str, bytes]) -> TemplateSpec:
+def open_template(chart: PackedChart, package: str | None = None) -> TemplateSpec:
+    fields = named_after(chart, package) | {"chart": chart_fields(chart, open=True)}
+    return _validated(TemplateSpec, fields, CHART_FILE, "")
+
+
+def _load_folder(path: Path, download: Download | None) -> TemplateSpec:
+    ref = _chart_ref(_spec_fields(read_bytes(path / SPEC_FILE)))
+    if ref is None:
+        return template_from_files(read_folder(path))
+    if ref.path is None:
+        if download is None or ref.version is None:
+            raise InvalidTemplate(f"{SPEC_FILE}: chart: " + ("url needs a version" if download else "give a path"))
+        return template_from_files(read_folder(path), download(ref))
+    place = path / ref.path
+    if not place.exists():
+        raise InvalidTemplate(f"{SPEC_FILE}: chart.path: there is no {place}")
+    if path.resolve().is_relative_to(place.resolve()):
+        raise InvalidTemplate(f"{SPEC_FILE}: chart.path: a wrapper cannot be inside its chart; move it out")
+    return template_from_files(read_folder(path, besides=place.resolve()), read_chart(place))
+
+
+def template_from_files(files: Mapping[str, bytes], chart: PackedChart | None = None) -> TemplateSpec:
+    """`chart` is the one that template.yaml names, if it does."""
     if SPEC_FILE not in files:
         raise InvalidTemplate(f"there is no {SPEC_FILE}")
+    fields = _spec_fields(files[SPEC_FILE])
     try:
         texts = {name: decode(files[name], name) for name in sorted(files) if is_template_file(name)}
-        documents = parse_documents(texts.pop(SPEC_FILE), SPEC_FILE)
+    except OutlastError as error:
+        raise InvalidTemplate(str(error)) from None
+    del texts[SPEC_FILE]
+    if chart and (ref := _chart_ref(fields)):
+        if plain := next((name for name in ("values.yaml", "values.yml", "values.yml.j2") if name in texts), None):
+            raise InvalidTemplate(f"{plain} would be read as manifests; name the chart's values {VALUES_FILE}")
+        fields["chart"] = chart_fields(chart, open=ref.open, values=texts.pop(VALUES_FILE, None))
+    elif not texts:
+        raise InvalidTemplate(f"there are no manifests beside {SPEC_FILE}; add *.yaml.j2 or *.yaml files")
+    if texts:
+        fields |= bundle.pack(bundle.File(name, text, name.endswith(".j2")) for name, text in texts.items())
+    return _alone_if_open(_validated(TemplateSpec, fields, SPEC_FILE, ""), SPEC_FILE)
+
+
+def _spec_fields(data: bytes) -> Obj:
+    try:
+        documents = parse_documents(decode(data, SPEC_FILE), SPEC_FILE)
     except OutlastError as error:
         raise InvalidTemplate(str(error)) from None
     if len(documents) != 1:
         raise InvalidTemplate(f"{SPEC_FILE} must hold one document, and holds {len(documents)}")
     if documents[0].keys() & {"manifests", "manifestsGzip"}:
         raise InvalidTemplate(f"{SPEC_FILE}: manifests belong in files of their own, *.yaml.j2 or *.yaml")
-    if not texts:
-        raise InvalidTemplate(f"there are no manifests beside {SPEC_FILE}; add *.yaml.j2 or *.yaml files")
-    manifests = bundle.pack(bundle.File(name, text, name.endswith(".j2")) for name, text in texts.items())
-    return _validated(documents[0] | manifests, SPEC_FILE, "")
+    return documents[0]
 
 
-def _validated(spec: object, name: str, prefix: str) -> TemplateSpec:
+def _chart_ref(fields: Obj) -> ChartRef | None:
+    if fields.get("chart") is None:
+        return None
+    if not isinstance(fields["chart"], dict):
+        raise InvalidTemplate(f"{SPEC_FILE}: chart: expected {{path: ./chart}}, or url with name and version")
+    return _validated(ChartRef, fields["chart"], SPEC_FILE, "chart")
+
+
+def _alone_if_open(spec: TemplateSpec, name: str) -> TemplateSpec:
+    if spec.chart and spec.chart.open:
+        own = (spec.parameters, spec.manifests, spec.manifests_gzip, spec.chart.values)
+        if any(field is not None for field in own):
+            raise InvalidTemplate(f"{name}: chart.open: {OPEN_ALONE}")
+    return spec
+
+
+def _validated(model: type[M], fields: object, name: str, prefix: str) -> M:
     try:
-        return TemplateSpec.model_validate(spec, by_name=False)
+        return model.model_validate(fields, by_name=False)
     except ValidationError as error:
         raise InvalidTemplate(f"{name}: {explain(error, prefix)}") from None
 

@@ -1,0 +1,1 @@
+"""Reading Helm charts, and making templates of them."""
