@@ -15,6 +15,7 @@ from outlast.authoring.charts.local import read_chart
 from outlast.authoring.charts.offering import VALUES_FILE, ChartRef, Download, chart_fields, named_after
 from outlast.authoring.charts.packing import PackedChart
 from outlast.authoring.reading import display_name, read_bytes, read_documents
+from outlast.authoring.testing.layout import is_test_file
 from outlast.manifests.files import decode, parse_documents
 from outlast.rendering import bundle
 from outlast.rendering.chart_archive import CHART_FILE
@@ -35,11 +36,12 @@ def is_template_file(name: str) -> bool:
 def read_folder(path: str | Path, besides: Path | None = None) -> dict[str, bytes]:
     """The files that count, by their path within the folder. `besides` is a chart's folder, which is left out."""
     found = {file.relative_to(path).as_posix(): file for file in Path(path).rglob("*") if not file.is_dir()}
-    return {
+    files = {
         name: read_bytes(file)
         for name, file in sorted(found.items())
         if is_template_file(name) and not (besides and file.parent.resolve().is_relative_to(besides))
     }
+    return {name: data for name, data in files.items() if not is_test_file(name, data)}
 
 
 def is_chart(path: Path) -> bool:

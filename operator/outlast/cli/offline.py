@@ -3,7 +3,8 @@
 import base64
 import re
 import time
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from pydantic import ValidationError
 
@@ -30,6 +31,7 @@ class Draft:
     key: Key
     spec: OperandSpec
     config: dict[Ref, Obj]
+    generated: Mapping[str, str] = field(default_factory=dict, repr=False)  # values to reuse
 
     async def render(
         self, sandbox: Sandbox, template: TemplateSpec, version: str = offline.VERSION, apis: tuple[str, ...] = ()
@@ -38,7 +40,8 @@ class Draft:
         if self.spec.package != template.package:
             raise OutlastError(f"{self.key} is of the package {self.spec.package}, the template of {template.package}")
         sourced = tuple(map(self._read, self.spec.values_from))
-        request = Request(self.key, self.spec, template, sourced, version, offline.apis(apis), None, {}, time.time())
+        cluster = version, offline.apis(apis), None
+        request = Request(self.key, self.spec, template, sourced, *cluster, self.generated, time.time())
         rendering = await sandbox.render(request)
         watched = {ref.id: data_digest(obj) for ref, obj in self.config.items() if _is_watched(obj)}
         return rendering, stamp_checksums(harden(rendering.objects, self.key, self.spec, template.version), watched)
@@ -63,8 +66,12 @@ def _is_watched(obj: Obj) -> bool:
 
 
 def read_drafts(path: str, namespace: str | None, default_namespace: str = "default") -> list[Draft]:
-    name, config, operands = display_name(path), {}, []
-    documents = read_documents(path)
+    return drafts_of(read_documents(path), display_name(path), namespace, default_namespace)
+
+
+def drafts_of(documents: list[Obj], name: str, namespace: str | None, default_namespace: str) -> list[Draft]:
+    """The Operands among the documents of the file `name`."""
+    config, operands = {}, []
     for document in documents:
         if (kind := document.get("kind")) not in ("Operand", "Secret", "ConfigMap"):
             continue
@@ -88,9 +95,9 @@ def _spec(operand: Obj, key: Key, namespace: str | None, file: str) -> OperandSp
         raise OutlastError(f"{file}: apiVersion: expected {labels.API_VERSION}, got {operand['apiVersion']}")
     if namespace not in (None, key.namespace):
         raise OutlastError(f"{file}: the Operand is in the namespace {key.namespace}, but -n says {namespace}")
-    for field, text, part in (("name", key.name, key.name.split(".")), ("namespace", key.namespace, [key.namespace])):
+    for what, text, part in (("name", key.name, key.name.split(".")), ("namespace", key.namespace, [key.namespace])):
         if len(text) > 63 or not all(re.fullmatch(NAME, word) for word in part):
-            raise OutlastError(f"{file}: the {field} {text!r} must be up to 63 lower-case letters, digits and dashes")
+            raise OutlastError(f"{file}: the {what} {text!r} must be up to 63 lower-case letters, digits and dashes")
     try:
         return OperandSpec.model_validate(operand.get("spec"), by_name=False)
     except ValidationError as error:

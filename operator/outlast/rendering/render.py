@@ -73,6 +73,7 @@ class Template:
         sourced = [SourcedValue(*value) for value in inputs["sourced"]]
         secrets = [value.text for value in sourced if value.secret]
         generator = Generator(inputs["generated"], inputs["now"])
+        warnings: list[str] = []
 
         def sensitive() -> list[str]:
             return generated.disguises([*secrets, *generator.used.values()])
@@ -81,7 +82,7 @@ class Template:
             variables: dict[str, Any] = {
                 "operand": {"name": inputs["name"], "namespace": inputs["namespace"]},
                 "template": {"package": self.spec["package"], "version": self.spec["version"]},
-                "values": self.parameters.resolve(inputs["values"], sourced, secrets),
+                "values": self.parameters.resolve(inputs["values"], sourced, secrets, warnings),
                 "cluster": {"version": cluster.version, "apis": cluster.apis},
                 "secret": generator.secret,
                 "certificate": generator.certificate,
@@ -102,6 +103,7 @@ class Template:
             "targets": targets,
             "origins": origins,
             "sensitive": sensitive(),
+            "warnings": warnings,
         }
 
     def _objects(self, variables: dict[str, Any]) -> tuple[list[Place], list[Obj]]:

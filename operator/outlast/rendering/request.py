@@ -13,6 +13,8 @@ if TYPE_CHECKING:  # a sandbox worker that only renders does without pydantic's 
     from outlast.api.rules import ConditionRule
     from outlast.api.template import TemplateSpec
 
+Path = tuple[str | int, ...]  # the keys and indexes that lead to a value
+
 
 @dataclass(frozen=True)
 class SourcedValue:
@@ -60,6 +62,7 @@ class Rendering:
     rules: list[ConditionRule]  # the template's, with target names rendered
     origins: dict[str, str]  # Ref.id -> "file:line"
     sensitive: list[str] = field(repr=False)  # texts that no message may show
+    warnings: tuple[str, ...] = field(default=(), kw_only=True)  # of old names and deprecated values in use
 
     @classmethod
     def of(cls, template: TemplateSpec, result: Obj) -> Rendering:
@@ -68,4 +71,5 @@ class Rendering:
             rule.model_copy(update={"target": rule.target.model_copy(update={"name": name})})
             for rule, name in zip(template.condition_rules, result["targets"], strict=True)
         ]
-        return cls(result["objects"], result["generated"], rules, result["origins"], result["sensitive"])
+        parts = result["objects"], result["generated"], rules, result["origins"], result["sensitive"]
+        return cls(*parts, warnings=tuple(result.get("warnings", ())))

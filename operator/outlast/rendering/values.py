@@ -1,201 +1,196 @@
 """An Operand's values: joined with those from Secrets and ConfigMaps, given defaults, and checked against a schema."""
 
-from collections.abc import Iterable, Iterator
-from difflib import get_close_matches
+from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 import orjson
-from jsonschema import Draft202012Validator, SchemaError, ValidationError
-from jsonschema.exceptions import best_match
+from jsonschema import Draft202012Validator, SchemaError
 from jsonschema.validators import validator_for
 from referencing import Registry
-from referencing.exceptions import Unresolvable
-from referencing.jsonschema import DRAFT202012
 
 from outlast.api import limits
 from outlast.api.errors import InvalidTemplate, InvalidValues
 from outlast.api.objects import Obj
+from outlast.api.spelling import near_names
 from outlast.manifests.parser import parse
-from outlast.manifests.scalars import as_text, type_name
 from outlast.manifests.tree import TextError
+from outlast.rendering.parameters import formats, problems
+from outlast.rendering.parameters.renames import RENAMED_FROM, Notes, Renames
+from outlast.rendering.parameters.schema import Path, Schema, children, declared, dotted, is_closed, subschemas, types
 from outlast.rendering.request import SourcedValue
 
-Path = tuple[str | int, ...]
-
-_SHOWN_PROBLEMS = 5
-_SHOWN_CHARS = 60
-_OPENERS = (
-    "additionalProperties",
-    "patternProperties",
-    "unevaluatedProperties",
-    "x-kubernetes-preserve-unknown-fields",
-)
-_EXPECTED = {
-    "const": "{}",
-    "enum": "one of {}",
-    "pattern": "a match for {}",
-    "minimum": "at least {}",
-    "maximum": "at most {}",
-    "exclusiveMinimum": "more than {}",
-    "exclusiveMaximum": "less than {}",
-    "multipleOf": "a multiple of {}",
-    "minLength": "a length of at least {}",
-    "maxLength": "a length of at most {}",
-    "minItems": "at least {} items",
-    "maxItems": "at most {} items",
-    "minProperties": "at least {} keys",
-    "maxProperties": "at most {} keys",
-    "uniqueItems": "no item twice",
-}
-_TYPES = {"integer": "an integer", "array": "a list", "object": "a mapping", "null": "null"}
-
-
-def dotted(path: Iterable[str | int], root: str = "values") -> str:
-    return root + "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
+_WARNINGS = 32
+_SUGGESTIONS = 100  # no message has room for more, and each takes time
 
 
 class Parameters:
     def __init__(self, schema: Obj | None) -> None:
-        self._schema = {"properties": {}, **(schema or {})}
-        self._class = validator_for(self._schema, default=Draft202012Validator)
+        self._schema = Schema(schema)
+        root = self._schema.root
+        self._class = validator_for(root, default=Draft202012Validator)
         registry: Registry[Any] = Registry()  # an empty one, or jsonschema would fetch a $ref over the network
-        self._validator = self._class(self._schema, registry=registry)
-        self._resolver = registry.resolver_with_root(DRAFT202012.create_resource(self._schema))
+        checker = formats.CHECKER if root.get(formats.ENFORCE) is True else None
+        self._validator = self._class(root, registry=registry, format_checker=checker)
         self._checked = False
+
+    @cached_property
+    def _keywords(self) -> set[str]:
+        return {keyword for _, schema in subschemas(self._schema.root) for keyword in schema}
+
+    @cached_property
+    def _renames(self) -> Renames | None:
+        return Renames(self._schema) if RENAMED_FROM in self._keywords else None
 
     def check(self) -> None:
         """Raises InvalidTemplate unless the schema is one, its references resolve, and its defaults meet it."""
         if self._checked:
             return
         try:
-            self._class.check_schema(self._schema)
+            self._class.check_schema(self._schema.root)
         except SchemaError as error:
             raise InvalidTemplate(f"{dotted(error.absolute_path, 'parameters')}: {error.message}") from None
-        if self._schema.get("type", "object") != "object":
+        if self._schema.root.get("type", "object") != "object":
             raise InvalidTemplate("parameters.type: must be object")
-        schemas = list(_subschemas(self._schema, ()))
+        schemas = list(subschemas(self._schema.root))
         for _, schema in schemas:
-            self._branches([schema], certain=False)
+            self._schema.branches([schema])
         for path, schema in schemas:
             errors = self._validator.evolve(schema=schema).iter_errors(schema["default"]) if "default" in schema else ()
             for fault in errors:
                 if fault.validator != "required" and schema["default"] is not None:
                     where = dotted((*path, "default", *fault.absolute_path), "parameters")
-                    raise InvalidTemplate(f"{where}: expected {_expectation(fault)}, got {_shown(fault.instance)}")
+                    expected, got = problems.expectation(fault), problems.shown(fault.instance)
+                    raise InvalidTemplate(f"{where}: expected {expected}, got {got}")
         self._checked = True
 
-    def resolve(self, given: Obj, sourced: Iterable[SourcedValue], sensitive: list[str]) -> Obj:
-        """The values that the template sees. Adds to `sensitive` the strings that it parses out of a Secret."""
-        values = _copy(_bounded(given))
-        hidden: list[Path] = []
-        for source in sourced:
-            path = tuple(source.path.split("."))
-            value = self._put(values, path, source.text)
-            if source.secret:
-                hidden.append(path)
-                sensitive.extend(_strings(value))
-        problems: list[str] = []
-        self._complete(_bounded(values), [self._schema], (), hidden, problems)
-        if not problems:  # a misspelt name would also be reported as a missing one
-            problems = [_problem(error, hidden) for error in self._validator.iter_errors(values)]
-        if problems := list(dict.fromkeys(problems)):
-            more = f"; and {len(problems) - _SHOWN_PROBLEMS} more" if len(problems) > _SHOWN_PROBLEMS else ""
-            raise InvalidValues("; ".join(problems[:_SHOWN_PROBLEMS]) + more)
+    def resolve(
+        self, given: Obj, sourced: Iterable[SourcedValue], sensitive: list[str], warnings: list[str] | None = None
+    ) -> Obj:
+        """The values that the template sees.
+
+        Adds to `sensitive` the strings that it parses out of a Secret, and to `warnings` each use of an old name or a
+        deprecated value.
+        """
+        values, notes = self._examined(given, sourced, sensitive)
+        if notes.problems:
+            raise InvalidValues(problems.summary(list(dict.fromkeys(notes.problems))))
+        if warnings is not None:
+            warnings += list(dict.fromkeys(notes.warnings))[:_WARNINGS]
         resolved: Obj = _copy(values)
         return resolved
 
+    def refusals(self, given: Obj, sourced: Iterable[SourcedValue]) -> list[Path]:
+        """The path of each value that `resolve` would refuse."""
+        try:
+            return [problem.path for problem in self._examined(given, sourced, [], guessing=False)[1].problems]
+        except InvalidValues:
+            return [()]
+
+    def _examined(
+        self, given: Obj, sourced: Iterable[SourcedValue], sensitive: list[str], *, guessing: bool = True
+    ) -> tuple[Obj, Notes]:
+        values, notes = _copy(_bounded(given)), Notes()
+        if self._renames:
+            self._renames.apply(values, notes)
+        for source in sourced:
+            path = tuple(source.path.split("."))
+            if len(path) > limits.VALUES_DEPTH or not all(path):
+                raise InvalidValues(f"valuesFrom: the path {source.path} must be names joined by dots, like db.user")
+            path = self._renames.path(path, notes) if self._renames else path
+            value = self._put(values, path, source.text)
+            if source.secret:
+                notes.hidden.append(path)
+                sensitive.extend(_strings(value))
+            if self._renames and isinstance(value, dict | list):
+                self._renames.apply(_bounded(values), notes)
+        _bounded(values)
+        if "deprecated" in self._keywords:
+            self._note_deprecated(values, self._schema.branches([self._schema.root], certain=True), (), notes)
+        meant: list[Path] = []
+        self._complete(values, [self._schema.root], (), notes, meant)
+        for error in self._validator.iter_errors(values):
+            for problem in problems.explained(error, notes.hidden):
+                if not (guessing and problem.text == "required" and problem.path in meant):  # misspelt, and said so
+                    notes.problems.append(problem)
+        return values, notes
+
     def examples(self) -> Obj:
         """A guess at each required value, for rendering a template that has no Operand."""
-        example: Obj = self._example([self._schema], "values", 0)
+        example: Obj = self.example([self._schema.root])
         return example
 
-    def _example(self, schemas: list[Any], name: str, depth: int) -> Any:
-        branches = self._branches(schemas, certain=False)
+    def example(self, schemas: list[Any], depth: int = 0) -> Any:
+        """A guess at the least value that these parts of the schema accept."""
+        branches = self._schema.branches(schemas)
         for schema in branches:
             if offered := schema.get("examples") or schema.get("enum") or ("const" in schema and [schema["const"]]):
                 return offered[0]
         merged = {key: value for schema in reversed(branches) for key, value in schema.items()}
-        kind = next(iter(_types(branches)), "object" if "properties" in merged else "string")
+        kind = next(iter(types(branches)), "object" if "properties" in merged else "string")
         if kind == "object" and depth < limits.VALUES_DEPTH:
-            children = {key: _children(branches, key) for key in merged.get("required", ())}
-            wanted = {key: found for key, found in children.items() if not any("default" in s for s in found)}
-            return {key: self._example(found, key, depth + 1) for key, found in wanted.items()}
+            required = {key: children(branches, key) for key in merged.get("required", ())}
+            wanted = {key: found for key, found in required.items() if not any("default" in s for s in found)}
+            return {key: self.example(found, depth + 1) for key, found in wanted.items()}
         if kind == "array" and depth < limits.VALUES_DEPTH:
-            return [self._example([merged.get("items")], name, depth + 1)] * merged.get("minItems", 0)
+            count = merged.get("minItems", 0)
+            return [self.example([merged.get("items")], depth + 1)] * count if count else []
         text = "example".ljust(merged.get("minLength", 0), "x")
         return {"string": text, "boolean": False, "null": None}.get(kind, merged.get("minimum", 1))
 
-    def _branches(self, schemas: list[Any], *, certain: bool, depth: int = 0) -> list[Obj]:
-        """The schemas that apply to one value, or with `certain` false, that may."""
-        if depth > limits.VALUES_DEPTH:
-            raise InvalidTemplate("parameters: $ref goes round in a circle")
-        found = []
-        for schema in schemas:
-            if not isinstance(schema, dict):
-                continue
-            nested = list(schema.get("allOf", ()))
-            if not certain:
-                nested += (*schema.get("anyOf", ()), *schema.get("oneOf", ()), schema.get("then"), schema.get("else"))
-            if "$ref" in schema:
-                try:
-                    nested.append(self._resolver.lookup(schema["$ref"]).contents)
-                except Unresolvable:
-                    raise InvalidTemplate(f"parameters: $ref {schema['$ref']} names nothing in this schema") from None
-            found.append(schema)
-            if any(nested):
-                found += self._branches(nested, certain=certain, depth=depth + 1)
-        return found
-
     def _put(self, values: Obj, path: tuple[str, ...], text: str) -> Any:
-        if len(path) > limits.VALUES_DEPTH or not all(path):
-            raise InvalidValues(f"valuesFrom: the path {'.'.join(path)} must be names joined by dots, like db.password")
-        branches = self._branches([self._schema], certain=False)
-        for depth, name in enumerate(path, 1):
-            branches = self._branches(_children(branches, name), certain=False)
-            if depth < len(path):
-                values = values.setdefault(name, {})
-                if not isinstance(values, dict):
-                    raise InvalidValues(f"valuesFrom cannot set {dotted(path)}: {dotted(path[:depth])} is no mapping")
-        values[path[-1]] = value = _converted(text, _types(branches))
+        for depth, name in enumerate(path[:-1], 1):
+            values = values.setdefault(name, {})
+            if not isinstance(values, dict):
+                raise InvalidValues(f"valuesFrom cannot set {dotted(path)}: {dotted(path[:depth])} is no mapping")
+        values[path[-1]] = value = _converted(text, types(self._schema.at(path)))
         return value
 
-    def _complete(self, value: Any, schemas: list[Any], path: Path, hidden: list[Path], problems: list[str]) -> None:
-        """Fill in defaults, and note unknown names."""
+    def _note_deprecated(self, value: Any, branches: list[Obj], path: Path, notes: Notes) -> None:
+        if path and value is not None and any(schema.get("deprecated") is True for schema in branches):
+            secret = problems.secret_around(path[:-1], notes.hidden)
+            notes.warnings.append(f"{f'a part of {dotted(secret)}' if secret else dotted(path)} is deprecated")
+        elif branches and isinstance(value, dict | list):
+            for step, item in value.items() if isinstance(value, dict) else enumerate(value):
+                self._note_deprecated(item, self._schema.below(branches, step, certain=True), (*path, step), notes)
+
+    def _complete(self, value: Any, schemas: list[Any], path: Path, notes: Notes, meant: list[Path]) -> None:
+        """Fill in defaults, and take out unknown names. `meant` gets the paths that those may be slips for."""
         if not isinstance(value, dict | list) or not schemas or len(path) > limits.VALUES_DEPTH:
             return
-        branches = self._branches(schemas, certain=False)
+        branches = self._schema.branches(schemas)
         if isinstance(value, list):
             items = [schema["items"] for schema in branches if "items" in schema]
             for index, item in enumerate(value):
-                self._complete(item, items, (*path, index), hidden, problems)
+                self._complete(item, items, (*path, index), notes, meant)
             return
-        known = [name for schema in branches for name in schema.get("properties", ())]
-        closed = any("properties" in s for s in branches) and not any(
-            s.get(opener, False) is not False for s in branches for opener in _OPENERS
-        )
+        known, closed = declared(branches), is_closed(branches)
         for name in list(value):
             if closed and name not in known:
-                problems.append(_unknown(path, name, known, hidden))
+                del value[name]
+                near = near_names(name, known)[:1] if len(notes.problems) < _SUGGESTIONS else []
+                notes.problems.append(problems.unknown(path, name, known, near, notes.hidden))
+                meant += ((*path, each) for each in near)
             elif value[name] is None:  # as in Helm and kubectl, null unsets
-                types = _types(self._branches(_children(branches, name), certain=False))
-                if types and "null" not in types:
+                allowed = types(self._schema.below(branches, name))
+                if allowed and "null" not in allowed:
                     del value[name]
         for name, default in self._defaults(schemas, value, len(path)).items():
             value[name] = _copy(default)
         for name, item in value.items():
             if isinstance(item, dict | list):
-                self._complete(item, _children(branches, name), (*path, name), hidden, problems)
+                self._complete(item, children(branches, name), (*path, name), notes, meant)
 
     def _defaults(self, schemas: list[Any], present: Obj, depth: int, within: tuple[int, ...] = ()) -> Obj:
         """A mapping that is left out is made from its defaults, unless it requires more than those."""
         defaults: Obj = {}
-        for schema in self._branches(schemas, certain=True):
+        for schema in self._schema.branches(schemas, certain=True):
             if id(schema) in within or depth > limits.VALUES_DEPTH:
                 return {}
             for name, child in schema.get("properties", {}).items():
                 if name in present or name in defaults:
                     continue
-                branches = self._branches([child], certain=True)
+                branches = self._schema.branches([child], certain=True)
                 if offered := [branch["default"] for branch in branches if "default" in branch]:
                     defaults[name] = offered[0]
                 elif made := self._defaults([child], {}, depth + 1, (*within, id(schema))):
@@ -205,33 +200,9 @@ class Parameters:
         return defaults
 
 
-def _subschemas(schema: Any, path: Path) -> Iterator[tuple[Path, Obj]]:
-    if not isinstance(schema, dict):
-        return
-    yield path, schema
-    for keyword in ("properties", "patternProperties", "$defs", "definitions"):
-        for name, child in schema.get(keyword, {}).items():
-            yield from _subschemas(child, (*path, keyword, name))
-    for keyword in ("allOf", "anyOf", "oneOf", "prefixItems"):
-        for index, child in enumerate(schema.get(keyword, ())):
-            yield from _subschemas(child, (*path, keyword, index))
-    for keyword in ("items", "additionalProperties", "not", "if", "then", "else"):
-        yield from _subschemas(schema.get(keyword), (*path, keyword))
-
-
-def _children(branches: list[Obj], name: str) -> list[Obj]:
-    found = (schema.get("properties", {}).get(name, schema.get("additionalProperties")) for schema in branches)
-    return [child for child in found if isinstance(child, dict)]
-
-
-def _types(branches: list[Obj]) -> list[str]:
-    found = (schema.get("type", ()) for schema in branches)
-    return [name for types in found for name in ([types] if isinstance(types, str) else types)]
-
-
-def _converted(text: str, types: list[str]) -> Any:
+def _converted(text: str, allowed: list[str]) -> Any:
     """Text that cannot be converted stays text, and then fails the schema like any other value."""
-    if not types or "string" in types:
+    if not allowed or "string" in allowed:
         return text
     try:
         documents = parse(text)
@@ -262,49 +233,3 @@ def _strings(value: Any) -> list[str]:
     if isinstance(value, dict | list):
         return [text for item in (value.values() if isinstance(value, dict) else value) for text in _strings(item)]
     return [value] if isinstance(value, str) else []
-
-
-def _unknown(path: Path, name: str, known: list[str], hidden: list[Path]) -> str:
-    for secret in hidden:
-        if path[: len(secret)] == secret:
-            return f"{dotted(secret)}: the value from a Secret has a key that the template does not know"
-    if not known:
-        return f"{dotted((*path, name))}: unknown value; the template takes none here"
-    return f"{dotted((*path, name))}: unknown value; did you mean {get_close_matches(name, known, 1, 0)[0]}?"
-
-
-def _shown(value: Any) -> str:
-    if isinstance(value, dict | list) and value:
-        return type_name(value)
-    text = orjson.dumps(value).decode()
-    return text if len(text) <= _SHOWN_CHARS else f"{type_name(value)} of {len(value)} characters"
-
-
-def _expectation(error: ValidationError) -> str:
-    keyword, rule = str(error.validator), error.validator_value
-    if keyword == "type":
-        return " or ".join(_TYPES.get(name, f"a {name}") for name in _types([{"type": rule}]))
-    if error.context:
-        return " or ".join(dict.fromkeys(map(_expectation, error.context)))
-    if keyword == "required":
-        return f"the keys {as_text(rule)}"
-    return _EXPECTED.get(keyword, f"what the schema's `{keyword}` allows").format(as_text(rule))
-
-
-def _problem(error: ValidationError, hidden: list[Path]) -> str:
-    """jsonschema's own messages quote the value, and its neighbours too."""
-    if error.context and len((best := best_match([error])).absolute_path) > len(error.absolute_path):
-        error = best
-    path: Path = tuple(error.absolute_path)
-    instance: Any = error.instance
-    rule: Any = error.validator_value
-    secret = next((secret for secret in hidden if path[: len(secret)] == secret), None)
-    if secret is not None:
-        part = "the value" if path == secret else "a part of the value"
-        return f"{dotted(secret)}: expected {_expectation(error)}, which {part} from a Secret is not"
-    if error.validator == "required":
-        return "; ".join(f"{dotted((*path, name))}: required" for name in rule if name not in instance)
-    if error.validator in ("additionalProperties", "dependentRequired"):  # these messages name only keys
-        return f"{dotted(path)}: {error.message}"
-    quotable = error.validator == "type" and rule == "string" and isinstance(instance, int | float)
-    return f"{dotted(path)}: expected {_expectation(error)}, got {_shown(instance)}" + "; put it in quotes" * quotable

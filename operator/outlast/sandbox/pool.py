@@ -2,7 +2,7 @@
 
 import asyncio
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Self
 
 import orjson
@@ -13,7 +13,7 @@ from outlast.api.errors import InvalidTemplate, RenderFailed
 from outlast.api.objects import Obj, dig, digest
 from outlast.api.rules import ConditionRule
 from outlast.api.template import TemplateSpec
-from outlast.rendering.request import Rendering, Request
+from outlast.rendering.request import Path, Rendering, Request, SourcedValue
 from outlast.sandbox.scheduler import Job, Memory, Scheduler
 
 _REMEMBERED_TEMPLATES = 32
@@ -68,6 +68,13 @@ class Sandbox:
     async def example_values(self, template: TemplateSpec) -> Obj:
         """A guess at each required value."""
         return await self._inspect("examples", template)
+
+    async def refusals(self, parameters: Obj | None, values: Obj, sourced: Iterable[SourcedValue]) -> list[Path]:
+        """The path of each value that a schema refuses."""
+        read = [[value.path, value.text, value.secret] for value in sourced]
+        job = {"verb": "refusals", "parameters": parameters, **_sendable({"values": values, "sourced": read})}
+        answer = await self._run("", digest(parameters), lambda memory: job)
+        return [tuple(path) for path in _result(answer, InvalidTemplate)["paths"]]
 
     async def _inspect(self, verb: str, template: TemplateSpec) -> Obj:
         name = self._name(template)

@@ -15,6 +15,8 @@ from outlast.api.errors import InvalidTemplate, OutlastError
 from outlast.api.objects import Obj
 from outlast.rendering.jinja.environment import place_of
 from outlast.rendering.render import Cluster, Template
+from outlast.rendering.request import SourcedValue
+from outlast.rendering.values import Parameters
 from outlast.sandbox.bounds import OutOfTime, confine, cpu_limit
 from outlast.sandbox.frames import HEADER, frame
 
@@ -64,6 +66,9 @@ class Worker:
 
             work = [(ConditionRule.stored(rule), obj) for rule, obj in job["work"]]
             return lambda: [astuple(condition) for condition in evaluate(work)], limits.SANDBOX_SECONDS
+        if job["verb"] == "refusals":
+            parameters, sourced = Parameters(job["parameters"]), [SourcedValue(*value) for value in job["sourced"]]
+            return lambda: {"paths": parameters.refusals(job["values"], sourced)}, limits.SANDBOX_SECONDS
         template = self._templates[job["template"]]
         size = sum(len(file.text) for file in template.files)
         seconds = limits.SANDBOX_SECONDS + limits.SANDBOX_SECONDS_PER_MIB * size / limits.MIB

@@ -67,7 +67,10 @@ async def _render(operand: str, path: str, namespace: str | None, version: str, 
         drafts, template = read_drafts(operand, namespace), load_template(locate_template(path))
         sandbox, objects = Sandbox(scheduler), []
         for draft in drafts:
-            objects += (await draft.render(sandbox, template, version, apis))[1]
+            rendering, hardened = await draft.render(sandbox, template, version, apis)
+            objects += hardened
+            for warning in rendering.warnings:
+                out.warn(f"{draft.key}: {warning}")
             _check_choice(draft, template)
         return objects
 

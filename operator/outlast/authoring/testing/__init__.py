@@ -1,0 +1,1 @@
+"""What `outlast test` reads and runs."""

@@ -1,0 +1,1 @@
+"""The parts of checking values against the `parameters` of a template."""
