@@ -8,87 +8,111 @@ class OutlastError(Exception):
 
 
 class StepError(OutlastError):
+    """A failure that is reported as a condition.
+
+    Users' alerts and scripts match on the reason, so it is spelled out and does not follow the name of the class. A
+    subclass that only adds detail inherits both the condition and the reason.
+    """
+
     condition: ClassVar[str]
+    reason: ClassVar[str]
     retry: ClassVar[bool] = False  # whether trying again can help when no watched input changes
 
-    @property
-    def reason(self) -> str:
-        """The name of the class that states the condition, so a subclass that only adds detail keeps it."""
-        return next(kind.__name__ for kind in type(self).__mro__ if "condition" in vars(kind))
+    def __init_subclass__(cls) -> None:
+        if not (hasattr(cls, "condition") and hasattr(cls, "reason")):
+            raise TypeError(f"{cls.__name__} must state the condition and the reason that report it")
 
 
 class UnapprovedVersion(StepError):
     condition = "Approved"
+    reason = "UnapprovedVersion"
 
 
 class TemplateNotFound(StepError):
     condition = "Resolved"
+    reason = "TemplateNotFound"
 
 
 class NoMatchingVersion(StepError):
     condition = "Resolved"
+    reason = "NoMatchingVersion"
 
 
 class AmbiguousVersion(StepError):
     condition = "Resolved"
+    reason = "AmbiguousVersion"
 
 
 class NamespaceNotAllowed(StepError):
     condition = "Resolved"
+    reason = "NamespaceNotAllowed"
 
 
 class InvalidValues(StepError):
     condition = "Rendered"
+    reason = "InvalidValues"
 
 
 class RenderFailed(StepError):
     condition = "Rendered"
+    reason = "RenderFailed"
 
 
 class RecordLost(StepError):
     condition = "Rendered"
+    reason = "RecordLost"
 
 
 class DependencyNotReady(StepError):
     condition = "Applied"
+    reason = "DependencyNotReady"
 
 
 class ApplyFailed(StepError):
     condition = "Applied"
+    reason = "ApplyFailed"
     retry = True
 
 
 class OwnershipConflict(StepError):
     condition = "Applied"
+    reason = "OwnershipConflict"
     retry = True  # the other object may carry no label of ours, so no watch shows it going
 
 
 class RolledBack(StepError):
     condition = "Applied"
+    reason = "RolledBack"
 
 
 class VerificationFailed(StepError):
     condition = "SourceVerified"
+    reason = "VerificationFailed"
 
 
 class AuthenticationFailed(StepError):
     condition = "FetchFailed"
+    reason = "AuthenticationFailed"
     retry = True
 
 
 class NotFound(StepError):
     condition = "FetchFailed"
+    reason = "NotFound"
     retry = True
 
 
 class Unreachable(StepError):
     condition = "FetchFailed"
+    reason = "Unreachable"
     retry = True
 
 
 class InvalidTemplate(StepError):
     condition = "Published"
+    reason = "InvalidTemplate"
 
 
 class VersionConflict(StepError):
     condition = "Published"
+    reason = "VersionConflict"

@@ -21,6 +21,7 @@ from outlast.rendering import generated
 
 class Suspended(StepError):
     condition = "Applied"
+    reason = "Suspended"
 
 
 def running_version(this: Pass) -> str | None:
