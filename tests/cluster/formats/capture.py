@@ -19,7 +19,7 @@ from testkit.harness.waiting import eventually
 
 NAMESPACE = PACKAGE = "stored-format"
 # Readers do not mind the size of a part, and one of the real size would be a megabyte of noise in the repository.
-SMALL_PARTS = "from outlast.lifecycle import blobs; blobs._PART_BYTES = 1800; from outlast.cli.main import main; main()"
+SMALL_PARTS = "from outlast.records import blobs; blobs._PART_BYTES = 1800; from outlast.cli.main import main; main()"
 PARAMETERS = {"type": "object", "properties": {name: {"type": "string", "default": ""} for name in ("note", "key")}}
 MANIFESTS = """
 apiVersion: v1
