@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from difflib import get_close_matches
-from typing import Literal, NamedTuple
 
 from jinja2 import nodes
 
 from outlast.api.objects import Obj
+from outlast.api.spelling import did_you_mean
+from outlast.authoring.lint.findings import Finding
 from outlast.rendering.bundle import File
 from outlast.rendering.jinja.environment import GLOBALS, syntax_tree
 
@@ -18,13 +18,6 @@ _OPENERS = {"$ref", "allOf", "anyOf", "oneOf", "if", "patternProperties", "x-kub
 _RBAC = re.compile(r"""\bkind["']?:\s*["']?(Cluster)?Role(Binding)?\b""")
 _RBAC_GROUP = re.compile(r"""\bapiVersion["']?:\s*["']?rbac\.authorization\.k8s\.io/""")
 _ACCOUNT = re.compile(r"\bserviceAccount(Name)?:")
-
-
-class Finding(NamedTuple):
-    file: str
-    line: int
-    level: Literal["error", "warning"]
-    message: str
 
 
 def review(files: list[File], parameters: Obj | None) -> list[Finding]:
@@ -44,8 +37,7 @@ def review(files: list[File], parameters: Obj | None) -> list[Finding]:
 
 def _unknown(file: File, tree: nodes.Template, defined: set[str], parameters: Obj) -> Iterator[Finding]:
     def finding(node: nodes.Node, problem: str, name: str, known: list[str]) -> Finding:
-        advice = "".join(f"; did you mean {near}?" for near in get_close_matches(name, known, n=1))
-        return Finding(file.name, node.lineno, "error", problem + advice)
+        return Finding(file.name, node.lineno, "error", problem + did_you_mean(name, known))
 
     for name in tree.find_all(nodes.Name):
         if name.name not in defined:
