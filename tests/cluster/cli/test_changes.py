@@ -5,7 +5,7 @@ import json
 import pytest
 
 from testkit.harness.waiting import eventually
-from tests.cluster.cli_app import APP, PARAMETERS, secret_value, tenant
+from tests.cluster.cli.subjects import APP, PARAMETERS, secret_value, tenant
 
 pytestmark = pytest.mark.usefixtures("operator")
 

@@ -8,7 +8,7 @@ import yaml
 
 from testkit.harness import installation
 from testkit.harness.waiting import consistently, eventually
-from tests.cluster.cli_app import APP, PARAMETERS, record_of, secret_value, tenant
+from tests.cluster.cli.subjects import APP, PARAMETERS, record_of, secret_value, tenant
 
 MORE = """
 ---

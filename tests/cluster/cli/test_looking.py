@@ -10,7 +10,7 @@ import pytest
 
 from testkit.clusters.tools import tool
 from testkit.harness.waiting import eventually
-from tests.cluster.cli_app import APP, PARAMETERS, operand_file, secret_value, tenant
+from tests.cluster.cli.subjects import APP, PARAMETERS, operand_file, secret_value, tenant
 
 pytestmark = pytest.mark.usefixtures("operator")
 

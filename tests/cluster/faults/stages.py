@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from testkit.clusters.client import Object
 from testkit.harness.handles import Operand
-from tests.cluster.faults.app import BROKEN, FIRST, SECOND, install
+from tests.cluster.faults.releases import BROKEN, FIRST, SECOND, install
 
 
 @dataclass(frozen=True)

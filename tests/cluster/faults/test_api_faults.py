@@ -13,9 +13,9 @@ from testkit.harness.installation import NAMESPACE, SERVICE_ACCOUNT, STATE_NAMES
 from testkit.harness.proxy import Call, Fault, Lose, Refuse, Rewrite
 from testkit.harness.waiting import consistently, eventually
 from tests.cluster.faults import stages
-from tests.cluster.faults.app import SECOND, install, publish_app
 from tests.cluster.faults.fleet import Fleet
 from tests.cluster.faults.outcome import record_name
+from tests.cluster.faults.releases import SECOND, install, publish_app
 
 pytestmark = pytest.mark.exclusive
 

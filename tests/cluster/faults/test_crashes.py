@@ -15,8 +15,8 @@ from testkit.harness.installation import STATE_NAMESPACE
 from testkit.harness.proxy import Call, Lose
 from testkit.harness.waiting import eventually
 from tests.cluster.faults import stages
-from tests.cluster.faults.app import publish_app
 from tests.cluster.faults.fleet import Fleet
+from tests.cluster.faults.releases import publish_app
 from tests.cluster.formats.capture import SMALL_PARTS
 
 pytestmark = pytest.mark.exclusive

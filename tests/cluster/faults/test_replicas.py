@@ -7,7 +7,7 @@ import pytest
 from testkit.harness.installation import STATE_NAMESPACE
 from testkit.harness.operator import Operator
 from testkit.harness.waiting import eventually
-from tests.cluster.faults.app import FIRST, SECOND, publish_app
+from tests.cluster.faults.releases import FIRST, SECOND, publish_app
 
 pytestmark = pytest.mark.exclusive
 

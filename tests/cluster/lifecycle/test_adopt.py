@@ -6,7 +6,7 @@ import pytest
 
 from testkit.clusters.tools import tool
 from testkit.harness.waiting import consistently, eventually
-from tests.cluster.apps import PARAMETERS, PASSWORD, SERVICE, config, workload
+from testkit.sample import PARAMETERS, PASSWORD, SERVICE, config, workload
 
 MANIFESTS = workload(pod="enableServiceLinks: false") + SERVICE + config(data="{a: a, b: b}") + PASSWORD
 

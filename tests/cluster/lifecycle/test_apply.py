@@ -3,7 +3,7 @@
 import pytest
 
 from testkit.harness.waiting import consistently, eventually
-from tests.cluster.apps import CLAIM, PARAMETERS, ROLE, SERVICE, config, job, uid, workload
+from testkit.sample import CLAIM, PARAMETERS, ROLE, SERVICE, config, job, uid, workload
 
 REPLACE = '{outlast.dev/replace: "true"}'
 

@@ -3,7 +3,7 @@
 import pytest
 
 from testkit.harness.waiting import consistently, eventually
-from tests.cluster.apps import APP, PARAMETERS, workload
+from testkit.sample import APP, PARAMETERS, workload
 
 AUTOSCALER = """
 apiVersion: autoscaling/v2

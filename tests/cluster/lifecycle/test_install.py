@@ -3,7 +3,7 @@
 import pytest
 
 from testkit.harness.waiting import consistently, eventually
-from tests.cluster.apps import APP, PARAMETERS, config, record_of, uid, workload
+from testkit.sample import APP, PARAMETERS, config, record_of, uid, workload
 
 
 def test_an_operand_becomes_ready_with_an_identity_of_its_own(publish, create_operand):

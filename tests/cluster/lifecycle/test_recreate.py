@@ -3,7 +3,7 @@
 import pytest
 
 from testkit.harness.waiting import consistently, eventually
-from tests.cluster.apps import APP, PARAMETERS, uid, workload
+from testkit.sample import APP, PARAMETERS, uid, workload
 
 
 def returns(hello, kind, old):

@@ -1,7 +1,7 @@
 """Deleting an Operand."""
 
 from testkit.harness.waiting import consistently, eventually
-from tests.cluster.apps import APP, CLAIM, PARAMETERS, PASSWORD, config, job, record_of, workload
+from testkit.sample import APP, CLAIM, PARAMETERS, PASSWORD, config, job, record_of, workload
 
 KINDS = ("Deployment", "Service", "Role", "RoleBinding", "ConfigMap", "ServiceAccount", "PodDisruptionBudget")
 

@@ -3,7 +3,7 @@
 import pytest
 
 from testkit.harness.waiting import consistently, eventually
-from tests.cluster.apps import APP, CLAIM, PARAMETERS, PASSWORD, record_of, uid
+from testkit.sample import APP, CLAIM, PARAMETERS, PASSWORD, record_of, uid
 
 
 @pytest.fixture
