@@ -8,38 +8,16 @@ from testkit.clusters.cluster import Cluster
 from testkit.harness.handles import Operand, Template
 from testkit.harness.operator import Operator
 from testkit.harness.proxy import Proxy
+from testkit.sample import PARAMETERS, PASSWORD, READS_CONFIG, SERVICE, config, workload
 
 REPLICAS = 2
 _APPROVALS_KEPT = 6
-_PARAMETERS = {"type": "object", "properties": {"greeting": {"type": "string"}}}
-_MANIFESTS = """
-apiVersion: v1
-kind: Secret
-metadata: {name: NAME}
-stringData: {password: "{{ secret('password', 24) }}"}
----
-apiVersion: v1
-kind: ConfigMap
-metadata: {name: NAME}
-data:
-  greeting: {{ values.greeting }}
----
-apiVersion: v1
-kind: Service
-metadata: {name: NAME}
-spec: {selector: {app: NAME}, ports: [{port: 80}]}
----
-apiVersion: apps/v1
-kind: Deployment
-metadata: {name: NAME}
-spec:
-  replicas: 2
-  selector: {matchLabels: {app: NAME}}
-  template:
-    metadata: {labels: {app: NAME}}
-    spec:
-      containers: [{name: main, image: "IMAGE", envFrom: [{secretRef: {name: NAME}}, {configMapRef: {name: NAME}}]}]
-""".replace("NAME", '"{{ operand.name }}"')
+_MANIFESTS = (
+    PASSWORD
+    + config(data='{greeting: "{{ values.greeting }}"}')
+    + SERVICE
+    + workload(image="IMAGE", replicas=REPLICAS, container=READS_CONFIG)
+)
 
 
 @dataclass
@@ -82,7 +60,7 @@ class World:
         image = self.releases[version]
         # Only a bad release has a short timeout, so that a busy machine rolls back no good one.
         hurried = {"rollout": {"timeout": "2s", "maxConcurrent": "100%", "maxFailures": 10}} if "crash" in image else {}
-        spec = {"parameters": _PARAMETERS, **hurried}
+        spec = {"parameters": PARAMETERS, **hurried}
         Template.publish(self.cluster, self.package, version, _MANIFESTS.replace("IMAGE", image), spec)
 
     def withdraw_unused_releases(self) -> None:

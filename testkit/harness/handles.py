@@ -113,6 +113,25 @@ class Operand(Handle):
     def installed_version(self) -> str | None:
         return self.status().get("installedVersion")
 
+    def next_pass(self) -> None:
+        """Wait until a whole pass has been made, without asking for anything as `reconcile` does.
+
+        Call it before looking for what must not have happened. It makes the status stale, which a pass puts right.
+        It does so twice, since the first answer may come from a pass that had already begun.
+        """
+        __tracebackhide__ = True
+        for _ in range(2):
+            stale = {"status": {"observedGeneration": -1}}
+            self.cluster.patch(self.kind, self.name, self.namespace, stale, subresource="status")
+            eventually(lambda: self.status()["observedGeneration"] > 0)
+
+    def settled_pod_uids(self) -> set[str]:
+        """Its pods, once a pass has been made and any rollout that the pass began has finished."""
+        __tracebackhide__ = True
+        self.next_pass()
+        self.wait()
+        return self.pod_uids()
+
     def object(self, kind: str, name: str | None = None) -> Any:
         """An object in its namespace, by default of its own name, or None."""
         return self.cluster.get(kind, name or self.name, self.namespace)

@@ -4,15 +4,17 @@ import json
 
 import pytest
 
+from testkit.harness.looking import secret_value
 from testkit.harness.waiting import eventually
-from tests.cluster.cli.subjects import APP, PARAMETERS, secret_value, tenant
+from testkit.sample import CONFIGURED_APP, IMAGE, PARAMETERS
+from tests.cluster.cli.subjects import tenant
 
 pytestmark = pytest.mark.usefixtures("operator")
 
 
 @pytest.fixture
 def folder(tmp_path, package):
-    def write(version, manifests=APP, **spec):
+    def write(version, manifests=CONFIGURED_APP, **spec):
         fields = {"package": package, "version": version, "parameters": PARAMETERS, **spec}
         (tmp_path / "template.yaml").write_text(json.dumps(fields))
         (tmp_path / "app.yaml.j2").write_text(manifests)
@@ -29,8 +31,8 @@ def test_a_release_is_published_once_and_never_changed(cluster, package, folder)
     assert stored() is None
     assert "published" in cluster.outlast("publish", folder("1.0.0"), "--allow-namespace", "team-*").stdout
 
-    assert "unchanged" in cluster.outlast("publish", folder("1.0.0", APP.replace("\n", "\r\n"))).stdout
-    refused = cluster.outlast("publish", folder("1.0.0", APP + "# more\n", rollback=False), check=False)
+    assert "unchanged" in cluster.outlast("publish", folder("1.0.0", CONFIGURED_APP.replace("\n", "\r\n"))).stdout
+    refused = cluster.outlast("publish", folder("1.0.0", CONFIGURED_APP + "# more\n", rollback=False), check=False)
     assert refused.returncode == 2
     assert "already published, and differs in app.yaml.j2, rollback" in refused.stderr
     assert stored()["metadata"]["generation"] == 1
@@ -42,7 +44,7 @@ def test_a_release_is_published_once_and_never_changed(cluster, package, folder)
 
 def test_a_pre_release_may_be_edited_but_not_broken(cluster, package, folder):
     assert "no namespace may use it" in cluster.outlast("publish", folder("2.0.0-dev", clusterScoped=True)).stderr
-    assert "updated" in cluster.outlast("publish", folder("2.0.0-dev", APP + "# edited\n")).stdout
+    assert "updated" in cluster.outlast("publish", folder("2.0.0-dev", CONFIGURED_APP + "# edited\n")).stdout
     refused = cluster.outlast("publish", folder("2.0.0-dev", "a: 1\nb: {{ oops\n"), check=False)
     assert (refused.returncode, "app.yaml.j2:2" in refused.stderr) == (2, True), refused.stderr
     assert "# edited" in cluster.get("OperandTemplate", f"{package}-2.0.0-dev")["spec"]["manifests"]
@@ -56,12 +58,14 @@ def test_publish_follows_a_fleet_to_its_end_or_its_halt(cluster, package, folder
     for operand in (*fleet, pinned):
         operand.wait()
 
-    good = cluster.outlast("publish", folder("1.1.0", APP.replace("8080", "8081"), rollout=rollout), "--wait")
+    good = cluster.outlast(
+        "publish", folder("1.1.0", CONFIGURED_APP.replace("8080", "8081"), rollout=rollout), "--wait"
+    )
     assert "2 of 2 Operands updated" in good.stdout
     assert "1 Operand on another version" in good.stdout
     assert [operand.installed_version() for operand in (*fleet, pinned)] == ["1.1.0", "1.1.0", "1.0.0"]
 
-    broken = APP.replace("{{ values.image }}", "{{ 'crash:1' if operand.name == 'a' else 'web:2' }}")
+    broken = CONFIGURED_APP.replace(IMAGE, "{{ 'crash:1' if operand.name == 'a' else 'web:2' }}")
     bad = cluster.outlast("publish", folder("1.2.0", broken, rollout=rollout), "--wait", check=False)
     assert bad.returncode == 1
     assert f"outlast resume template/{package}-1.2.0" in bad.stderr
@@ -74,10 +78,10 @@ def test_publish_follows_a_fleet_to_its_end_or_its_halt(cluster, package, folder
 
 
 def test_a_tenant_approves_a_version_and_waits_for_it(cluster, namespace, publish, create_operand):
-    template = publish(APP, parameters=PARAMETERS)
+    template = publish(CONFIGURED_APP, parameters=PARAMETERS)
     hello = create_operand(template, version="*", approvedVersions=["1.0.0"])
     hello.wait()
-    template.release("1.1.0", APP.replace("8080", "8081"))
+    template.release("1.1.0", CONFIGURED_APP.replace("8080", "8081"))
     hello.wait("UpgradePending", reason="AwaitingApproval")
     editor = tenant(cluster, namespace, "edit")
 
@@ -91,7 +95,7 @@ def test_a_tenant_approves_a_version_and_waits_for_it(cluster, namespace, publis
 
 
 def test_the_first_approval_keeps_the_running_version_approved(cluster, namespace, publish, create_operand):
-    hello = create_operand(publish(APP, parameters=PARAMETERS))
+    hello = create_operand(publish(CONFIGURED_APP, parameters=PARAMETERS))
     hello.wait()
     assert "spec.version is not set" in cluster.outlast("approve", "hello", "1.1.0", "-n", namespace).stderr
     assert hello.get()["spec"]["approvedVersions"] == ["1.0.0", "1.1.0"]
@@ -100,7 +104,7 @@ def test_the_first_approval_keeps_the_running_version_approved(cluster, namespac
 
 
 def test_resume_shows_the_edits_that_it_undoes(cluster, namespace, publish, create_operand):
-    hello = create_operand(publish(APP, parameters=PARAMETERS))
+    hello = create_operand(publish(CONFIGURED_APP, parameters=PARAMETERS))
     hello.wait()
     cluster.outlast("suspend", "--all", "-n", namespace, "--wait")
     cluster.kubectl("set", "env", "deployment/hello", "DEBUG=1", "-n", namespace)
@@ -120,7 +124,7 @@ def test_resume_shows_the_edits_that_it_undoes(cluster, namespace, publish, crea
 
 
 def test_rotate_changes_one_value(cluster, namespace, publish, create_operand):
-    hello = create_operand(publish(APP, parameters=PARAMETERS))
+    hello = create_operand(publish(CONFIGURED_APP, parameters=PARAMETERS))
     hello.wait()
     password, token, pods = secret_value(hello, "password"), secret_value(hello, "token"), hello.pod_uids()
 
@@ -134,7 +138,7 @@ def test_rotate_changes_one_value(cluster, namespace, publish, create_operand):
 
 
 def test_waiting_ends_on_a_stall_or_a_timeout_with_the_cause(cluster, namespace, publish, create_operand):
-    template = publish(APP, parameters=PARAMETERS)
+    template = publish(CONFIGURED_APP, parameters=PARAMETERS)
     create_operand(template, "typo", values={"replica": 1})
     create_operand(template, "slow", values={"image": "missing:1"}).wait("Ready", False, message="cannot pull")
 

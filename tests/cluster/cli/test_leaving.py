@@ -7,8 +7,10 @@ import pytest
 import yaml
 
 from testkit.harness import installation
-from testkit.harness.waiting import consistently, eventually
-from tests.cluster.cli.subjects import APP, PARAMETERS, record_of, secret_value, tenant
+from testkit.harness.looking import record_of, secret_value
+from testkit.harness.waiting import eventually
+from testkit.sample import CONFIGURED_APP, PARAMETERS
+from tests.cluster.cli.subjects import tenant
 
 MORE = """
 ---
@@ -45,7 +47,7 @@ KINDS = (
 
 @pytest.fixture
 def large(cluster, namespace, publish, create_operand):
-    template = publish(APP + MORE, parameters=PARAMETERS, clusterScoped=True, allowedNamespaces=[namespace])
+    template = publish(CONFIGURED_APP + MORE, parameters=PARAMETERS, clusterScoped=True, allowedNamespaces=[namespace])
     operand = create_operand(template)
     operand.wait()
     yield operand
@@ -87,7 +89,7 @@ def test_eject_leaves_no_trace_and_restarts_nothing(cluster, namespace, large):
     ejected = cluster.outlast("eject", "hello", "-n", namespace, input="y\n")
 
     assert large.is_gone()
-    assert record_of(cluster, large) is None
+    assert record_of(large) is None
     eventually(lambda: traces(cluster, namespace) == {})
     assert "ownerReferences" not in cluster.get("ClusterRole", namespace)["metadata"]
     assert "outlast" not in ejected.stdout
@@ -98,7 +100,8 @@ def test_eject_leaves_no_trace_and_restarts_nothing(cluster, namespace, large):
         "apply", "--server-side", "-f", "-", input=ejected.stdout.replace("greeting: hello", "greeting: hi")
     )
     cluster.kubectl("apply", "-f", "-", input=ejected.stdout)
-    consistently(lambda: (pods(cluster, namespace), templates(cluster, namespace)) == before, 1)
+    cluster.kubectl("rollout", "status", "deployment/hello", "-n", namespace)
+    assert (pods(cluster, namespace), templates(cluster, namespace)) == before
     assert traces(cluster, namespace) == {}
 
 
@@ -116,7 +119,7 @@ def test_remove_tears_down_an_orphan_and_only_that(cluster, namespace, large):
 
     assert f"waiting for Job {namespace}/farewell to finish" in removed.stderr
     assert {obj["kind"] for kind in KINDS for obj in large.objects(kind)} == {"PersistentVolumeClaim", "Secret"}
-    assert (cluster.get("ClusterRole", namespace), record_of(cluster, large), pods(cluster, namespace)) == (
+    assert (cluster.get("ClusterRole", namespace), record_of(large), pods(cluster, namespace)) == (
         None,
         None,
         set(),
@@ -132,23 +135,23 @@ def test_remove_tears_down_an_orphan_and_only_that(cluster, namespace, large):
     ids=["damaged", "newer"],
 )
 def test_an_unreadable_record_is_reported_and_left(cluster, namespace, publish, create_operand, patch, message):
-    template = publish(APP, parameters=PARAMETERS)
+    template = publish(CONFIGURED_APP, parameters=PARAMETERS)
     hello, other = create_operand(template), create_operand(template, "other")
     orphaned(hello), orphaned(other)
-    record = cluster.patch("Secret", record_of(cluster, hello)["metadata"]["name"], "outlast-state", patch)
+    record = cluster.patch("Secret", record_of(hello)["metadata"]["name"], "outlast-state", patch)
     before = hello.pod_uids()
 
     for command in (["remove", "hello", "--yes"], ["eject", "hello", "--yes"], ["restore", "--all"]):
         finished = cluster.outlast(*command, "-n", namespace, check=False)
         assert (finished.returncode, message in finished.stderr) == (2, True), finished.stderr
 
-    assert (record_of(cluster, hello), hello.pod_uids(), hello.get()) == (record, before, None)
+    assert (record_of(hello), hello.pod_uids(), hello.get()) == (record, before, None)
     other.wait()
 
 
 @pytest.mark.exclusive
 def test_with_no_operator_and_no_crds_all_is_seen_and_restored(cluster, operator, namespace, publish, create_operand):
-    template = publish(APP, parameters=PARAMETERS, allowedNamespaces=[namespace])
+    template = publish(CONFIGURED_APP, parameters=PARAMETERS, allowedNamespaces=[namespace])
     hello = create_operand(template, labels={"outlast.dev/wave": "2"}, values={"greeting": "kept"})
     doomed = create_operand(template, "doomed")
     hello.wait(), doomed.wait()
@@ -201,5 +204,5 @@ def test_eject_needs_no_operator_and_waits_for_one_that_holds_the_lease(cluster,
 
     assert large.is_gone()
     eventually(lambda: traces(cluster, namespace) == {})
-    assert (pods(cluster, namespace), record_of(cluster, large)) == (before, None)
+    assert (pods(cluster, namespace), record_of(large)) == (before, None)
     assert not cluster.get("Lease", "outlast", "outlast-state")["spec"].get("holderIdentity")

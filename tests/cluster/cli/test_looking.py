@@ -9,20 +9,16 @@ from pathlib import Path
 import pytest
 
 from testkit.clusters.tools import tool
+from testkit.harness.looking import secret_value
 from testkit.harness.waiting import eventually
-from tests.cluster.cli.subjects import APP, PARAMETERS, operand_file, secret_value, tenant
+from testkit.sample import CONFIGURED_APP, PARAMETERS, job
+from tests.cluster.cli.subjects import operand_file, tenant
 
 pytestmark = pytest.mark.usefixtures("operator")
 
-JOB = """
----
-apiVersion: batch/v1
-kind: Job
-metadata: {name: migrate}
-spec:
-  template: {spec: {restartPolicy: Never, containers: [{name: main, image: "{{ values.image }}"}]}}
-"""
-LEAKY = APP.replace("readinessProbe:", "args: [\"--password={{ secret('password', 24) }}\"]\n        readinessProbe:")
+LEAKY = CONFIGURED_APP.replace(
+    "readinessProbe:", "args: [\"--password={{ secret('password', 24) }}\"]\n        readinessProbe:"
+)
 
 
 def diff(cluster, text, *flags):
@@ -35,7 +31,7 @@ def diff(cluster, text, *flags):
 
 
 def test_list_and_status_name_the_cause_to_anyone_who_may_view(cluster, namespace, publish, create_operand):
-    template = publish(APP, parameters=PARAMETERS)
+    template = publish(CONFIGURED_APP, parameters=PARAMETERS)
     create_operand(template, "fine").wait()
     create_operand(template, "broken", values={"image": "[red]crash"}).wait("Ready", False, message="exit code 3")
     left = create_operand(template, "left", deletionPolicy="Orphan")
@@ -67,7 +63,7 @@ def test_kubectl_runs_and_completes_the_plugin(cluster, namespace, package, crea
 
 
 def test_diff_foretells_what_the_operator_then_does(cluster, namespace, publish, create_operand):
-    package = publish(APP + JOB, parameters=PARAMETERS).package
+    package = publish(CONFIGURED_APP + job(), parameters=PARAMETERS).package
     _, actions = diff(cluster, operand_file(package, namespace))
     assert set(actions.values()) == {"create"}
     assert cluster.list("Deployment", namespace) == []
@@ -142,12 +138,12 @@ def test_diff_knows_whether_adopting_restarts(cluster, namespace, publish, creat
 
 
 def test_preflight_names_what_would_hang_break_or_stop(cluster, namespace, publish, create_operand):
-    create_operand(publish(APP, parameters=PARAMETERS), "sturdy").wait()
+    create_operand(publish(CONFIGURED_APP, parameters=PARAMETERS), "sturdy").wait()
     assert cluster.outlast("preflight", "-n", namespace).stdout.count("would harm nothing (1 operand") == 2
 
     metadata = {"name": "installed", "namespace": namespace, "labels": {"outlast.dev/component": "operator"}}
     cluster.create({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata})
-    manifests = APP.replace("      containers:", "      serviceAccountName: installed\n      containers:")
+    manifests = CONFIGURED_APP.replace("      containers:", "      serviceAccountName: installed\n      containers:")
     frail = create_operand(publish(manifests, parameters=PARAMETERS), "frail", values={"replicas": 1})
     frail.wait()
     frail.wait("Independent", False)

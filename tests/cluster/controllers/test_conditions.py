@@ -2,10 +2,11 @@
 
 import pytest
 
+from testkit.harness.looking import runs
 from testkit.harness.waiting import eventually
-from tests.cluster.versioned_app import PARAMETERS, app, runs
+from testkit.sample import PARAMETERS, app, workload
 
-STATEFUL = app().replace("Deployment", "StatefulSet").replace("  replicas: 1", "  serviceName: db")
+STATEFUL = workload("StatefulSet", replicas=1, spec="serviceName: db")
 
 
 @pytest.fixture

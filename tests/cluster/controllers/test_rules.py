@@ -4,8 +4,9 @@ import pytest
 
 from outlast.api.limits import MESSAGE_CHARS
 from testkit.clusters.client import ApiError
-from testkit.harness.waiting import consistently, eventually
-from tests.cluster.versioned_app import PARAMETERS, app, image_of, runs
+from testkit.harness.looking import image_of, runs
+from testkit.harness.waiting import eventually
+from testkit.sample import PARAMETERS, app
 
 ERROR = "ConditionRuleExpressionError"
 CONFIG = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}"
@@ -87,10 +88,10 @@ def test_a_bad_rule_is_reported_and_causes_no_apply_or_retry(operator, namespace
     operator.settle(namespace)
     hello.patch(conditionRules=[rule(expression)])
     hello.wait("Open", False, ERROR)
-    consistently(hello.is_ready, 1)
-    assert [(w.resource, w.subresource) for w in operator.writes(namespace) if w.resource != "events"] == [
-        ("operands", "status")
-    ]
+    hello.next_pass()
+    assert hello.is_ready()
+    writes = [(w.resource, w.subresource) for w in operator.writes(namespace) if w.resource != "events"]
+    assert writes == [("operands", "status")] * 3  # the rule's condition, and two for next_pass
 
 
 LOOPS = "[[1, 2]]" + ".map(x, x + x)" * 14 + "[0].all(y, y > 0)"
@@ -123,7 +124,8 @@ def test_a_message_is_cut(publish, create_operand):
 def test_a_gate_holds_back_ready_and_later_phases(publish, create_operand, open_up):
     hello = create_operand(publish(f"{CONFIG}\n---\n{LATER}", conditionRules=[rule(IS_OPEN, gatesReady=True)]))
     hello.wait("Open", False)
-    consistently(lambda: hello.object("ServiceAccount", "later") is None and not hello.is_ready(), 1)
+    hello.next_pass()
+    assert hello.object("ServiceAccount", "later") is None and not hello.is_ready()
     open_up("a")
     hello.wait()
     assert hello.object("ServiceAccount", "later")

@@ -297,7 +297,8 @@ def test_deleting_the_source_does_not_bring_back_what_failed_verification(
     hello = create_operand(package, version="1.x")
     hello.wait("Ready")
 
-    consistently(lambda: hello.installed_version() == "1.0.0", 1)
+    hello.next_pass()
+    assert hello.installed_version() == "1.0.0"
 
 
 def test_a_package_with_a_source_resolves_from_it_alone(

@@ -7,7 +7,7 @@ import pytest
 
 from outlast.authoring.folder import load_template, locate_template, template_object
 from testkit.harness.handles import Operand
-from testkit.harness.waiting import consistently, eventually
+from testkit.harness.waiting import eventually
 
 CRDS = Path(__file__).parents[4] / "shared/olm-crds"
 V1, V2, V3 = "db.v1", "db.v2", "db.v3"
@@ -170,7 +170,8 @@ def test_a_suspended_operand_approves_nothing(subscribe):
 def test_without_a_list_approval_is_left_to_olm(subscribe):
     hello, olm = subscribe(installed=V1)
     olm.plan("two", V2)
-    consistently(lambda: olm.approved() == [] and hello.is_ready(), 1)
+    hello.next_pass()
+    assert olm.approved() == [] and hello.is_ready()
     assert hello.object("Subscription")["spec"]["installPlanApproval"] == "Automatic"
     assert hello.condition("InstallPlans") is None
 

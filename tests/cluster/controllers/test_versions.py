@@ -4,8 +4,9 @@ import pytest
 
 from outlast.decisions.versions import parse_range
 from testkit.clusters.client import ApiError
+from testkit.harness.looking import image_of, runs
 from testkit.harness.waiting import eventually
-from tests.cluster.versioned_app import PARAMETERS, app, image_of, runs
+from testkit.sample import PARAMETERS, app
 
 
 @pytest.fixture

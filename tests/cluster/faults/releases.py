@@ -1,62 +1,15 @@
-"""An application with something of everything that a fault could leak, lose or do twice."""
+"""Three releases of the sample application, with everything that a fault could leak, lose or do twice."""
 
 from testkit.harness.handles import Operand, Template
+from testkit.sample import ACCOUNT, PASSWORD, READS_CONFIG, SERVICE, config, job, workload
 
-_ALWAYS = """
-apiVersion: v1
-kind: Secret
-metadata: {name: app}
-stringData: {password: "{{ secret('password', 24) }}"}
----
-apiVersion: v1
-kind: ConfigMap
-metadata: {name: app}
-data: {release: "{{ template.version }}"}
----
-apiVersion: v1
-kind: ConfigMap
-metadata: {name: "only-in-{{ template.version }}"}
----
-apiVersion: v1
-kind: ServiceAccount
-metadata: {name: app}
----
+_CLUSTER_ROLE = """---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: "{{ operand.namespace }}"}
 rules: []
----
-apiVersion: v1
-kind: Service
-metadata: {name: app}
-spec: {selector: {app: app}, ports: [{port: 80}]}
----
-apiVersion: apps/v1
-kind: Deployment
-metadata: {name: app}
-spec:
-  replicas: 1
-  selector: {matchLabels: {app: app}}
-  template:
-    metadata: {labels: {app: app}}
-    spec:
-      serviceAccountName: app
-      containers: [{name: main, image: IMAGE, envFrom: [{secretRef: {name: app}}, {configMapRef: {name: app}}]}]
----
-apiVersion: batch/v1
-kind: Job
-metadata: {name: migrate}
-spec:
-  template:
-    spec: {serviceAccountName: app, restartPolicy: Never, containers: [{name: main, image: MIGRATION}]}
----
-apiVersion: batch/v1
-kind: Job
-metadata: {name: farewell, annotations: {outlast.dev/hook: teardown}}
-spec:
-  template:
-    spec: {serviceAccountName: app, restartPolicy: Never, containers: [{name: main, image: farewell}]}
 """
+_AS_ITSELF = "serviceAccountName: app"
 FIRST, SECOND, BROKEN = "1.0.0", "2.0.0", "3.0.0"
 
 
@@ -64,7 +17,18 @@ def publish_app(publish, more: str = "") -> Template:
     """FIRST, SECOND with a new image and migration, and BROKEN, whose pods crash."""
 
     def manifests(image: str, migration: str) -> str:
-        return _ALWAYS.replace("IMAGE", image).replace("MIGRATION", migration) + more
+        return (
+            PASSWORD
+            + config(data='{release: "{{ template.version }}"}')
+            + config("only-in-{{ template.version }}")
+            + ACCOUNT
+            + _CLUSTER_ROLE
+            + SERVICE
+            + workload(image=image, replicas=1, pod=_AS_ITSELF, container=READS_CONFIG)
+            + job(image=migration, pod=_AS_ITSELF)
+            + job("farewell", "farewell", "{outlast.dev/hook: teardown}", pod=_AS_ITSELF)
+            + more
+        )
 
     first = publish(manifests("app-1", "migrate-1"), FIRST, clusterScoped=True, allowedNamespaces=["*"])
     first.release(SECOND, manifests("app-2", "migrate-2"))

@@ -5,7 +5,7 @@ import base64
 import pytest
 
 from testkit.clusters.tools import tool
-from testkit.harness.waiting import consistently, eventually
+from testkit.harness.waiting import eventually
 from testkit.sample import PARAMETERS, PASSWORD, SERVICE, config, workload
 
 MANIFESTS = workload(pod="enableServiceLinks: false") + SERVICE + config(data="{a: a, b: b}") + PASSWORD
@@ -14,7 +14,7 @@ MANIFESTS = workload(pod="enableServiceLinks: false") + SERVICE + config(data="{
 @pytest.fixture
 def release(cluster, namespace, tmp_path):
     plain = MANIFESTS
-    values = {"operand.name": "hello", "values.image": "example.org/app:1", "values.replicas": "2"}
+    values = {"operand.name": "hello", "values.image or 'app:1'": "app:1", "values.replicas": "2"}
     for expression, value in {**values, "secret('password', 24)": "chosen-by-helm"}.items():
         plain = plain.replace(f"{{{{ {expression} }}}}", value)
     (tmp_path / "templates").mkdir()
@@ -29,7 +29,7 @@ def test_a_helm_release_is_adopted_with_no_restart_and_hardened_with_its_next_ro
     template = publish(MANIFESTS, parameters=PARAMETERS)
     hello = create_operand(template, adopt=True, version="*")
     hello.wait("Ready")
-    consistently(lambda: hello.pod_uids() == release, seconds=1)
+    assert hello.settled_pod_uids() == release
     assert base64.b64decode(hello.object("Secret")["data"]["password"]) == b"chosen-by-helm"
     assert "meta.helm.sh/release-name" not in hello.object("Service")["metadata"]["annotations"]
 

@@ -2,8 +2,9 @@
 
 import pytest
 
-from testkit.harness.waiting import consistently, eventually
-from testkit.sample import CLAIM, PARAMETERS, ROLE, SERVICE, config, job, uid, workload
+from testkit.harness.looking import uid
+from testkit.harness.waiting import eventually
+from testkit.sample import CLAIM, PARAMETERS, ROLE, SERVICE, config, job, workload
 
 REPLACE = '{outlast.dev/replace: "true"}'
 
@@ -165,7 +166,8 @@ def test_a_job_that_cleans_itself_away_runs_once(operator, upgrade, namespace):
     arrives(hello)
     eventually(lambda: hello.object("Job", "migrate") is None)
     hello.reconcile()
-    consistently(lambda: hello.object("Job", "migrate") is None and hello.is_ready(), seconds=1)
+    hello.next_pass()
+    assert hello.object("Job", "migrate") is None and hello.is_ready()
     assert len([w for w in operator.writes(namespace) if w.resource == "jobs" and w.code == 201]) == 1
 
 
@@ -175,7 +177,8 @@ def test_a_failed_job_runs_again_only_on_request(publish, create_operand):
     hello.wait("Ready", "False", "Unhealthy", "migrate")
     failed = uid(hello.object("Job", "migrate"))
     eventually(lambda: "Failed" in {c["type"] for c in hello.object("Job", "migrate")["status"]["conditions"]})
-    consistently(lambda: uid(hello.object("Job", "migrate")) == failed, seconds=1)
+    hello.next_pass()
+    assert uid(hello.object("Job", "migrate")) == failed
     hello.reconcile()
     eventually(lambda: uid(hello.object("Job", "migrate")) != failed)
 
@@ -208,4 +211,5 @@ def test_without_its_permission_only_the_namespace_itself_is_repaired(
     cluster.delete("ClusterRole", token)
     cluster.delete("ConfigMap", "hello", namespace)
     eventually(lambda: hello.object("ConfigMap"))
-    consistently(lambda: cluster.get("ClusterRole", token) is None, seconds=1)
+    hello.next_pass()
+    assert cluster.get("ClusterRole", token) is None

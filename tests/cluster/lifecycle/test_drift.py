@@ -2,7 +2,7 @@
 
 import pytest
 
-from testkit.harness.waiting import consistently, eventually
+from testkit.harness.waiting import eventually
 from testkit.sample import APP, PARAMETERS, workload
 
 AUTOSCALER = """
@@ -78,7 +78,7 @@ def test_rollout_restart_gives_exactly_one_rollout(hello):
     pods = hello.pod_uids()
     kubectl(hello, "annotate", "deployment/hello", "note=provokes-an-apply")
     eventually(lambda: "note" not in hello.object("Deployment")["metadata"]["annotations"])
-    consistently(lambda: hello.pod_uids() == pods, seconds=1)
+    assert hello.settled_pod_uids() == pods
     assert len(hello.cluster.list("ReplicaSet", hello.namespace)) == 2
 
 
@@ -87,7 +87,7 @@ def test_an_autoscalers_replicas_are_left_alone_also_across_an_upgrade(cluster, 
     hello.patch(version="*")
     hello.wait("Ready")
     cluster.patch("Deployment", "hello", hello.namespace, {"spec": {"replicas": 4}}, subresource="scale", manager="hpa")
-    template.release("1.1.0", workload(image="example.org/app:2"))
+    template.release("1.1.0", workload(image="app:2"))
     eventually(lambda: hello.installed_version() == "1.1.0")
     assert hello.object("Deployment")["spec"]["replicas"] == 4
 
@@ -98,9 +98,9 @@ def test_what_other_controllers_inject_is_kept_without_a_fight(cluster, operator
     cluster.patch(
         "ServiceAccount", "hello", hello.namespace, {"imagePullSecrets": [{"name": "pull"}]}, manager="injector"
     )
-    hello.patch(values={"image": "example.org/app:2"})
+    hello.patch(values={"image": "app:2"})
     hello.wait("Ready")
-    assert {container["image"] for container in pod_spec(hello)["containers"]} == {"proxy", "example.org/app:2"}
+    assert {container["image"] for container in pod_spec(hello)["containers"]} == {"proxy", "app:2"}
     assert hello.object("ServiceAccount")["imagePullSecrets"] == [{"name": "pull"}]
     assert hello.condition("Drifted")["status"] == "False"
 
@@ -134,14 +134,14 @@ def test_report_mode_names_object_field_and_manager_and_changes_nothing(hello):
     assert pod_spec(hello)["containers"][0]["image"] == "other"
     hello.patch(drift={"mode": "Repair"})
     hello.wait("Drifted", "False")
-    assert pod_spec(hello)["containers"][0]["image"] == "example.org/app:1"
+    assert pod_spec(hello)["containers"][0]["image"] == "app:1"
 
 
 def test_an_ignored_field_keeps_its_live_value_through_a_new_revision(hello):
     hello.patch(drift={"ignore": [{"kind": "Deployment", "paths": ["/spec/replicas"]}]})
     hello.wait("Ready")
     kubectl(hello, "scale", "deployment/hello", "--replicas=1")
-    hello.patch(values={"image": "example.org/app:2"})
+    hello.patch(values={"image": "app:2"})
     hello.wait("Ready")
     assert hello.object("Deployment")["spec"]["replicas"] == 1
 

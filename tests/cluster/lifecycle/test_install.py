@@ -2,8 +2,9 @@
 
 import pytest
 
+from testkit.harness.looking import record_of, uid
 from testkit.harness.waiting import consistently, eventually
-from testkit.sample import APP, PARAMETERS, config, record_of, uid, workload
+from testkit.sample import APP, PARAMETERS, config, workload
 
 
 def test_an_operand_becomes_ready_with_an_identity_of_its_own(publish, create_operand):

@@ -2,8 +2,9 @@
 
 import pytest
 
-from testkit.harness.waiting import consistently, eventually
-from testkit.sample import APP, PARAMETERS, uid, workload
+from testkit.harness.looking import uid
+from testkit.harness.waiting import eventually
+from testkit.sample import APP, PARAMETERS, workload
 
 
 def returns(hello, kind, old):
@@ -18,7 +19,7 @@ def test_a_deleted_workload_returns_with_the_same_pods(cluster, publish, create_
     cluster.kubectl("delete", kind, "hello", "-n", hello.namespace, "--wait=false")
     returns(hello, kind, old)
     eventually(lambda: hello.object(kind)["status"]["observedGeneration"] and hello.is_ready())
-    consistently(lambda: hello.pod_uids() == pods, seconds=1)
+    assert hello.settled_pod_uids() == pods
 
 
 def test_its_successor_keeps_restarted_at_and_autoscaled_replicas(cluster, publish, create_operand, namespace):
@@ -36,7 +37,7 @@ def test_its_successor_keeps_restarted_at_and_autoscaled_replicas(cluster, publi
     )
     cluster.delete("Deployment", "hello", namespace)
     returns(hello, "Deployment", old)
-    consistently(lambda: hello.pod_uids() == pods)
+    assert hello.settled_pod_uids() == pods
 
 
 def test_after_a_foreground_delete_it_is_back_with_new_pods(cluster, publish, create_operand):
@@ -59,7 +60,7 @@ def test_the_pods_survive_a_second_delete_while_the_collector_is_down(cluster, p
         eventually(lambda: "orphan" in hello.object("Deployment")["metadata"]["finalizers"])
     cluster.start_controllers()
     eventually(lambda: uid(hello.object("Deployment")) != uid(old), timeout=90)
-    consistently(lambda: hello.pod_uids() == pods)
+    assert hello.settled_pod_uids() == pods
 
 
 def test_any_other_deleted_object_returns_even_without_the_template(cluster, publish, create_operand):
@@ -81,7 +82,9 @@ def test_a_deleted_service_account_returns_and_its_pods_roll_once(cluster, publi
     cluster.delete("ServiceAccount", "hello", hello.namespace)
     eventually(lambda: hello.pod_uids().isdisjoint(pods) and hello.is_ready())
     hello.reconcile()
-    consistently(lambda: len(cluster.list("ReplicaSet", hello.namespace)) == 2, seconds=1)
+    hello.next_pass()
+    hello.wait()
+    assert len(cluster.list("ReplicaSet", hello.namespace)) == 2
 
 
 def test_a_suspended_operands_workload_can_be_deleted_and_returns_on_resume(cluster, publish, create_operand):

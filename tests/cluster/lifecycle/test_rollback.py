@@ -4,8 +4,9 @@ import base64
 
 import pytest
 
+from testkit.harness.looking import history, image_of, runs
 from testkit.harness.waiting import consistently, eventually
-from tests.cluster.versioned_app import PARAMETERS, app, history, image_of, runs
+from testkit.sample import PARAMETERS, app
 
 
 def config(name):
@@ -39,7 +40,9 @@ def test_a_bad_release_rolls_back_and_is_left_alone_until_a_good_one_comes(opera
     failed = next(entry for entry in hello.status()["history"] if entry["version"] == "1.1.0")
     assert (failed["outcome"], "exit code 3" in failed["cause"]) == ("RolledBack", True)
     operator.settle(namespace)
-    consistently(lambda: not operator.writes(namespace), 1.5)
+    consistently(lambda: not operator.writes(namespace), 1.5)  # longer than the timeout
+    hello.next_pass()
+    assert {write.subresource for write in operator.writes(namespace)} == {"status"}
     hello.patch(timeout="10m")
     first.release("1.2.0", app("app:2"))
     eventually(lambda: runs(hello, "1.2.0"))
@@ -105,7 +108,9 @@ def test_a_healthy_revision_that_fails_later_is_not_rolled_back(cluster, namespa
     hello.patch(timeout="1s")
     cluster.make_pods("crash", namespace)
     hello.wait("Ready", False, "Unhealthy")
-    consistently(lambda: image_of(hello) == "app:2", 1.5)
+    consistently(lambda: image_of(hello) == "app:2", 1.5)  # longer than the timeout
+    hello.next_pass()
+    assert image_of(hello) == "app:2"
 
 
 def test_a_rollback_keeps_todays_generated_secret(cluster, namespace, publish, create_operand):

@@ -1,7 +1,8 @@
 """Deleting an Operand."""
 
-from testkit.harness.waiting import consistently, eventually
-from testkit.sample import APP, CLAIM, PARAMETERS, PASSWORD, config, job, record_of, workload
+from testkit.harness.looking import record_of
+from testkit.harness.waiting import eventually
+from testkit.sample import APP, CLAIM, PARAMETERS, PASSWORD, config, job, workload
 
 KINDS = ("Deployment", "Service", "Role", "RoleBinding", "ConfigMap", "ServiceAccount", "PodDisruptionBudget")
 
@@ -13,7 +14,8 @@ def test_everything_goes_but_the_rights_only_after_the_pods(cluster, publish, cr
     cluster.patch("Pod", pod, namespace, {"metadata": {"finalizers": ["example.org/slow-to-stop"]}})
     hello.delete()
     hello.wait("Ready", "False", "TearingDown", "waiting for Deployment")
-    consistently(lambda: hello.object("RoleBinding") and hello.object("ServiceAccount"), seconds=1)
+    hello.next_pass()
+    assert hello.object("RoleBinding") and hello.object("ServiceAccount")
     cluster.patch("Pod", pod, namespace, {"metadata": {"finalizers": None}})
     eventually(hello.is_gone)
     assert [kind for kind in KINDS if hello.objects(kind)] == []

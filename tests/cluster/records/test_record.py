@@ -2,8 +2,9 @@
 
 import pytest
 
-from testkit.harness.waiting import consistently, eventually
-from testkit.sample import APP, CLAIM, PARAMETERS, PASSWORD, record_of, uid
+from testkit.harness.looking import record_of, uid
+from testkit.harness.waiting import eventually
+from testkit.sample import APP, CLAIM, PARAMETERS, PASSWORD, config
 
 
 @pytest.fixture
@@ -74,12 +75,15 @@ def test_a_secret_planted_in_another_namespace_cannot_choose_the_password(cluste
         ({"metadata": {"annotations": {"outlast.dev/format": "99"}}}, "needs a newer outlast"),
     ],
 )
-def test_an_unreadable_record_is_reported_and_nothing_is_deleted_on_its_account(cluster, hello, damage, message):
+def test_an_unreadable_record_is_reported_and_nothing_is_deleted_on_its_account(
+    cluster, publish, create_operand, hello, damage, message
+):
     pods = hello.pod_uids()
     cluster.patch("Secret", record_of(hello)["metadata"]["name"], "outlast-state", damage)
     damaged = record_of(hello)
     hello.wait("Ready", "False", "RecordLost", message)
     hello.delete(wait=True)
-    consistently(lambda: hello.pod_uids() == pods, seconds=1)
+    create_operand(publish(config()), "next-in-the-queue").wait()
+    assert hello.pod_uids() == pods and "deletionTimestamp" not in hello.object("Deployment")["metadata"]
     assert record_of(hello) == damaged
     assert "finalizers" not in hello.object("Deployment")["metadata"]

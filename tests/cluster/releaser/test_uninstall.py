@@ -6,14 +6,11 @@ from testkit.clusters.client import ApiError, Client
 from testkit.harness import installation
 from testkit.harness.handles import Operand, Template
 from testkit.harness.waiting import consistently, eventually
+from testkit.sample import ACCOUNT, NAME, workload
 
 CRD = ("CustomResourceDefinition", "operands.outlast.dev")
 TEARDOWN_DELAY = 5
-CONTROLLER = """
-apiVersion: v1
-kind: ServiceAccount
-metadata: {name: "{{ operand.name }}"}
----
+CLUSTER_ROLE = """---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: "{{ operand.namespace }}"}
@@ -24,18 +21,8 @@ kind: ClusterRoleBinding
 metadata: {name: "{{ operand.namespace }}"}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "{{ operand.namespace }}"}
 subjects: [{kind: ServiceAccount, name: "{{ operand.name }}", namespace: "{{ operand.namespace }}"}]
----
-apiVersion: apps/v1
-kind: Deployment
-metadata: {name: "{{ operand.name }}"}
-spec:
-  selector: {matchLabels: {app: controller}}
-  template:
-    metadata: {labels: {app: controller}}
-    spec:
-      serviceAccountName: "{{ operand.name }}"
-      containers: [{name: main, image: controller}]
 """
+CONTROLLER = ACCOUNT + CLUSTER_ROLE + workload(image="controller", replicas=1, pod=f'serviceAccountName: "{NAME}"')
 # No server stands behind it, so it refuses every pod that it is asked about.
 WEBHOOK = """
 apiVersion: admissionregistration.k8s.io/v1
@@ -47,7 +34,7 @@ webhooks:
   sideEffects: None
   failurePolicy: Fail
   clientConfig: {service: {name: "{{ operand.name }}", namespace: "{{ operand.namespace }}"}}
-  objectSelector: {matchLabels: {app: controller}}
+  objectSelector: {matchLabels: {app: hello}}
   rules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE, DELETE], resources: [pods]}]
 ---
 """
@@ -164,14 +151,15 @@ def test_an_operand_whose_template_has_gone_is_repaired_and_torn_down(cluster, t
 def test_a_fail_closed_webhook_comes_last_goes_first_and_spares_its_own_pods(
     cluster, operator, publish, create_operand, create_namespace
 ):
-    manifests = WEBHOOK + CONTROLLER.replace("image: controller", "image: slow")
+    manifests = WEBHOOK + CONTROLLER.replace('image: "controller"', "image: slow")
     hello = create_operand(publish(manifests, clusterScoped=True, allowedNamespaces=["*"]))
     eventually(hello.pods)
-    consistently(lambda: not hello.objects("ValidatingWebhookConfiguration"))
+    hello.next_pass()
+    assert not hello.objects("ValidatingWebhookConfiguration")
     cluster.release_pods(hello.namespace)
     hello.wait("Ready")
 
-    other = ("run", "other", "--image=app", "--labels=app=controller", "--dry-run=server", "-n", create_namespace())
+    other = ("run", "other", "--image=app", "--labels=app=hello", "--dry-run=server", "-n", create_namespace())
     eventually(lambda: "failed calling webhook" in cluster.kubectl(*other, check=False))
     pods = hello.pod_uids()
     cluster.delete("Pod", None, hello.namespace)

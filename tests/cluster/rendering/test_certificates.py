@@ -8,6 +8,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from testkit.harness.waiting import eventually
+from testkit.sample import workload
 
 HOST = "hello.example.svc"
 MANIFESTS = """
@@ -16,17 +17,6 @@ apiVersion: v1
 kind: Secret
 metadata: {name: hello}
 stringData: {tls.crt: {{ tls.cert }}, tls.key: {{ tls.key }}, ca.crt: {{ tls.ca }} }
----
-apiVersion: apps/v1
-kind: Deployment
-metadata: {name: hello}
-spec:
-  selector: {matchLabels: {app: hello}}
-  template:
-    metadata: {labels: {app: hello}}
-    spec:
-      containers: [{name: main, image: web}]
-      volumes: [{name: tls, secret: {secretName: hello}}]
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -38,7 +28,7 @@ webhooks:
   clientConfig:
     caBundle: {{ tls.ca | b64encode }}
     service: {name: hello, namespace: {{ operand.namespace }} }
-"""
+""" + workload(image="web", replicas=1, pod="volumes: [{name: tls, secret: {secretName: hello}}]")
 
 
 def short_lived():

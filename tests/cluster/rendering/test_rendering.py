@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from testkit.harness.waiting import consistently, eventually
+from testkit.harness.waiting import eventually
 
 WATCHED = {"outlast.dev/watch": "true"}
 PARAMETERS = {
@@ -176,13 +176,13 @@ def test_pods_roll_for_a_secret_only_while_it_is_watched(app, create_operand, pu
     hello.wait()
     pods = hello.pod_uids()
     put("Secret", "external", labels={}, a="2")
-    consistently(lambda: hello.pod_uids() == pods, 1)
+    assert hello.settled_pod_uids() == pods
     for value in "34":
         put("Secret", "external", a=value)
         eventually(lambda pods=pods: hello.pod_uids().isdisjoint(pods) and hello.is_ready())
         pods = hello.pod_uids()
     put("Secret", "external", labels={**WATCHED, "other": "label"}, a="4")
-    consistently(lambda: hello.pod_uids() == pods, 1)
+    assert hello.settled_pod_uids() == pods
 
 
 def test_a_patch_reaches_the_pods_and_leaves_with_its_entry(app, create_operand):
