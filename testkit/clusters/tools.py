@@ -75,8 +75,12 @@ def system_program(name: str, debian_package: str) -> Path:
     return Path(str(path))
 
 
+def in_ci() -> bool:
+    return os.environ.get("CI", "").lower() in ("true", "1")
+
+
 def unavailable(reason: str) -> None:
     """Skip the calling test, except in CI, where everything must run."""
-    if os.environ.get("CI", "").lower() in ("true", "1"):
+    if in_ci():
         pytest.fail(reason, pytrace=False)
     pytest.skip(reason)

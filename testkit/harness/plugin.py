@@ -6,6 +6,7 @@ from typing import Any
 
 import pytest
 
+from testkit.clusters.tools import in_ci
 from testkit.clusters.workspace import OwnedWorkspace, Workspace
 from testkit.harness import sharing
 from testkit.harness.findings import Findings
@@ -55,12 +56,22 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
+    if report.skipped and in_ci() and not hasattr(report, "wasxfail"):
+        report.outcome, report.longrepr = "failed", f"no test may be skipped in CI: {report.longrepr}"
     arguments = getattr(item, "funcargs", None) or {}
     if report.failed and (operator := arguments.get("operator")):
         lines = operator.logs().splitlines()
         own = [line for line in lines if arguments["token"] in line]
         shown = lines if is_exclusive(item) or not own else own
         report.sections.append(("operator log", "\n".join(shown[-LOG_LINES:])))
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report() -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+    report = yield
+    if report.skipped and in_ci():
+        report.outcome, report.longrepr = "failed", f"no test file may be skipped in CI: {report.longrepr}"
     return report
 
 

@@ -1,15 +1,14 @@
-"""Operands that are OLM operators, against OLM's real CRDs. The tests stand in for OLM's controllers."""
+"""Operands that are OLM operators. The tests stand in for OLM's controllers."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import pytest
 
 from outlast.authoring.folder import load_template, locate_template, template_object
+from testkit.harness import olm_crds
 from testkit.harness.handles import Operand
 from testkit.harness.waiting import eventually
 
-CRDS = Path(__file__).parents[4] / "shared/olm-crds"
 V1, V2, V3 = "db.v1", "db.v2", "db.v3"
 SUBSCRIPTION = """
 apiVersion: operators.coreos.com/v1alpha1
@@ -17,14 +16,6 @@ kind: Subscription
 metadata: {name: hello}
 spec: {name: db, source: catalog, sourceNamespace: olm, installPlanApproval: Automatic}
 """
-
-pytestmark = pytest.mark.skipif(not CRDS.is_dir(), reason=f"OLM's CRDs are not in {CRDS}")
-
-
-def install_crds(cluster):
-    if len([crd for crd in cluster.kubectl("get", "crd", "-o", "name").split() if "operators.coreos.com" in crd]) < 5:
-        cluster.kubectl("apply", "--server-side", "-f", CRDS)
-    cluster.kubectl("wait", "--for=condition=Established", "-f", CRDS)
 
 
 @dataclass
@@ -69,7 +60,7 @@ class StandInOlm:
 
 @pytest.fixture
 def subscribe(cluster, publish, create_operand):
-    install_crds(cluster)
+    olm_crds.install(cluster)
 
     def subscribe(*approved, installed=None):
         hello = create_operand(publish(SUBSCRIPTION), approvedCSVs=approved)
@@ -106,7 +97,7 @@ def test_a_listed_version_is_approved_and_the_operand_is_ready_when_it_has_succe
 
 
 def test_the_shipped_template_subscribes_to_an_operator(cluster, package, namespace, create_operand):
-    install_crds(cluster)
+    olm_crds.install(cluster)
     shipped = load_template(locate_template("olm-operator"))
     cluster.create(template_object(shipped.model_copy(update={"package": package, "allowed_namespaces": [namespace]})))
     hello = create_operand(package, values={"package": "db", "source": "catalog"}, approvedCSVs=[V1])
@@ -178,10 +169,10 @@ def test_without_a_list_approval_is_left_to_olm(subscribe):
 
 @pytest.mark.exclusive
 def test_on_a_cluster_without_olm_the_operand_says_so_and_recovers(cluster, publish, create_operand):
-    cluster.kubectl("delete", "--ignore-not-found", "-f", CRDS)
+    olm_crds.remove(cluster)
     hello = create_operand(publish(SUBSCRIPTION), approvedCSVs=[V1])
     hello.wait("Ready", False, "ApplyFailed", "OLM")
-    install_crds(cluster)
+    olm_crds.install(cluster)
     olm = StandInOlm(hello)
     olm.plan("one", V1)
     eventually(lambda: olm.approved() == ["one"])

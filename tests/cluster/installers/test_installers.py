@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 import yaml
 
+from testkit.harness import olm_crds
 from testkit.harness.olm import read_bundle
 from testkit.harness.waiting import eventually
 from tools.generate.monitoring import alert_rules
 
 ROOT = Path(__file__).resolve().parents[3]
-OLM_CRDS = ROOT.parent / "shared" / "olm-crds"
 CRD = "CustomResourceDefinition"
 OURS = "outlast.dev/component=operator"
 
@@ -24,10 +24,8 @@ def uninstalled(cluster):
         cluster.delete("Deployment", each["metadata"]["name"], each["metadata"]["namespace"])
 
 
-def test_olms_own_schema_takes_the_bundle(cluster, namespace):
-    if not OLM_CRDS.is_dir():
-        pytest.skip(f"OLM's CRDs are not in {OLM_CRDS}")
-    cluster.apply(json.loads((OLM_CRDS / "clusterserviceversions.json").read_text()))
+def test_the_schema_of_olm_takes_the_bundle(cluster, namespace):
+    olm_crds.install(cluster)
     csv, others = read_bundle()
     strictly = {"dryRun": "All", "fieldValidation": "Strict"}
     eventually(lambda: cluster.request("POST", cluster.path(csv["kind"], None, namespace), csv, **strictly))
