@@ -1,6 +1,7 @@
 """The releaser, as a local process under its own RBAC. A Deployment that runs nothing stands in for the operator's."""
 
 import asyncio
+import os
 import sys
 import time
 from collections import Counter
@@ -42,16 +43,20 @@ async def held_workloads(rig: Rig) -> int:
 
 
 def start_as_in_a_pod(cluster: Cluster) -> Daemon:
-    """With a ServiceAccount's files, though in another folder. A kubeconfig would load a library that no pod does."""
+    """With a ServiceAccount's files, though in another folder."""
     mount, server = cluster.workspace.child("serviceaccount").directory, urlsplit(cluster.server)
     (mount / "ca.crt").write_text(cluster.certificate_authority)
     (mount / "token").write_text(cluster.token(releaser.NAME, STATE_NAMESPACE))
     (mount / "namespace").write_text(STATE_NAMESPACE)
     program = (
-        "import pathlib; from outlast.cli.main import main; from outlast.kube import credentials; "
-        f"credentials._MOUNT = pathlib.Path({str(mount)!r}); main()"
+        "import pathlib; from outlast.cli.main import main; from outlast.kube.access import target; "
+        f"target.SERVICE_ACCOUNT = pathlib.Path({str(mount)!r}); main()"
     )
-    env = {"KUBECONFIG": "", "KUBERNETES_SERVICE_HOST": server.hostname, "KUBERNETES_SERVICE_PORT": str(server.port)}
+    env = {
+        "KUBECONFIG": os.devnull,
+        "KUBERNETES_SERVICE_HOST": server.hostname,
+        "KUBERNETES_SERVICE_PORT": str(server.port),
+    }
     arguments = ["release", "--when-uninstalled", f"--operator-namespace={NAMESPACE}"]
     return cluster.workspace.daemon("releaser").start([sys.executable, "-c", program, *arguments], env)
 

@@ -53,7 +53,7 @@ SECTIONS = {
 }
 COMMANDS = {name: summary for section in SECTIONS.values() for name, summary in section.items()}
 
-_CONNECTION_FLAGS = ("--kubeconfig", "--context")
+_CONNECTION_FLAGS = ("--kubeconfig", "--context", "--cluster", "--user", "--as", "--as-group", "--as-uid")
 _VALUE_FLAGS = (*_CONNECTION_FLAGS, "-n", "--namespace", "-o", "--output")
 
 
@@ -118,7 +118,7 @@ class Commands(click.Group):
 cli = Commands(
     "outlast",
     help="Install and look after applications that keep running when their operator is gone.",
-    epilog="Commands take kubectl's --kubeconfig, --context, -n, -A and -o where they apply. "
+    epilog="Commands take kubectl's --kubeconfig, --context, --as, -n, -A and -o where they apply. "
     "Run a command with --help for its flags.",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )

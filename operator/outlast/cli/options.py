@@ -17,6 +17,7 @@ import click
 from outlast.cli.exits import Exit, Failure
 
 if TYPE_CHECKING:
+    from outlast.kube.access.credentials import Login
     from outlast.kube.client import Api
 
 T = TypeVar("T")
@@ -32,20 +33,36 @@ class Cluster:
     context: str | None = None
     namespace: str | None = None
     all_namespaces: bool = False
+    cluster_name: str | None = None
+    user: str | None = None
+    as_user: str | None = None
+    as_groups: tuple[str, ...] = ()
+    as_uid: str | None = None
+
+    @functools.cached_property
+    def login(self) -> "Login":
+        """Chosen once, so that a command stays with its cluster whatever happens to the kubeconfig meanwhile."""
+        from outlast.kube.access.credentials import Login
+        from outlast.kube.access.target import Choice, choose
+
+        entries = self.kubeconfig, self.context, self.cluster_name, self.user
+        return Login(choose(Choice(*entries, self.as_user, self.as_groups, self.as_uid)))
 
     def run(self, work: Callable[["Api"], Awaitable[T]]) -> T:
         """Connect, do the work, and give the API server's failures their exit codes."""
         import asyncio
 
         from outlast.kube.client import connect
-        from outlast.kube.errors import ApiError
+        from outlast.kube.errors import ApiError, NoCredentials
 
         async def connected() -> T:
-            async with connect(self.kubeconfig, self.context) as api:
+            async with connect(self.login) as api:
                 return await work(api)
 
         try:
             return asyncio.run(connected())
+        except NoCredentials as error:
+            raise Failure(str(error), Exit.FORBIDDEN) from error
         except ApiError as error:
             if error.code == 401:
                 raise Failure("the API server refused your credentials; log in again", Exit.FORBIDDEN) from error
@@ -61,10 +78,25 @@ class Cluster:
         return None if self.all_namespaces else self.namespace_in(api)
 
 
-_KUBECONFIG = click.option(
-    "--kubeconfig", type=click.Path(), metavar="FILE", help="The kubeconfig. Default: $KUBECONFIG, or ~/.kube/config."
-)
-_CONTEXT = click.option("--context", metavar="NAME", help="The kubeconfig context. Default: the current one.")
+# The rarer flags are named in the help of their neighbours, so that they do not bury each command's own.
+CONNECTION: dict[str, Decorator] = {
+    "kubeconfig": click.option(
+        "--kubeconfig",
+        type=click.Path(),
+        metavar="FILE",
+        help="The kubeconfig. Default: $KUBECONFIG, or ~/.kube/config.",
+    ),
+    "context": click.option(
+        "--context",
+        metavar="NAME",
+        help="The kubeconfig context. Default: the current one. --cluster and --user work too.",
+    ),
+    "cluster_name": click.option("--cluster", "cluster_name", hidden=True, help="The kubeconfig's cluster to use."),
+    "user": click.option("--user", hidden=True, help="The kubeconfig's user to use."),
+    "as_user": click.option("--as", "as_user", metavar="USER", help="Impersonate. --as-group and --as-uid work too."),
+    "as_groups": click.option("--as-group", "as_groups", multiple=True, hidden=True, help="A group to impersonate."),
+    "as_uid": click.option("--as-uid", hidden=True, help="The UID to impersonate."),
+}
 _NAMESPACE = click.option("-n", "--namespace", metavar="NAME", help="The namespace. Default: the context's.")
 _ALL = click.option("-A", "--all-namespaces", is_flag=True, help="In every namespace.")
 
@@ -86,11 +118,9 @@ def _gathering(options: dict[str, Decorator]) -> Decorator:
     return decorate
 
 
-clustered = _gathering({"kubeconfig": _KUBECONFIG, "context": _CONTEXT})
-namespaced = _gathering({"namespace": _NAMESPACE, "kubeconfig": _KUBECONFIG, "context": _CONTEXT})
-across_namespaces = _gathering(
-    {"namespace": _NAMESPACE, "all_namespaces": _ALL, "kubeconfig": _KUBECONFIG, "context": _CONTEXT}
-)
+clustered = _gathering(CONNECTION)
+namespaced = _gathering({"namespace": _NAMESPACE, **CONNECTION})
+across_namespaces = _gathering({"namespace": _NAMESPACE, "all_namespaces": _ALL, **CONNECTION})
 
 yes_option: Decorator = click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
 

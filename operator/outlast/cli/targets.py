@@ -10,7 +10,7 @@ import click
 
 from outlast.api.errors import OutlastError
 from outlast.api.objects import Obj
-from outlast.cli.options import Cluster
+from outlast.cli.options import CONNECTION, Cluster
 from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
 from outlast.kube.resources import OPERANDS, SOURCES, TEMPLATES, Resource
@@ -101,7 +101,7 @@ async def _suggestion(api: Api, target: Target) -> str:
 
 
 def complete_operands(ctx: click.Context, _: click.Parameter, incomplete: str) -> list[str]:
-    cluster = Cluster(ctx.params.get("kubeconfig"), ctx.params.get("context"), ctx.params.get("namespace"))
+    cluster = Cluster(**{name: ctx.params[name] for name in ("namespace", *CONNECTION) if ctx.params.get(name)})
     logging.disable()  # whatever is printed lands in the middle of the user's line
     try:
         found = cluster.run(lambda api: api.list(OPERANDS, cluster.namespace_in(api), metadata_only=True))

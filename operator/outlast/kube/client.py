@@ -1,5 +1,6 @@
 """The API's verbs, on plain JSON: the generated client's typed calls cost three times as much."""
 
+import copy
 import random
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
@@ -7,7 +8,8 @@ from typing import Any, Literal
 
 from outlast.api.labels import MANAGER
 from outlast.api.objects import Obj
-from outlast.kube import credentials
+from outlast.kube.access.credentials import Login
+from outlast.kube.access.target import Choice, choose
 from outlast.kube.decoding import decode
 from outlast.kube.discovery import Discovery
 from outlast.kube.errors import ApiError
@@ -35,15 +37,25 @@ class Api:
         self.transport = transport
         self.discovery = Discovery(transport)
         self._fence = fence
+        self._on_warning: Callable[[str], None] | None = None
 
     @property
     def namespace(self) -> str:
         """The default namespace of the kubeconfig's context, or the pod's own."""
-        return self.transport.credentials.namespace
+        return self.transport.target.namespace
 
     def fenced(self, fence: Callable[[], None]) -> "Api":
         """The same connection, calling `fence` before every write."""
         return Api(self.transport, fence)
+
+    def reporting_warnings(self, on_warning: Callable[[str], None]) -> "Api":
+        """The same connection, passing each warning that the server sends with an answer to `on_warning`.
+
+        Refusals and dry runs have warnings too. It shares the fence and discovery, so one for each call is cheap.
+        """
+        api = copy.copy(self)
+        api._on_warning = on_warning
+        return api
 
     async def request(
         self,
@@ -54,7 +66,9 @@ class Api:
         headers: Mapping[str, str] | None = None,
     ) -> Obj:
         fence = None if method == "GET" else self._fence
-        async with self.transport.exchange(method, path, params or {}, body, headers, fence=fence) as response:
+        async with self.transport.exchange(
+            method, path, params or {}, body, headers, fence=fence, on_warning=self._on_warning
+        ) as response:
             return decode(await response.read())
 
     async def get(self, resource: Resource, namespace: str, name: str, *, metadata_only: bool = False) -> Obj | None:
@@ -174,8 +188,12 @@ def _path_of(resource: Resource, obj: Obj) -> str:
 
 
 @asynccontextmanager
-async def connect(kubeconfig: str | None = None, context: str | None = None) -> AsyncIterator[Api]:
-    transport = Transport(kubeconfig, context, await credentials.load(kubeconfig, context))
+async def connect(login: Login | str) -> AsyncIterator[Api]:
+    """Connect with a login, or with the current context of the kubeconfig at this path."""
+    if isinstance(login, str):
+        login = Login(choose(Choice(login)))
+    await login.credential()
+    transport = Transport(login)
     try:
         yield Api(transport)
     finally:

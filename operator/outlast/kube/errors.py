@@ -34,6 +34,13 @@ class ApiError(OutlastError):
         return self.code in (0, 401, 408, 409, 410, 429) or (self.code >= 500 and not malformed)
 
 
+class NoCredentials(ApiError):
+    """No credential could be had, so nothing was sent."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(401, message)
+
+
 class UnknownKind(ApiError):
     def __init__(self, api_version: str, kind: str) -> None:
         super().__init__(404, f"the cluster does not serve {kind} in {api_version}; install its CRD first")

@@ -15,10 +15,9 @@ import socket
 from contextlib import AsyncExitStack
 from typing import Any, cast
 
-import aiohttp
-
 from outlast import __version__
 from outlast.controllers.metrics import Metrics
+from outlast.kube.access.credentials import Login
 from outlast.kube.client import Api, connect
 from outlast.kube.lease import Lease
 from outlast.runtime.endpoints import serving
@@ -85,16 +84,11 @@ def _handlers(api: Api, candidate: Candidate) -> kopf.OperatorRegistry:
 
     @kopf.on.login(registry=registry)
     async def login(**_: Any) -> kopf.AiohttpSession:
-        if next(logins):  # after a 401. kopf gives up on credentials that it has seen, but takes a new session
+        again = next(logins) > 0
+        if again:  # after a 401. kopf gives up on credentials that it has seen, but takes a new session
             await asyncio.sleep(2)
-            await api.transport.refresh()
-        known = api.transport.credentials
-        session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=known.tls),
-            headers={"Authorization": known.authorization} if known.authorization else None,
-            proxy=known.proxy,
-        )
-        return kopf.AiohttpSession(server=known.server, aiohttp_session=session)
+        session = await api.transport.separate_session(renew=again)
+        return kopf.AiohttpSession(server=api.transport.target.server, aiohttp_session=session)
 
     @kopf.on.event("apiregistration.k8s.io", "v1", "apiservices", registry=registry)
     async def api_changed(**_: Any) -> None:
@@ -138,17 +132,17 @@ async def _run_kopf(registry: kopf.OperatorRegistry, stopping: asyncio.Event) ->
     await kopf.run_tasks(tasks, ignored=others)
 
 
-async def operate(kubeconfig: str | None, context: str | None, address: tuple[str, int] | None) -> None:
+async def operate(login: Login, address: tuple[str, int] | None) -> None:
     """Until SIGTERM or SIGINT."""
     # Decoding JSON makes containers by the million and no cycles, so the collector's default pace is all cost.
     gc.freeze()
     gc.set_threshold(20_000, 10, 10)
     async with AsyncExitStack() as stack:
-        api = await stack.enter_async_context(connect(kubeconfig, context))
+        api = await stack.enter_async_context(connect(login))
         candidate = Candidate(api)
         if address:
             await stack.enter_async_context(serving(*address, candidate.metrics, candidate.why_unready))
-        log.info("outlast %s, for %s", __version__, api.transport.credentials.server)
+        log.info("outlast %s, for %s", __version__, api.transport.target.server)
         stopping = asyncio.Event()
         while not stopping.is_set():
             try:

@@ -40,4 +40,4 @@ def command(cluster: Cluster, metrics_address: tuple[str, int] | None, log_level
     from outlast.runtime.process import operate
 
     logs.configure(log_level)
-    asyncio.run(operate(cluster.kubeconfig, cluster.context, metrics_address))
+    asyncio.run(operate(cluster.login, metrics_address))
