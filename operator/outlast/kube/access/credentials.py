@@ -8,8 +8,10 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from yarl import URL
+
 from outlast.api.errors import OutlastError
-from outlast.kube.access import plugin, providers, tls
+from outlast.kube.access import plugin, providers, proxies, tls
 from outlast.kube.access.kubeconfig import User, contents
 from outlast.kube.access.target import Target
 from outlast.kube.errors import NoCredentials
@@ -61,8 +63,9 @@ class Login:
 
 
 async def _obtain(target: Target, user: User) -> Credential:
-    if not target.server.startswith("https:"):
-        return Credential(True, target.impersonation)  # like kubectl, send no secret in the clear
+    server = URL(target.server)
+    if server.scheme != "https" and (target.proxy or not proxies.is_loopback(server)):
+        return Credential(True, target.impersonation)  # no secret crosses a network in the clear
     cluster = target.cluster
     authorities = contents(cluster.certificate_authority, cluster.certificate_authority_data, "certificate-authority")
     certificate = contents(user.client_certificate, user.client_certificate_data, "client-certificate")

@@ -22,10 +22,14 @@ def parse(text: str) -> URL:
 
 def from_environment(server: URL) -> URL | None:
     proxy = _variable(f"{server.scheme}_proxy")
-    exempt = ["127.0.0.0/8", "::1", *_variable("no_proxy").lower().split(",")]
-    if not proxy or server.host == "localhost" or any(_covers(entry.strip(), server) for entry in exempt):
+    exempt = _variable("no_proxy").lower().split(",")
+    if not proxy or is_loopback(server) or any(_covers(entry.strip(), server) for entry in exempt):
         return None
     return parse(proxy)
+
+
+def is_loopback(server: URL) -> bool:
+    return server.host == "localhost" or _covers("127.0.0.0/8", server) or _covers("::1", server)
 
 
 def _variable(name: str) -> str:
