@@ -1,6 +1,7 @@
 """Recreating Operands, and the templates that they run, from their records."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from outlast.admin.published import Published, read_published
 from outlast.api import labels
@@ -8,6 +9,7 @@ from outlast.api.objects import Obj, label
 from outlast.api.record import Record, Revision
 from outlast.kube.client import Api
 from outlast.kube.resources import OPERANDS, TEMPLATES
+from outlast.records import charts
 from outlast.records.archive import archived, content_digest
 
 
@@ -49,7 +51,7 @@ class Restorer:
             needs.warnings.append(f"there is no copy of {title}; its objects are repaired until you publish it again")
 
     async def create_template(self, template: Obj) -> Obj:
-        return await self._api.create(TEMPLATES, template)
+        return await charts.publish(self._api, template, partial(self._api.create, TEMPLATES))
 
     async def create_operand(self, record: Record) -> Obj:
         return await self._api.create(OPERANDS, operand_of(record))

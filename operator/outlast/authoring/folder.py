@@ -10,9 +10,9 @@ from outlast.api import labels
 from outlast.api.base import Model, explain
 from outlast.api.errors import InvalidTemplate, OutlastError
 from outlast.api.objects import Obj
-from outlast.api.template import OPEN_ALONE, TemplateSpec, template_name
+from outlast.api.template import TemplateSpec, template_name
 from outlast.authoring.charts.local import read_chart
-from outlast.authoring.charts.offering import VALUES_FILE, ChartRef, Download, chart_fields, named_after
+from outlast.authoring.charts.offering import VALUES_FILE, ChartRef, chart_fields, check_alone_if_open, named_after
 from outlast.authoring.charts.packing import PackedChart
 from outlast.authoring.reading import display_name, read_bytes, read_documents
 from outlast.authoring.testing.layout import is_test_file
@@ -51,15 +51,15 @@ def is_chart(path: Path) -> bool:
     return path.name.lower().endswith(_ARCHIVES)
 
 
-def load_template(path: str | Path, download: Download | None = None) -> TemplateSpec:
-    """A chart becomes an open template. `download` gets the chart of a wrapper that names one by its URL."""
+def load_template(path: str | Path, downloaded: PackedChart | None = None) -> TemplateSpec:
+    """A chart becomes an open template. `downloaded` is the chart that `remote_chart` names, if it names one."""
     path = Path(path)
     if is_chart(path):
         return open_template(read_chart(path))
     if path.is_dir():
         if not (path / SPEC_FILE).exists():
             raise InvalidTemplate(f"{path} holds no {SPEC_FILE} and no {CHART_FILE}; `outlast init` starts a template")
-        return _load_folder(path, download)
+        return _load_folder(path, downloaded)
     name = display_name(path)
     found = [obj for obj in read_documents(path) if obj.get("kind") == "OperandTemplate"]
     if len(found) != 1:
@@ -70,7 +70,7 @@ def load_template(path: str | Path, download: Download | None = None) -> Templat
         raise InvalidTemplate(f"{name}: give either spec.manifests or spec.manifestsGzip")
     if spec.chart and (spec.chart.archive is None or spec.chart.parts):
         raise InvalidTemplate(f"{name}: spec.chart needs an archive, since parts stay on a cluster; name the chart")
-    return _alone_if_open(spec, name)
+    return check_alone_if_open(spec, name)
 
 
 def open_template(chart: PackedChart, package: str | None = None) -> TemplateSpec:
@@ -78,14 +78,20 @@ def open_template(chart: PackedChart, package: str | None = None) -> TemplateSpe
     return _validated(TemplateSpec, fields, CHART_FILE, "")
 
 
-def _load_folder(path: Path, download: Download | None) -> TemplateSpec:
+def remote_chart(path: Path) -> ChartRef | None:
+    """The chart that must be downloaded before this wrapper can be loaded."""
+    ref = _chart_ref(_spec_fields(read_bytes(path / SPEC_FILE))) if (path / SPEC_FILE).is_file() else None
+    return ref if ref and ref.url else None
+
+
+def _load_folder(path: Path, downloaded: PackedChart | None) -> TemplateSpec:
     ref = _chart_ref(_spec_fields(read_bytes(path / SPEC_FILE)))
     if ref is None:
         return template_from_files(read_folder(path))
     if ref.path is None:
-        if download is None or ref.version is None:
-            raise InvalidTemplate(f"{SPEC_FILE}: chart: " + ("url needs a version" if download else "give a path"))
-        return template_from_files(read_folder(path), download(ref))
+        if downloaded is None:
+            raise InvalidTemplate(f"{SPEC_FILE}: chart: give a path, since nothing is downloaded here")
+        return template_from_files(read_folder(path), downloaded)
     place = path / ref.path
     if not place.exists():
         raise InvalidTemplate(f"{SPEC_FILE}: chart.path: there is no {place}")
@@ -112,7 +118,7 @@ def template_from_files(files: Mapping[str, bytes], chart: PackedChart | None = 
         raise InvalidTemplate(f"there are no manifests beside {SPEC_FILE}; add *.yaml.j2 or *.yaml files")
     if texts:
         fields |= bundle.pack(bundle.File(name, text, name.endswith(".j2")) for name, text in texts.items())
-    return _alone_if_open(_validated(TemplateSpec, fields, SPEC_FILE, ""), SPEC_FILE)
+    return check_alone_if_open(_validated(TemplateSpec, fields, SPEC_FILE, ""), SPEC_FILE)
 
 
 def _spec_fields(data: bytes) -> Obj:
@@ -133,14 +139,6 @@ def _chart_ref(fields: Obj) -> ChartRef | None:
     if not isinstance(fields["chart"], dict):
         raise InvalidTemplate(f"{SPEC_FILE}: chart: expected {{path: ./chart}}, or url with name and version")
     return _validated(ChartRef, fields["chart"], SPEC_FILE, "chart")
-
-
-def _alone_if_open(spec: TemplateSpec, name: str) -> TemplateSpec:
-    if spec.chart and spec.chart.open:
-        own = (spec.parameters, spec.manifests, spec.manifests_gzip, spec.chart.values)
-        if any(field is not None for field in own):
-            raise InvalidTemplate(f"{name}: chart.open: {OPEN_ALONE}")
-    return spec
 
 
 def _validated(model: type[M], fields: object, name: str, prefix: str) -> M:

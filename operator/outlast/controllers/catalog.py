@@ -93,11 +93,12 @@ class Catalog:
         return self._packages[name]
 
     async def fetch(self, summary: Obj) -> Obj:
+        """The OperandTemplate, with all of its chart. Raises charts.PartMissing."""
         name = summary["metadata"]["name"]
         template = await self._api.get(TEMPLATES, "", name)
         if template is None or content_digest(template) != summary["digest"]:
             raise ApiError(409, f"OperandTemplate {name} has just changed")
-        return template
+        return await charts.joined(self._api, template)
 
     async def spec(self, summary: Obj) -> TemplateSpec:
         """The whole template, with its chart. Raises charts.PartMissing."""
@@ -106,7 +107,7 @@ class Catalog:
             try:
                 async with self._loading.setdefault(content, asyncio.Lock()):
                     if content not in self._loaded:
-                        self._loaded[content] = await charts.whole(self._api, await self.fetch(summary))
+                        self._loaded[content] = TemplateSpec.stored((await self.fetch(summary))["spec"])
             finally:
                 self._loading.pop(content, None)
         self._loaded.move_to_end(content)

@@ -10,7 +10,7 @@ from outlast.api.objects import Key, Obj, annotation, digest
 from outlast.kube.client import Api
 from outlast.kube.informer import Informer
 from outlast.kube.resources import SECRETS
-from outlast.records import blobs
+from outlast.records import blobs, charts
 
 SELECTOR = f"{labels.STATE}=template"
 _PREFIX = "template."
@@ -23,7 +23,10 @@ _CONTENT = (
 
 
 def content_digest(template: Obj) -> str:
-    return digest([template["spec"].get(field) for field in _CONTENT])
+    """Names what a template renders from. It is the same whether its chart is whole or in parts."""
+    spec = template["spec"]
+    chart = [charts.identity(spec["chart"])] if spec.get("chart") else []
+    return digest([*(spec.get(field) for field in _CONTENT), *chart])
 
 
 def _copy(template: Obj) -> Obj:
@@ -77,7 +80,7 @@ class Archive:
         return [secret for key in others if (secret := self.cache.get(*key))]
 
     async def keep(self, content: str, summary: Obj, fetch: Callable[[Obj], Awaitable[Obj]]) -> None:
-        """`summary` is the template without its manifests; `fetch` gets the whole, if it has to be written."""
+        """`summary` is the template without its manifests; `fetch` gets the whole, with all of its chart."""
         key = Key(labels.STATE_NAMESPACE, _PREFIX + content)
 
         def is_current() -> bool:

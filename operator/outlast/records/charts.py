@@ -50,10 +50,23 @@ def split(template: Obj) -> tuple[Obj, dict[str, bytes]]:
     content = {field: value for field, value in spec.items() if field not in ("allowedNamespaces", "rollout")}
     if not dig(spec, "chart", "archive") or len(orjson.dumps(content)) <= limits.STORED_TEMPLATE_BYTES:
         return template, {}
-    packed, size = base64.b64decode(spec["chart"]["archive"]), limits.CHART_PART_BYTES
-    pieces = [packed[start : start + size] for start in range(0, len(packed), size)]
-    hashes = [hashlib.sha256(piece).hexdigest() for piece in pieces]
-    return _holding(template, {"parts": hashes}), dict(zip(hashes, pieces, strict=True))
+    pieces = _pieces(spec["chart"]["archive"])
+    return _holding(template, {"parts": [part for part, _ in pieces]}), dict(pieces)
+
+
+def identity(chart: Obj) -> list[object]:
+    """All that `spec.chart` says, with the hashes of its pieces in place of an archive."""
+    try:
+        parts = chart.get("parts") or [part for part, _ in _pieces(chart.get("archive") or "")]
+    except ValueError:  # not base64, which the template's status reports
+        parts = chart["archive"]
+    return [chart["name"], chart["version"], bool(chart.get("open")), chart.get("values"), parts]
+
+
+def _pieces(archive: str) -> list[tuple[str, bytes]]:
+    packed, size = base64.b64decode(archive), limits.CHART_PART_BYTES
+    pieces = (packed[start : start + size] for start in range(0, len(packed), size))
+    return [(hashlib.sha256(piece).hexdigest(), piece) for piece in pieces]
 
 
 async def publish(api: Api, template: Obj, write: Callable[[Obj], Awaitable[Obj]]) -> Obj:

@@ -1,4 +1,4 @@
-"""The credentials that `docker login` left for this user, in its config file or behind a helper."""
+"""The credentials that `docker login` or `helm registry login` left for this user, in a file or behind a helper."""
 
 import json
 import os
@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 from outlast.api.errors import AuthenticationFailed
+from outlast.registry.charts.helm_config import registry_config
 from outlast.registry.credentials import Credentials, best_key, read_config, stored_credentials
 from outlast.registry.repository import DOCKER_HUB, Repository
 
@@ -14,7 +15,11 @@ _HELPER_SECONDS = 60  # a keychain may ask for a password
 
 
 def user_credentials(repository: Repository) -> Credentials | None:
-    path = Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker") / "config.json"
+    docker = Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker") / "config.json"
+    return _configured(docker, repository) or _configured(registry_config(), repository)
+
+
+def _configured(path: Path, repository: Repository) -> Credentials | None:
     if not path.exists():
         return None
     config = read_config(path.read_bytes(), str(path))

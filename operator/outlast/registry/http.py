@@ -8,13 +8,14 @@ import urllib.request
 from collections.abc import Mapping
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
+from pathlib import Path
 
 import aiohttp
 from yarl import URL
 
 from outlast import __version__
 from outlast.api import limits
-from outlast.api.errors import Unreachable
+from outlast.api.errors import OutlastError, Unreachable
 
 _REDIRECTS = 10
 _ATTEMPTS = 4
@@ -30,6 +31,10 @@ class Outage(Unreachable):
     def __init__(self, message: str, retry_after: float = 0) -> None:
         super().__init__(message)
         self.retry_after = retry_after
+
+
+class TooLarge(Unreachable):
+    """A reply is longer than its limit."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,14 @@ def trusting(ca: bytes) -> ssl.SSLContext:
     except ssl.SSLError:
         raise ValueError("no PEM certificate") from None
     return context
+
+
+def trusting_file(ca_file: Path | None) -> ssl.SSLContext | None:
+    """The same for a file that a user names, if they name one."""
+    try:
+        return trusting(ca_file.read_bytes()) if ca_file else None
+    except ValueError:
+        raise OutlastError(f"{ca_file} holds no PEM certificate") from None
 
 
 class Http:
@@ -109,7 +122,7 @@ class Http:
                 async for chunk in response.content.iter_any():
                     data += chunk
                     if len(data) > limit:
-                        raise Unreachable(f"{_name(url)} sent more than the limit of {limit} bytes for {url.path}")
+                        raise TooLarge(f"{_name(url)} sent more than the limit of {limit} bytes for {url.path}")
                 link = response.links.get("next")
                 return Reply(
                     url,

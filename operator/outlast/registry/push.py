@@ -39,6 +39,6 @@ async def push(client: Client, spec: TemplateSpec) -> Pushed:
 async def _holds(client: Client, digest: str, spec: TemplateSpec) -> bool:
     """Another build of zlib compresses the same files to other bytes."""
     try:
-        return artifact.files_of(await artifact.pull(client, digest)) == artifact.files_of(spec)
+        return artifact.same_template(await artifact.pull(client, digest), spec)
     except BadContent:
         return False

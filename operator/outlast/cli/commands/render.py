@@ -10,6 +10,7 @@ import click
 from outlast.api.objects import Obj
 from outlast.cli import output as out
 from outlast.cli.options import output_option
+from outlast.cli.templates import TEMPLATE_HELP, Lookup, chart_options, load
 from outlast.rendering import offline
 from outlast.sandbox.scheduler import Scheduler
 
@@ -26,14 +27,21 @@ if TYPE_CHECKING:
     required=True,
     type=click.Path(allow_dash=True),
     metavar="PATH",
-    help="A template's folder, an OperandTemplate file, or the name of a template that ships with outlast.",
+    help=TEMPLATE_HELP,
 )
+@chart_options
 @click.option("-n", "--namespace", metavar="NAME", help="For an Operand that names none. Default: default.")
 @click.option("--kube-version", default=offline.VERSION, show_default=True, metavar="V", help="For cluster.version.")
 @click.option("--api", "apis", multiple=True, metavar="GROUP/VERSION[/KIND]", help="Add to cluster.apis. Repeatable.")
 @output_option()
 def command(
-    operand: str, template: str, namespace: str | None, kube_version: str, apis: tuple[str, ...], output: str | None
+    operand: str,
+    template: str,
+    lookup: Lookup,
+    namespace: str | None,
+    kube_version: str,
+    apis: tuple[str, ...],
+    output: str | None,
 ) -> None:
     """Print what an Operand would apply, offline.
 
@@ -42,12 +50,13 @@ def command(
 
     \b
     outlast render hello.yaml --template ./greeter
+    outlast render cache.yaml --template oci://example.org/charts/redis --version 20.1.0
     """
     if not re.match(r"v?[0-9]+\.[0-9]+", kube_version):
         raise click.BadParameter(f"expected a version such as {offline.VERSION}", param_hint="--kube-version")
     if operand == template == "-":
         raise click.UsageError("Only one of OPERAND and --template can be standard input.")
-    objects = asyncio.run(_render(operand, template, namespace, f"v{kube_version.removeprefix('v')}", apis))
+    objects = asyncio.run(_render(operand, template, lookup, namespace, f"v{kube_version.removeprefix('v')}", apis))
     if output == "json":
         out.print_data({"apiVersion": "v1", "kind": "List", "items": objects}, output)
     else:
@@ -56,15 +65,16 @@ def command(
         click.echo(dump_documents(objects).encode(), nl=False)
 
 
-async def _render(operand: str, path: str, namespace: str | None, version: str, apis: tuple[str, ...]) -> list[Obj]:
+async def _render(
+    operand: str, path: str, lookup: Lookup, namespace: str | None, version: str, apis: tuple[str, ...]
+) -> list[Obj]:
     async with Scheduler() as scheduler:
         await scheduler.warm()  # the worker does its imports while we do ours, which halves the wait
 
-        from outlast.authoring.folder import load_template, locate_template
         from outlast.cli.offline import read_drafts
         from outlast.sandbox.pool import Sandbox
 
-        drafts, template = read_drafts(operand, namespace), load_template(locate_template(path))
+        drafts, template = read_drafts(operand, namespace), await load(path, lookup)
         sandbox, objects = Sandbox(scheduler), []
         for draft in drafts:
             rendering, hardened = await draft.render(sandbox, template, version, apis)

@@ -1,0 +1,1 @@
+"""Fetching Helm charts, from OCI registries and from chart repositories."""
