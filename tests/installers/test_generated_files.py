@@ -133,6 +133,14 @@ def test_the_bundle_is_one_that_both_olms_take():
     assert all(each["specDescriptors"] and each["statusDescriptors"] for each in owned)
 
 
+def test_helm_finds_nothing_to_expand_in_the_bundle_and_the_examples_are_whole():
+    files = [path for path in (ROOT / "config/bundle").rglob("*") if path.is_file()]
+    assert files
+    assert [path.name for path in files if "{{" in path.read_text()] == []
+    template = json.loads(read_bundle()[0]["metadata"]["annotations"]["alm-examples"])[0]
+    assert template == yaml.safe_load((ROOT / "config/samples/operandtemplate.yaml").read_text())
+
+
 def test_the_bundle_its_image_and_the_catalog_agree():
     csv, _ = read_bundle()
     annotations = yaml.safe_load((ROOT / "config/bundle/metadata/annotations.yaml").read_text())["annotations"]

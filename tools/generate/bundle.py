@@ -99,7 +99,8 @@ def _service_version(image: str) -> Obj:
         "deployments": [{"name": OPERATOR, "label": dict(LABELS), "spec": deployment}],
     }
     annotations = {
-        "alm-examples": json.dumps(samples(), indent=2),
+        # Older releases of OLM v1 pass the bundle through Helm, which would take `{{` for its own.
+        "alm-examples": json.dumps(samples(), indent=2).replace("{{", r"{\u007b"),
         "capabilities": "Full Lifecycle",
         "categories": "Integration & Delivery",
         "containerImage": image,

@@ -59,7 +59,7 @@ properties:
                   }
                 }
               },
-              "manifests": "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {{ operand.name }}\ndata:\n  greeting: {{ values.greeting }}\n"
+              "manifests": "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {\u007b operand.name }}\ndata:\n  greeting: {\u007b values.greeting }}\n"
             }
           },
           {
