@@ -1,6 +1,7 @@
 import pytest
 
 from outlast.api.errors import InvalidValues
+from outlast.api.objects import pod_template
 from outlast.authoring.folder import shipped_templates
 
 SHIPPED = {template.package: template for template in shipped_templates()}
@@ -60,3 +61,14 @@ def test_the_webhook_and_its_controller_have_separate_identities(rendering):
         "hello-teardown": "hello-controller",
         "hello-webhook": "hello-webhook",
     }
+
+
+@pytest.mark.parametrize("package", ["web-service", "node-agent", "controller", "admission-controller"])
+def test_openshift_chooses_the_user_unless_the_operand_does(rendering, package):
+    def users(apis, template=SHIPPED[package], **values):
+        objects = rendering(template, {"image": "i", **values}, apis=apis).objects
+        return {pod["spec"]["securityContext"].get("runAsUser") for obj in objects if (pod := pod_template(obj))}
+
+    openshift = ["security.openshift.io/v1"]
+    assert (users([]), users(openshift), users(openshift, runAsUser=65532)) == ({65532}, {None}, {65532})
+    assert users(openshift, SHIPPED[package].model_copy(update={"package": "my-copy"})) == {65532}

@@ -11,7 +11,7 @@ from outlast.manifests.normalising import normalised
 from outlast.manifests.parser import parse_objects
 from outlast.manifests.shapes import Misshapen
 from outlast.manifests.tree import TextError
-from outlast.rendering import bundle, generated
+from outlast.rendering import bundle, generated, openshift
 from outlast.rendering.generator import Generator
 from outlast.rendering.jinja.environment import Program
 from outlast.rendering.jinja.filling import build
@@ -73,6 +73,7 @@ class Template:
         sourced = [SourcedValue(*value) for value in inputs["sourced"]]
         secrets = [value.text for value in sourced if value.secret]
         generator = Generator(inputs["generated"], inputs["now"])
+        values = openshift.platform_values(self.spec, cluster.apis) | inputs["values"]
         warnings: list[str] = []
 
         def sensitive() -> list[str]:
@@ -82,7 +83,7 @@ class Template:
             variables: dict[str, Any] = {
                 "operand": {"name": inputs["name"], "namespace": inputs["namespace"]},
                 "template": {"package": self.spec["package"], "version": self.spec["version"]},
-                "values": self.parameters.resolve(inputs["values"], sourced, secrets, warnings),
+                "values": self.parameters.resolve(values, sourced, secrets, warnings),
                 "cluster": {"version": cluster.version, "apis": cluster.apis},
                 "secret": generator.secret,
                 "certificate": generator.certificate,
