@@ -1,7 +1,7 @@
 """A copy of each template in use, so that `outlast restore` can bring it back after the CRDs were deleted."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Container
+from collections.abc import Awaitable, Callable, Container, Iterable
 
 import orjson
 
@@ -78,6 +78,11 @@ class Archive:
     def copies(self, *, besides: Container[str]) -> list[Obj]:
         others = (key for key in self.cache.keys() if key.name.removeprefix(_PREFIX) not in besides)  # noqa: SIM118
         return [secret for key in others if (secret := self.cache.get(*key))]
+
+    async def collect(self, *, besides: Iterable[str] = ()) -> None:
+        """Delete the parts of copies that were never finished, or only half deleted, except those of these digests."""
+        async with self._lock:
+            await blobs.collect(self._api, sparing=[_PREFIX + content for content in besides])
 
     async def keep(self, content: str, summary: Obj, fetch: Callable[[Obj], Awaitable[Obj]]) -> None:
         """`summary` is the template without its manifests; `fetch` gets the whole, with all of its chart."""

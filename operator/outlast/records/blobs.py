@@ -95,6 +95,18 @@ async def sweep(api: Api, heads: Iterable[Obj]) -> None:
             await _delete_parts(api, _family(name), sparing=_parts(head))
 
 
+async def collect(api: Api, *, sparing: Iterable[str] = ()) -> None:
+    """Delete the parts that have no owner and no head, unless `sparing` names their head.
+
+    A record's parts belong to its Namespace, so these are of templates. Call it while this process archives none.
+    """
+    parts = await api.list(SECRETS, labels.STATE_NAMESPACE, labels=_PART_OF, metadata_only=True)
+    if families := {label(part, _PART_OF) or "" for part in parts if not part["metadata"].get("ownerReferences")}:
+        heads = await api.list(SECRETS, labels.STATE_NAMESPACE, labels=f"{labels.STATE}=template", metadata_only=True)
+        for family in families.difference(map(_family, (*sparing, *(head["metadata"]["name"] for head in heads)))):
+            await _delete_parts(api, family, sparing=[])
+
+
 def _family(head: str) -> str:
     return hashlib.sha256(head.encode()).hexdigest()[:24]
 

@@ -33,6 +33,7 @@ from outlast.releaser.keeper import keep_releaser
 from outlast.sandbox.pool import Sandbox
 
 log = logging.getLogger(__name__)
+_BETWEEN_COLLECTIONS = 600
 
 K = TypeVar("K")
 
@@ -82,6 +83,7 @@ class Manager:
                 await asyncio.gather(self._caches.start(), self._catalog.start())
                 services.fleet.expect(self._caches.operands.keys())
                 await self._sweep()
+                tasks.create_task(self._collect_parts())
                 self.is_synced = True
                 log.info("watching %d Operands", len(self._caches.operands))
                 self._shipping.add("templates")
@@ -99,6 +101,17 @@ class Manager:
             await blobs.sweep(self._api, chain(self._caches.records, self._caches.archive.cache))
         except ApiError as error:  # they do no harm, and go with the next write of their record
             log.warning("cannot remove stray parts of records: %s", error)
+
+    async def _collect_parts(self) -> None:
+        # At first, the last leader's write that completes the copy of a published template may still be on its way.
+        unfinished = set(self._catalog.digests())
+        while True:
+            try:
+                await self._caches.archive.collect(besides=unfinished)
+            except ApiError as error:
+                log.warning("cannot remove stray parts of templates: %s", error)
+            unfinished.clear()
+            await asyncio.sleep(_BETWEEN_COLLECTIONS)
 
     def kinds_changed(self) -> None:
         self._caches.kinds_changed()

@@ -11,6 +11,7 @@ from collections import Counter
 
 import pytest
 
+from testkit.harness.handles import Template
 from testkit.harness.installation import STATE_NAMESPACE
 from testkit.harness.proxy import Call, Lose
 from testkit.harness.waiting import eventually
@@ -92,3 +93,31 @@ def test_a_kill_after_the_template_is_archived_leaves_one_good_copy(cluster, pro
     proxied.start(server=proxy.url)
     fleet.wait(stages.INSTALL)
     assert copies() - before == archived
+
+
+def test_parts_that_a_kill_leaves_of_a_template_are_collected(cluster, proxied, proxy, publish, create_namespace):
+    def parts() -> set[str]:
+        found = cluster.list("Secret", STATE_NAMESPACE, "outlast.dev/state=part")
+        return {part["metadata"]["name"] for part in found if not part["metadata"].get("ownerReferences")}
+
+    def install(seed: int) -> tuple[Template, Fleet]:
+        template = publish_app(publish, f"# {base64.b64encode(random.Random(seed).randbytes(3000)).decode()}\n")
+        fleet = Fleet(proxied, template.package, create_namespace("parts"), [])
+        fleet.begin(stages.INSTALL)
+        return template, fleet
+
+    program = (sys.executable, "-c", SMALL_PARTS)
+    proxied.restart(server=proxy.url, program=program)
+    install(1)[1].wait(stages.INSTALL)
+    in_use = parts()
+
+    # A kill before the head is written leaves the same as one after it is deleted: parts that nothing names.
+    proxy.rule = lambda call: Lose.REQUEST if call.is_write and b'"name":"template.' in call.body else None
+    template, _ = install(2)
+    eventually(lambda: proxy.faults)
+    proxied.kill()
+    assert parts() > in_use > set()
+    template.delete(wait=True)
+    proxy.heal()
+    proxied.start(server=proxy.url, program=program)
+    eventually(lambda: parts() == in_use, timeout=10)
