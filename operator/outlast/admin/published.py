@@ -6,6 +6,7 @@ from outlast.api.objects import Obj
 from outlast.decisions.releases import release_of
 from outlast.decisions.versions import Package
 from outlast.kube.client import Api
+from outlast.kube.errors import ApiError
 from outlast.kube.resources import SOURCES, TEMPLATES
 
 
@@ -20,6 +21,17 @@ class Published:
 
 
 async def read_published(api: Api, package: str) -> Published:
+    """Read the package's templates and sources. A refusal names the role that would allow it."""
+    try:
+        return await _read(api, package)
+    except ApiError as error:
+        if error.code != 403 or "cannot list" not in str(error):
+            raise
+        remedy = "to read templates you need the ClusterRole outlast-catalog-view, through a ClusterRoleBinding"
+        raise ApiError(403, f"{remedy} ({error})") from error
+
+
+async def _read(api: Api, package: str) -> Published:
     sources = [source for source in await api.list(SOURCES) if source["spec"]["package"] == package]
     templates = {
         template["metadata"]["name"]: template

@@ -4,6 +4,7 @@ import base64
 import re
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from pydantic import ValidationError
@@ -81,6 +82,7 @@ def drafts_of(documents: list[Obj], name: str, namespace: str | None, default_na
             raise OutlastError(f"{name}: {kind}: {error}") from None
         key = Key(obj["metadata"].get("namespace") or namespace or default_namespace, obj["metadata"]["name"])
         if kind == "Operand":
+            _restore_nulls(obj, document)
             operands.append((key, _spec(obj, key, namespace, name)))
         else:
             config[Ref("", kind, *key)] = obj
@@ -88,6 +90,17 @@ def drafts_of(documents: list[Obj], name: str, namespace: str | None, default_na
         kinds = ", ".join(sorted({str(document["kind"]) for document in documents if "kind" in document}))
         raise OutlastError(f"{name} holds no Operand" + (f", only: {kinds}" if kinds else ""))
     return [Draft(key, spec, config) for key, spec in operands]
+
+
+def _restore_nulls(operand: Obj, written: Obj) -> None:
+    """The API server drops the nulls of an Operand, except within its free-form values and those of its patches."""
+    if dig(operand, "spec", "values") is not None:
+        operand["spec"]["values"] = written["spec"]["values"]
+    with suppress(KeyError, TypeError):  # no patches, or malformed ones, which the model then names
+        for patch, as_written in zip(operand["spec"]["patches"], written["spec"]["patches"], strict=True):
+            for operation, original in zip(patch["patch"], as_written["patch"], strict=True):
+                if "value" in operation:
+                    operation["value"] = original["value"]
 
 
 def _spec(operand: Obj, key: Key, namespace: str | None, file: str) -> OperandSpec:

@@ -1,0 +1,34 @@
+"""What `render` and `diff` say beforehand is what the operator then does."""
+
+import json
+
+import pytest
+import yaml
+
+from testkit.harness.handles import Operand
+from testkit.sample import config
+from tests.cluster.cli.subjects import operand_file, tenant
+
+pytestmark = pytest.mark.usefixtures("operator")
+
+
+@pytest.mark.parametrize("how", ["create", "apply --server-side", "apply"])
+def test_a_null_value_means_the_same_to_render_diff_and_the_operator(cluster, namespace, package, tmp_path, how):
+    properties = {"user": {"type": ["integer", "null"], "default": 7}, "labels": {"type": "object"}}
+    template = {"package": package, "version": "1.0.0", "parameters": {"properties": properties}}
+    (tmp_path / "template.yaml").write_text(json.dumps(template))
+    (tmp_path / "app.yaml.j2").write_text(config(data='{values: "{{ values | tojson }}"}'))
+    values = {"user": None, "labels": {"a": None}}
+    file = operand_file(package, namespace, values=values, timeout=None)
+    cluster.outlast("publish", tmp_path)
+    cluster.kubectl(*how.split(), "-f", "-", input=file)
+    (hello := Operand(cluster, "hello", namespace)).wait()
+    rendered = yaml.safe_load(cluster.outlast("render", "-", "-t", tmp_path, input=file).stdout)
+    assert json.loads(rendered["data"]["values"]) == json.loads(hello.object("ConfigMap")["data"]["values"]) == values
+    assert cluster.outlast("diff", "-", input=file, check=False).returncode == 0
+
+
+def test_diff_names_the_role_that_a_tenant_lacks(cluster, namespace, publish):
+    file = operand_file(publish(config()).package, namespace)
+    refused = cluster.outlast("diff", "-", tenant(cluster, namespace, "edit"), input=file, check=False)
+    assert (refused.returncode, "ClusterRole outlast-catalog-view" in refused.stderr) == (4, True), refused.stderr
