@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from outlast.api.objects import Obj
 from outlast.decisions.releases import release_of
-from outlast.decisions.versions import Package
+from outlast.decisions.versions import Package, is_prerelease, version_key
 from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
 from outlast.kube.resources import SOURCES, TEMPLATES
@@ -18,6 +18,12 @@ class Published:
 
     def of_version(self, version: str) -> list[Obj]:
         return [template for template in self.templates.values() if template["spec"]["version"] == version]
+
+    def before(self, version: str) -> Obj | None:
+        """The template of the highest earlier version. A pre-release counts only where there is no release."""
+        earlier = [r for r in self.package.releases if r.offered and version_key(r.version) < version_key(version)]
+        found = [release for release in earlier if not is_prerelease(release.version)] or earlier
+        return self.templates[found[0].name] if found else None
 
 
 async def read_published(api: Api, package: str) -> Published:

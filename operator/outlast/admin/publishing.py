@@ -6,6 +6,7 @@ from functools import partial
 
 from pydantic import ValidationError
 
+from outlast.admin.holdbacks import holdbacks
 from outlast.admin.published import Published, read_published
 from outlast.api.base import explain
 from outlast.api.errors import OutlastError
@@ -15,6 +16,7 @@ from outlast.authoring.charts.packing import fingerprints
 from outlast.authoring.folder import SPEC_FILE, template_object
 from outlast.decisions.versions import is_prerelease
 from outlast.kube.client import Api
+from outlast.kube.errors import ApiError
 from outlast.kube.resources import TEMPLATES
 from outlast.records import charts
 from outlast.records.archive import content_digest
@@ -35,9 +37,18 @@ class Publication:
 
 
 async def publish_template(
-    api: Api, sandbox: Sandbox, spec: TemplateSpec, allowed: Sequence[str] = (), *, dry_run: bool = False
+    api: Api,
+    sandbox: Sandbox,
+    spec: TemplateSpec,
+    allowed: Sequence[str] = (),
+    *,
+    dry_run: bool = False,
+    strict: bool = False,
 ) -> Publication:
-    """Check a template and store it, adding `allowed` to its allowedNamespaces. It may be run again at any time."""
+    """Check a template and store it, adding `allowed` to its allowedNamespaces. It may be run again at any time.
+
+    With `strict`, it refuses a version whose parameters could hold an Operand back.
+    """
     await sandbox.check(spec)
     published = await read_published(api, spec.package)
     live = next(iter(published.of_version(spec.version)), None)
@@ -49,7 +60,10 @@ async def publish_template(
     same = live is not None and stored is not None and not differing
     wanted = _wanted(spec, allowed, live, keep_content=same)
     manifest, write = template_object(wanted), partial(api.apply, TEMPLATES, dry_run=dry_run)
-    warnings = _warnings(wanted, published)
+    warnings = [] if same else await _incompatibilities(api, sandbox, wanted, published)
+    if strict and warnings:
+        raise OutlastError("\n  ".join((f"{spec.package} {spec.version} is not published, under --strict:", *warnings)))
+    warnings += _warnings(wanted, published)
     if live:
         manifest["metadata"]["name"] = live["metadata"]["name"]
     if live and same and TemplateSpec.stored(live["spec"]) == wanted:
@@ -59,6 +73,15 @@ async def publish_template(
     else:
         written = await charts.publish(api, manifest, write)
     return Publication("updated" if stored else "repaired" if live else "published", written, warnings)
+
+
+async def _incompatibilities(api: Api, sandbox: Sandbox, spec: TemplateSpec, published: Published) -> list[str]:
+    try:
+        return list(map(str, await holdbacks(api, sandbox, spec, published)))
+    except ApiError:
+        raise
+    except OutlastError as error:  # an earlier version that is broken must not block the one that mends it
+        return [f"its parameters could not be compared with those of the version before: {error}"]
 
 
 async def _stored(api: Api, live: Obj, spec: TemplateSpec) -> TemplateSpec | None:

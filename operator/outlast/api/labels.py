@@ -44,6 +44,7 @@ VERIFIED_WITH = f"{GROUP}/verified-with"  # annotation: a hash of all the keys t
 # Labels on what belongs to outlast itself.
 COMPONENT = f"{GROUP}/component"  # "operator" on all that an installer makes, "releaser" on the releaser's objects
 AGGREGATE = f"{GROUP}/aggregate-to-operator"
+TEST = f"{GROUP}/test"  # on the namespace and templates that `outlast test --cluster` makes for one run
 STATE = f"{GROUP}/state"  # on a Secret in outlast-state: "record", "part" or "template"
 CHART_OF = f"{GROUP}/chart-of"  # on a ConfigMap in outlast-state: a hash of the template whose chart it is a part of
 

@@ -20,6 +20,7 @@ SECTIONS = {
         "init": "Start a template, from nothing or from your manifests.",
         "lint": "Check a template.",
         "render": "Print what an Operand would apply, offline.",
+        "test": "Run a template's tests, offline or on a cluster.",
         "publish": "Put a template on the cluster.",
         "push": "Put a template in an OCI registry.",
     },

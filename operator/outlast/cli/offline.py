@@ -40,12 +40,15 @@ class Draft:
         """The rendering, and its objects as they would be applied."""
         if self.spec.package != template.package:
             raise OutlastError(f"{self.key} is of the package {self.spec.package}, the template of {template.package}")
-        sourced = tuple(map(self._read, self.spec.values_from))
+        sourced = self.sourced()
         cluster = version, offline.apis(apis), None
         request = Request(self.key, self.spec, template, sourced, *cluster, self.generated, time.time())
         rendering = await sandbox.render(request)
         watched = {ref.id: data_digest(obj) for ref, obj in self.config.items() if _is_watched(obj)}
         return rendering, stamp_checksums(harden(rendering.objects, self.key, self.spec, template.version), watched)
+
+    def sourced(self) -> tuple[SourcedValue, ...]:
+        return tuple(map(self._read, self.spec.values_from))
 
     def _read(self, source: ValueSource) -> SourcedValue:
         ref = Ref("", source.kind, self.key.namespace, source.name)

@@ -119,6 +119,11 @@ def _gathering(options: dict[str, Decorator]) -> Decorator:
 
 
 clustered = _gathering(CONNECTION)
+# For a command whose own --cluster says whether to use one at all.
+maybe_clustered = _gathering(
+    {name: option for name, option in CONNECTION.items() if name != "cluster_name"}
+    | {"context": click.option("--context", metavar="NAME", help="The kubeconfig context. Default: the current one.")}
+)
 namespaced = _gathering({"namespace": _NAMESPACE, **CONNECTION})
 across_namespaces = _gathering({"namespace": _NAMESPACE, "all_namespaces": _ALL, **CONNECTION})
 

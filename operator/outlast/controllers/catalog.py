@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from outlast.api import labels
 from outlast.api.limits import MIB
 from outlast.api.objects import Obj, key_of, label
+from outlast.api.spelling import near_names
 from outlast.api.template import TemplateSpec
 from outlast.decisions.releases import release_of
 from outlast.decisions.versions import Package
@@ -86,7 +87,7 @@ class Catalog:
 
     def package(self, name: str) -> Package:
         if name not in self._templates:  # not remembered: tenants can ask for any number of names
-            return Package(name, ())
+            return Package(name, (), [self.package(near) for near in near_names(name, self._templates)])
         if name not in self._packages:
             sources = self.sources(name)
             self._packages[name] = Package(name, (release_of(template, sources) for template in self.templates(name)))

@@ -166,8 +166,10 @@ class Choice:
 class Package:
     """The releases of one package at one moment. Make a new one when they change."""
 
-    def __init__(self, name: str, releases: Iterable[Release]) -> None:
+    def __init__(self, name: str, releases: Iterable[Release], namesakes: Sequence["Package"] = ()) -> None:
+        """`namesakes` are the packages that the name may be a slip for, the likeliest first."""
         self.name = name
+        self._namesakes = namesakes
         self.releases = sorted(releases, key=lambda r: (version_key(r.version), r.name), reverse=True)
         self._by_precedence: dict[Precedence, list[Release]] = {}
         self._by_version: dict[str, list[Release]] = {}
@@ -266,7 +268,9 @@ class Package:
         offered = [release for release in self.releases if release.offered]
         if not offered:
             why = ": its TemplateSource has published or verified none" if self.releases else ""
-            return TemplateNotFound(f"no OperandTemplate offers the package {self.name}{why}")
+            usable = [p.name for p in self._namesakes if any(r.offered and r.allows(namespace) for r in p.releases)]
+            advice = f"; did you mean {usable[0]}?" if usable else ""
+            return TemplateNotFound(f"no OperandTemplate offers the package {self.name}{why}{advice}")
         # A tenant is not told of versions that are kept from it.
         versions = list(dict.fromkeys(release.version for release in offered if release.allows(namespace)))
         if not versions:

@@ -5,7 +5,11 @@ from outlast.manifests.files import decode, parse_documents
 
 TESTS = "tests"
 SNAPSHOT = ".snap"
-_DATA = (".yaml", ".yml", ".json")
+SNAPSHOTS = "snapshots"  # a folder within the tests
+
+
+def holds_data(name: str) -> bool:
+    return name.endswith((".yaml", ".yml", ".json"))
 
 
 def is_test_file(name: str, data: bytes) -> bool:
@@ -14,7 +18,7 @@ def is_test_file(name: str, data: bytes) -> bool:
     A case has neither `apiVersion` nor `kind`, so a manifest that is kept in a folder of this name stays a manifest.
     So does a file that cannot be read, which then fails with its line.
     """
-    if not name.startswith(f"{TESTS}/") or not name.endswith(_DATA):
+    if not name.startswith(f"{TESTS}/") or not holds_data(name):
         return name.startswith(f"{TESTS}/") and name.endswith(SNAPSHOT)
     try:
         documents = parse_documents(decode(data, name), name)

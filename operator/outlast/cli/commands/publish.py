@@ -23,6 +23,7 @@ from outlast.sandbox.pool import Sandbox
     help="Add to allowedNamespaces. A privileged template serves no namespace without. Repeatable.",
 )
 @click.option("--dry-run", is_flag=True, help="Have the API server check it, and change nothing.")
+@click.option("--strict", is_flag=True, help="Refuse if a parameter was removed, narrowed or made required.")
 @chart_options
 @wait_options
 @output_option()
@@ -32,6 +33,7 @@ def command(
     path: str,
     allowed: tuple[str, ...],
     dry_run: bool,
+    strict: bool,
     lookup: Lookup,
     wait: float | None,
     output: str | None,
@@ -41,7 +43,8 @@ def command(
     PATH is a template's folder, an OperandTemplate file, the name of a template that ships with outlast, or a Helm
     chart: a folder, a .tgz, a URL, or a name with --repo. A release cannot change once it is published, but for
     allowedNamespaces and rollout; a pre-release can. With --wait, it follows the rollout over all Operands that take
-    the new version.
+    the new version. It warns of each parameter that was removed, narrowed or made required since the highest earlier
+    version, with the Operands that this would hold back.
 
     \b
     outlast publish ./greeter --wait
@@ -53,7 +56,7 @@ def command(
 
     async def publish(api: Api) -> None:
         async with Sandbox() as sandbox:
-            done = await installed(publish_template(api, sandbox, spec, allowed, dry_run=dry_run))
+            done = await installed(publish_template(api, sandbox, spec, allowed, dry_run=dry_run, strict=strict))
         name = done.template["metadata"]["name"]
         tell(f"operandtemplate/{name} {done.verb}{' (dry run)' if dry_run else ''}", output)
         for warning in done.warnings:

@@ -81,7 +81,7 @@ def _evaluate(rule: ConditionRule, obj: Obj, budget: _Budget) -> Condition:
     except _BadExpression as error:
         return Condition(rule.condition, "False", EXPRESSION_ERROR, printable(f"{ref}: {field}: {error}"))
     except (RuntimeError, TypeError, ValueError) as error:
-        return Condition(rule.condition, "Unknown", INTERNAL_ERROR, printable(f"{ref}: {field}: {_plain(error)}"))
+        return Condition(rule.condition, "Unknown", INTERNAL_ERROR, printable(f"{ref}: {field}: {plain_error(error)}"))
     return Condition(rule.condition, "True" if result else "False", EVALUATED, printable(message))
 
 
@@ -96,7 +96,7 @@ def _value(text: str, data: Obj, budget: _Budget) -> Any:
         # supplied only now so that `has(object.status)` stays a true guard.
         value = budget.run(program, {**data, "object": {**data["object"], "status": {}}})
     if value.type() == cel.Type.ERROR:
-        raise _BadExpression(_plain(value.value()))
+        raise _BadExpression(plain_error(value.value()))
     if problem := _mistyped(value.type(), message):
         raise _BadExpression(problem)
     return value.value()
@@ -111,7 +111,7 @@ def _compile(text: str, message: bool) -> Any:
         except RuntimeError:
             program = _environment(message, extended=True).compile(text)
     except RuntimeError as error:
-        return _plain(error)
+        return plain_error(error)
     return program if program.return_type() == cel.Type.DYN else _mistyped(program.return_type(), message) or program
 
 
@@ -142,6 +142,6 @@ def _has_conditions(status: object) -> bool:
     return isinstance(conditions, list) and len(conditions) > 0
 
 
-def _plain(error: object) -> str:
+def plain_error(error: object) -> str:
     """The engine's first line, without its status codes."""
     return re.sub(r"^[A-Z_]+: (ERROR: <input>:)?| \[[A-Z_]+\]$", "", str(error).partition("\n")[0])
