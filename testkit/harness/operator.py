@@ -1,6 +1,7 @@
 """The operator as a local process, with no more rights than its shipped ServiceAccount has."""
 
 import json
+import os
 import signal
 import sys
 import time
@@ -11,6 +12,7 @@ import urllib3
 
 from testkit.clusters.audit import Request
 from testkit.clusters.cluster import Cluster
+from testkit.clusters.tools import tool
 from testkit.clusters.workspace import free_port
 from testkit.harness import installation
 from testkit.harness.installation import NAMESPACE, SERVICE_ACCOUNT, STATE_NAMESPACE
@@ -60,7 +62,8 @@ class Operator:
         plain = not (server or arguments or env) and program[0] == sys.executable
         self._facts_file.write_text(json.dumps({"port": port, "account": self._account_uid(), "plain": plain}))
         options = ["--kubeconfig", kubeconfig, "--metrics-address", f"127.0.0.1:{port}", *arguments]
-        self.daemon.start([*program, "run", *options], {"PYTHONUNBUFFERED": "1", **(env or {})})
+        helm = {"OUTLAST_HELM": os.environ.get("OUTLAST_HELM") or str(tool("helm"))}
+        self.daemon.start([*program, "run", *options], {"PYTHONUNBUFFERED": "1", **helm, **(env or {})})
         if wait:
             self.daemon.wait_until(self.is_ready)
         if wait and lead:

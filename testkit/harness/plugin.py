@@ -1,12 +1,13 @@
 """The pytest hooks of the harness: who owns the workspace, whose turn it is, and what a failure shows."""
 
+import os
 from collections.abc import Generator
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from testkit.clusters.tools import in_ci
+from testkit.clusters.tools import in_ci, tool
 from testkit.clusters.workspace import OwnedWorkspace, Workspace
 from testkit.harness import sharing
 from testkit.harness.findings import Findings
@@ -16,6 +17,7 @@ LOG_LINES = 50
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    os.environ.setdefault("OUTLAST_HELM", str(tool("helm")))
     if hasattr(config, "workerinput"):
         directory, group = config.workerinput["workspace"]
         config.stash[WORKSPACE] = Workspace(Path(directory), group)

@@ -123,7 +123,9 @@ spec:
                       minLength: 1
                       type: string
                     path:
-                      description: The value that it sets, such as db.password. It overrides `values`.
+                      description: |-
+                        The value that it sets, such as db.password. It overrides `values`. With ".", a whole YAML document of values,
+                        which `values` overrides.
                       maxLength: 253
                       minLength: 1
                       type: string

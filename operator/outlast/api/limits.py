@@ -26,6 +26,12 @@ CHART_BYTES = 10 * MIB  # a chart with its dependencies, packed
 CHART_UNPACKED_BYTES = 100 * MIB
 CHART_FILES = 20_000
 CHART_PART_BYTES = 900 * KIB  # a chart that does not fit in its template is stored in ConfigMaps, which take 1 MiB
+CHART_SECONDS = 10  # of CPU, for reading what Helm rendered
+HELM_SECONDS = 10  # of CPU, for one run of helm; the slowest real charts take 2 s, to make RSA keys
+HELM_CLOCK_SECONDS = 90  # for the same, waits included
+HELM_OUTPUT_BYTES = 24 * MIB
+LOOKUPS = 2000  # different ones, in one render
+LOOKUP_BYTES = 16 * MIB  # of all their answers
 
 ARCHIVE_BYTES = TEMPLATE_BYTES + 2 * MIB  # a template's archive in a registry, compressed and expanded alike
 REGISTRY_DOCUMENT_BYTES = 4 * MIB  # a manifest, a signature or a page of tags

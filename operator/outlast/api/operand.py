@@ -31,7 +31,8 @@ class ValueSource(Model):
     key: str = Field(min_length=1, max_length=253)
     """The key in its data."""
     path: str = Field(min_length=1, max_length=253)
-    """The value that it sets, such as db.password. It overrides `values`."""
+    """The value that it sets, such as db.password. It overrides `values`. With ".", a whole YAML document of values,
+    which `values` overrides."""
 
 
 class Operation(Model):

@@ -22,6 +22,12 @@ class Document(NamedTuple):
     root: Any
 
 
+class Duplicates:
+    """Given to the parser, it lets the last of two equal keys win, as Helm does, and counts such keys."""
+
+    count = 0
+
+
 class _Anchor(NamedTuple):
     node: Any
     size: int
@@ -29,7 +35,8 @@ class _Anchor(NamedTuple):
 
 
 class _Parser:
-    def __init__(self, text: str, holes: bool) -> None:
+    def __init__(self, text: str, holes: bool, duplicates: Duplicates | None) -> None:
+        self._duplicates = duplicates
         self._next: Any = yaml.CSafeLoader(text).get_event
         self._holes = holes
         self._anchors: dict[str, _Anchor] = {}
@@ -128,7 +135,9 @@ class _Parser:
                 key = as_text(key)
                 key = self._keys.setdefault(key, key)  # a bundle of CRDs repeats a few keys a million times
             if key in entries:
-                raise TextError(_line(event), f"the key {key!r} appears twice")
+                if self._duplicates is None:
+                    raise TextError(_line(event), f"the key {key!r} appears twice")
+                self._duplicates.count += 1
             entries[key] = value
         if self._holes and not NODES.isdisjoint(map(type, (*entries, *entries.values(), *merged))):
             return Mapping(entries, merged)
@@ -152,10 +161,10 @@ def _joined(escape: re.Match[str]) -> str:
     return bytes.fromhex(escape[1] + escape[2]).decode("utf-16-be") if escape[1] else escape[0]
 
 
-def _read(text: str, holes: bool) -> tuple[list[Document], dict[int, int]]:
+def _read(text: str, holes: bool, duplicates: Duplicates | None) -> tuple[list[Document], dict[int, int]]:
     if text.lstrip()[:1] in ("{", "["):
         text = _ESCAPE.sub(_joined, text)  # JSON is YAML, but for how it escapes an emoji
-    parser = _Parser(text, holes)
+    parser = _Parser(text, holes, duplicates)
     try:
         return parser.documents(), parser.lines
     except yaml.MarkedYAMLError as error:
@@ -167,14 +176,14 @@ def _read(text: str, holes: bool) -> tuple[list[Document], dict[int, int]]:
         raise TextError(text.encode().count(b"\n", 0, error.position) + 1, f"invalid YAML: {error.reason}") from None
 
 
-def parse(text: str) -> list[Document]:
+def parse(text: str, *, holes: bool = False, duplicates: Duplicates | None = None) -> list[Document]:
     """The documents that are not empty."""
-    return _read(text, holes=False)[0]
+    return _read(text, holes, duplicates)[0]
 
 
-def parse_objects(text: str, *, holes: bool = False) -> list[Document]:
+def parse_objects(text: str, *, holes: bool = False, duplicates: Duplicates | None = None) -> list[Document]:
     """One document for each object. Lists are flattened here, before any value is put in."""
-    documents, lines = _read(text, holes)
+    documents, lines = _read(text, holes, duplicates)
     found: list[Document] = []
 
     def add(node: Any, line: int) -> None:

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from outlast.api import limits
+from outlast.api import labels, limits
 from outlast.api.errors import InvalidTemplate, InvalidValues, RenderFailed
 from outlast.api.objects import SECRET, GroupKind, Obj, Ref, dig, group_kind, ref_of
 from outlast.manifests.normalising import normalised
@@ -13,6 +13,8 @@ from outlast.manifests.shapes import Misshapen
 from outlast.manifests.tree import TextError
 from outlast.rendering import bundle, generated, openshift
 from outlast.rendering.generator import Generator
+from outlast.rendering.helm.hooks import is_hook
+from outlast.rendering.helm.runs import Helm
 from outlast.rendering.jinja.environment import Program
 from outlast.rendering.jinja.filling import build
 from outlast.rendering.jinja.pieces import Fragment, Place, failure
@@ -20,6 +22,9 @@ from outlast.rendering.patches import apply_patches
 from outlast.rendering.request import Rendering, Request, SourcedValue
 from outlast.rendering.scopes import Scopes, trespass
 from outlast.rendering.values import Parameters
+
+if TYPE_CHECKING:
+    from outlast.rendering.helm.offer import Offer
 
 Placed = list[tuple[Place, Obj]]
 
@@ -29,12 +34,13 @@ class Cluster:
     version: str
     apis: tuple[str, ...]
     scopes: dict[GroupKind, bool] | None
+    kinds: tuple[list[Any], ...] = ()
 
     @classmethod
     def of(cls, data: Obj) -> Self:
         """From `Request.cluster()`."""
         scopes = None if data["scopes"] is None else {(group, kind): flag for group, kind, flag in data["scopes"]}
-        return cls(data["version"], tuple(data["apis"]), scopes)
+        return cls(data["version"], tuple(data["apis"]), scopes, tuple(data["kinds"]))
 
 
 class Template:
@@ -62,14 +68,22 @@ class Template:
         names = (rule["target"].get("name") for rule in self.spec.get("conditionRules", ()))
         return [Program(f"conditionRules[{i}].target.name", name) if name else None for i, name in enumerate(names)]
 
+    @cached_property
+    def _offer(self) -> "Offer | None":
+        if "chart" not in self.spec:
+            return None
+        from outlast.rendering.helm.offer import Offer  # a worker for Jinja alone does without
+
+        return Offer(self.spec["chart"])
+
     def check(self) -> None:
         try:
-            _ = self.parameters, self._compiled, self._targets
+            _ = self.parameters, self._compiled, self._targets, self._offer
         except RenderFailed as error:
             raise InvalidTemplate(str(error)) from None
 
-    def render(self, inputs: Obj, cluster: Cluster) -> Obj:
-        """From `Request.inputs()`, what `Rendering.of` takes."""
+    def render(self, inputs: Obj, cluster: Cluster, helm: Helm | None = None) -> Obj:
+        """From `Request.inputs()`, what `Rendering.of` takes. Only a chart needs `helm`."""
         sourced = [SourcedValue(*value) for value in inputs["sourced"]]
         secrets = [value.text for value in sourced if value.secret]
         generator = Generator(inputs["generated"], inputs["now"])
@@ -79,27 +93,41 @@ class Template:
         def sensitive() -> list[str]:
             return generated.disguises([*secrets, *generator.used.values()])
 
+        output = None
         try:
+            if (offer := self._offer) and offer.is_open:
+                values = offer.open_values(inputs["values"], sourced, secrets)
+            else:
+                values = self.parameters.resolve(values, sourced, secrets, warnings)
             variables: dict[str, Any] = {
                 "operand": {"name": inputs["name"], "namespace": inputs["namespace"]},
                 "template": {"package": self.spec["package"], "version": self.spec["version"]},
-                "values": self.parameters.resolve(values, sourced, secrets, warnings),
+                "values": values,
                 "cluster": {"version": cluster.version, "apis": cluster.apis},
                 "secret": generator.secret,
                 "certificate": generator.certificate,
             }
-            places, objects = self._objects(variables)
-            origins = self._place(places, objects, inputs["namespace"], cluster)
+            if offer:
+                assert helm is not None
+                output = offer.render(helm, inputs, variables, secrets)
+            places, objects = self._objects(output.objects if output else [], variables)
+            hooks = {index for index in range(len(output.objects)) if is_hook(objects[index])} if output else set()
+            origins = self._place(places, objects, hooks, inputs["namespace"], cluster)
             apply_patches(objects, inputs["patches"], self.spec.get("patchable"))
             targets = [name and str.__str__(Fragment.of(name.run(variables))) for name in self._targets]
         except (InvalidValues, RenderFailed, InvalidTemplate) as error:
-            kind = InvalidValues if isinstance(error, InvalidValues) else RenderFailed
+            secrets += helm.secrets if helm else ()
+            kind = RenderFailed if isinstance(error, InvalidTemplate) else type(error)
             raise kind(generated.redact(str(error), sensitive())) from None
         for obj in objects if generator.used else ():
             if group_kind(obj) == SECRET:
                 generated.locate(obj, generator.used)
+        for index in output.holders if output else ():  # so that it is kept with the data, like any generated Secret
+            objects[index]["metadata"].setdefault("annotations", {}).setdefault(labels.GENERATED, "{}")
         return {
-            "objects": objects,
+            "objects": [obj for index, obj in enumerate(objects) if index not in hooks],
+            "hooks": [["{}:{}".format(*places[index]), objects[index]] for index in sorted(hooks)],
+            "memory": output.memory if output else {},
             "generated": generator.used,
             "targets": targets,
             "origins": origins,
@@ -107,9 +135,9 @@ class Template:
             "warnings": warnings,
         }
 
-    def _objects(self, variables: dict[str, Any]) -> tuple[list[Place], list[Obj]]:
+    def _objects(self, of_chart: Placed, variables: dict[str, Any]) -> tuple[list[Place], list[Obj]]:
         places, objects, total = [], [], 0
-        for file in self._compiled:
+        for file in (of_chart, *self._compiled):
             for place, manifest in build(file.run(variables)) if isinstance(file, Program) else file:
                 obj, size = _checked(place, manifest)
                 places.append(place)
@@ -120,14 +148,18 @@ class Template:
                     raise failure(place, f"the objects take more than {limits.RENDERED_BYTES // limits.MIB} MiB")
         return places, objects
 
-    def _place(self, places: list[Place], objects: list[Obj], home: str, cluster: Cluster) -> dict[str, str]:
+    def _place(
+        self, places: list[Place], objects: list[Obj], hooks: set[int], home: str, cluster: Cluster
+    ) -> dict[str, str]:
         scopes = Scopes(cluster.scopes, objects)
         origins: dict[Ref, str] = {}
-        for place, obj in zip(places, objects, strict=True):
+        for index, (place, obj) in enumerate(zip(places, objects, strict=True)):
             scopes.place(obj, home)
             ref = ref_of(obj)
             if problem := trespass(obj, home, self.spec):
                 raise failure(place, f"{ref}: {problem}")
+            if index in hooks:  # it may share its name with an object, or with a hook for another event
+                continue
             if ref in origins:
                 raise failure(place, f"{ref} is rendered twice; first at {origins[ref]}")
             origins[ref] = f"{place[0]}:{place[1]}"
@@ -155,5 +187,6 @@ def _checked(place: Place, manifest: Obj) -> tuple[Obj, int]:
 
 
 def render(request: Request) -> Rendering:
+    """Of a template with no chart."""
     result = Template(request.template.wire()).render(request.inputs(), Cluster.of(request.cluster()))
     return Rendering.of(request.template, result)

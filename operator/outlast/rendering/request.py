@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from outlast.api.objects import GroupKind, Key, Obj
+from outlast.rendering.helm.hooks import Hook, in_running_order
+from outlast.rendering.helm.runs import Kind
 
 if TYPE_CHECKING:  # a sandbox worker that only renders does without pydantic's 10 MiB
     from outlast.api.operand import OperandSpec
     from outlast.api.rules import ConditionRule
     from outlast.api.template import TemplateSpec
 
+Memory = dict[str, list[list[str]]]  # for each field of a chart with random text: [text, shape, context] of each piece
 Path = tuple[str | int, ...]  # the keys and indexes that lead to a value
 
 
@@ -26,6 +29,15 @@ class SourcedValue:
 
 
 @dataclass(frozen=True)
+class Release:
+    """What a chart's render must know of the Operand's past."""
+
+    upgrade: bool = False  # .Release.IsUpgrade
+    memory: Memory = field(default_factory=dict, repr=False)  # the random values to keep
+    inherit: bool = False  # take those that the memory lacks from the live objects
+
+
+@dataclass(frozen=True)
 class Request:
     key: Key
     spec: OperandSpec
@@ -36,6 +48,8 @@ class Request:
     scopes: Mapping[GroupKind, bool] | None  # True for a namespaced kind; None offline
     generated: Mapping[str, str] = field(repr=False)  # values to reuse
     now: float
+    release: Release = field(default_factory=Release)
+    kinds: Sequence[Kind] = ()  # all that the cluster serves, for a chart; none offline
 
     def inputs(self) -> Obj:
         """What differs from one Operand to the next, as plain data."""
@@ -47,12 +61,14 @@ class Request:
             "sourced": [[value.path, value.text, value.secret] for value in self.sourced],
             "generated": dict(self.generated),
             "now": self.now,
+            **({"release": vars(self.release)} if self.template.chart else {}),
         }
 
     def cluster(self) -> Obj:
         """What all Operands share, as plain data."""
         scopes = None if self.scopes is None else [[*kind, namespaced] for kind, namespaced in self.scopes.items()]
-        return {"version": self.cluster_version, "apis": sorted(self.cluster_apis), "scopes": scopes}
+        kinds = list(map(list, self.kinds))
+        return {"version": self.cluster_version, "apis": sorted(self.cluster_apis), "scopes": scopes, "kinds": kinds}
 
 
 @dataclass(frozen=True)
@@ -63,6 +79,8 @@ class Rendering:
     origins: dict[str, str]  # Ref.id -> "file:line"
     sensitive: list[str] = field(repr=False)  # texts that no message may show
     warnings: tuple[str, ...] = field(default=(), kw_only=True)  # of old names and deprecated values in use
+    hooks: tuple[Hook, ...] = field(default=(), kw_only=True)  # a chart's, in running order; not among the objects
+    memory: Memory = field(default_factory=dict, kw_only=True, repr=False)  # a chart's random values
 
     @classmethod
     def of(cls, template: TemplateSpec, result: Obj) -> Rendering:
@@ -72,4 +90,5 @@ class Rendering:
             for rule, name in zip(template.condition_rules, result["targets"], strict=True)
         ]
         parts = result["objects"], result["generated"], rules, result["origins"], result["sensitive"]
-        return cls(*parts, warnings=tuple(result.get("warnings", ())))
+        hooks = in_running_order([Hook.of(manifest, origin) for origin, manifest in result.get("hooks", ())])
+        return cls(*parts, warnings=tuple(result.get("warnings", ())), hooks=hooks, memory=result.get("memory", {}))

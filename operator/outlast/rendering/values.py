@@ -15,6 +15,7 @@ from outlast.api.objects import Obj
 from outlast.api.spelling import near_names
 from outlast.manifests.parser import parse
 from outlast.manifests.tree import TextError
+from outlast.rendering import documents
 from outlast.rendering.parameters import formats, problems
 from outlast.rendering.parameters.renames import RENAMED_FROM, Notes, Renames
 from outlast.rendering.parameters.schema import Path, Schema, children, declared, dotted, is_closed, subschemas, types
@@ -90,21 +91,22 @@ class Parameters:
     def _examined(
         self, given: Obj, sourced: Iterable[SourcedValue], sensitive: list[str], *, guessing: bool = True
     ) -> tuple[Obj, Notes]:
-        values, notes = _copy(_bounded(given)), Notes()
+        sourced, secrets = list(sourced), list[str]()
+        values, notes = _copy(bounded(documents.underlaid(bounded(given), sourced, secrets))), Notes()
+        sensitive += secrets
+        notes.hidden += _paths_to(values, set(secrets)) if secrets else ()
         if self._renames:
             self._renames.apply(values, notes)
-        for source in sourced:
-            path = tuple(source.path.split("."))
-            if len(path) > limits.VALUES_DEPTH or not all(path):
-                raise InvalidValues(f"valuesFrom: the path {source.path} must be names joined by dots, like db.user")
+        for source in (each for each in sourced if each.path != documents.WHOLE):
+            path = steps(source.path)
             path = self._renames.path(path, notes) if self._renames else path
-            value = self._put(values, path, source.text)
+            put(values, path, value := _converted(source.text, types(self._schema.at(path))))
             if source.secret:
                 notes.hidden.append(path)
                 sensitive.extend(_strings(value))
             if self._renames and isinstance(value, dict | list):
-                self._renames.apply(_bounded(values), notes)
-        _bounded(values)
+                self._renames.apply(bounded(values), notes)
+        bounded(values)
         if "deprecated" in self._keywords:
             self._note_deprecated(values, self._schema.branches([self._schema.root], certain=True), (), notes)
         meant: list[Path] = []
@@ -137,14 +139,6 @@ class Parameters:
             return [self.example([merged.get("items")], depth + 1)] * count if count else []
         text = "example".ljust(merged.get("minLength", 0), "x")
         return {"string": text, "boolean": False, "null": None}.get(kind, merged.get("minimum", 1))
-
-    def _put(self, values: Obj, path: tuple[str, ...], text: str) -> Any:
-        for depth, name in enumerate(path[:-1], 1):
-            values = values.setdefault(name, {})
-            if not isinstance(values, dict):
-                raise InvalidValues(f"valuesFrom cannot set {dotted(path)}: {dotted(path[:depth])} is no mapping")
-        values[path[-1]] = value = _converted(text, types(self._schema.at(path)))
-        return value
 
     def _note_deprecated(self, value: Any, branches: list[Obj], path: Path, notes: Notes) -> None:
         if path and value is not None and any(schema.get("deprecated") is True for schema in branches):
@@ -200,15 +194,38 @@ class Parameters:
         return defaults
 
 
+def steps(path: str) -> tuple[str, ...]:
+    """The names in the path of an entry of `valuesFrom`."""
+    names = tuple(path.split("."))
+    if len(names) > limits.VALUES_DEPTH or not all(names):
+        raise InvalidValues(f"valuesFrom: the path {path} must be names joined by dots, like db.user")
+    return names
+
+
+def put(values: Obj, path: tuple[str, ...], value: Any) -> None:
+    for depth, name in enumerate(path[:-1], 1):
+        values = values.setdefault(name, {})
+        if not isinstance(values, dict):
+            raise InvalidValues(f"valuesFrom cannot set {dotted(path)}: {dotted(path[:depth])} is no mapping")
+    values[path[-1]] = value
+
+
+def _paths_to(value: Any, texts: set[str], path: Path = ()) -> list[Path]:
+    if not isinstance(value, dict | list):
+        return [path] if str(value) in texts else []
+    children = value.items() if isinstance(value, dict) else enumerate(value)
+    return [found for step, child in children for found in _paths_to(child, texts, (*path, step))]
+
+
 def _converted(text: str, allowed: list[str]) -> Any:
     """Text that cannot be converted stays text, and then fails the schema like any other value."""
     if not allowed or "string" in allowed:
         return text
     try:
-        documents = parse(text)
+        found = parse(text)
     except TextError:
         return text
-    return documents[0].root if len(documents) == 1 else text
+    return found[0].root if len(found) == 1 else text
 
 
 def _copy(value: Any) -> Any:
@@ -216,7 +233,7 @@ def _copy(value: Any) -> Any:
     return orjson.loads(orjson.dumps(value, option=orjson.OPT_SORT_KEYS))
 
 
-def _bounded(values: Obj) -> Obj:
+def bounded(values: Obj) -> Obj:
     level: list[Any] = [values]
     for _ in range(limits.VALUES_DEPTH):
         items = (item for node in level for item in (node.values() if isinstance(node, dict) else node))

@@ -2,7 +2,8 @@
 
 import asyncio
 import signal
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import nullcontext
 from typing import Self
 
 import orjson
@@ -14,9 +15,13 @@ from outlast.api.objects import Obj, dig, digest
 from outlast.api.rules import ConditionRule
 from outlast.api.template import TemplateSpec
 from outlast.rendering.request import Path, Rendering, Request, SourcedValue
+from outlast.sandbox.lookups import Lookups, Reader, helm_program, scratch_folder
 from outlast.sandbox.scheduler import Job, Memory, Scheduler
 
 _REMEMBERED_TEMPLATES = 32
+_REMEMBERED_CHARTS = 4
+_CHART_LINGER_SECONDS = 20
+_LARGE_CHART_CHARS = 200 * limits.KIB  # of base64; from here a render can take 100 MiB, so only one runs at a time
 _LIMITS = {
     "time": "stopped at the limit on CPU time; look for a loop or pattern that runs away",
     "memory": f"stopped at the limit of {limits.SANDBOX_BYTES // limits.MIB} MiB of memory",
@@ -24,7 +29,7 @@ _LIMITS = {
 
 
 class WorkerLost(RenderFailed):
-    """A worker ended for no fault of the template's."""
+    """A worker ended, or could not read the cluster, for no fault of the template's."""
 
     retry = True
 
@@ -32,33 +37,43 @@ class WorkerLost(RenderFailed):
 class Sandbox:
     def __init__(self, scheduler: Scheduler | None = None) -> None:
         self._scheduler = scheduler or Scheduler()
+        self._charts = Scheduler(linger=_CHART_LINGER_SECONDS)  # workers of their own, so that nothing waits for Helm
+        self._large_chart = asyncio.Lock()
         self._names: dict[int, tuple[TemplateSpec, str]] = {}  # by id, which holding the spec keeps from reuse
-        self._cluster: tuple[object, ...] = ()
+        self._clusters: dict[bool, tuple[object, ...]] = {}  # as last sent, for charts and for the rest
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *exception: object) -> None:
         await self._scheduler.__aexit__()
+        await self._charts.__aexit__()
 
     def warm(self) -> None:
         """Start a worker now, so that the first job need not wait for one."""
         self._scheduler.warm()
 
-    async def render(self, request: Request) -> Rendering:
-        name = self._name(request.template)
-        cluster = (request.cluster_version, request.cluster_apis, request.scopes)
-        if cluster != self._cluster:  # a copy, since the caller may change its mapping
-            self._cluster = (*cluster[:2], None if request.scopes is None else dict(request.scopes))
-        current, inputs = self._cluster, _sendable(request.inputs())
+    async def render(self, request: Request, reader: Reader | None = None) -> Rendering:
+        """`reader` answers a chart's `lookup`. Without one, that finds nothing."""
+        name, chart = self._name(request.template), request.template.chart
+        cluster = (request.cluster_version, request.cluster_apis, request.kinds, request.scopes)
+        if cluster != self._clusters.get(bool(chart)):  # a copy, since the caller may change its mapping
+            self._clusters[bool(chart)] = (*cluster[:3], None if request.scopes is None else dict(request.scopes))
+        current, inputs = self._clusters[bool(chart)], _sendable(request.inputs())
+        helm = {"helm": helm_program()} if chart else {}
 
         def compose(memory: Memory) -> Obj:
-            message = {"verb": "render", "inputs": inputs, **_introduce(name, request.template, memory)}
+            message = {"verb": "render", "inputs": inputs, **helm, **_introduce(name, request.template, memory)}
             if memory.cluster is not current:
                 memory.cluster, message["cluster"] = current, request.cluster()
             return message
 
-        answer = await self._run(request.key.namespace, name, compose)
+        if chart:
+            async with self._large_chart if len(chart.archive or "") > _LARGE_CHART_CHARS else nullcontext():
+                with scratch_folder() as helm["scratch"]:
+                    answer = await self._run(request.key.namespace, name, compose, self._charts, Lookups(reader).reply)
+        else:
+            answer = await self._run(request.key.namespace, name, compose)
         return Rendering.of(request.template, _result(answer, RenderFailed))
 
     async def check(self, template: TemplateSpec) -> None:
@@ -78,7 +93,8 @@ class Sandbox:
 
     async def _inspect(self, verb: str, template: TemplateSpec) -> Obj:
         name = self._name(template)
-        answer = await self._run("", name, lambda memory: {"verb": verb, **_introduce(name, template, memory)})
+        on = self._charts if template.chart else None
+        answer = await self._run("", name, lambda memory: {"verb": verb, **_introduce(name, template, memory)}, on)
         return _result(answer, InvalidTemplate)
 
     async def evaluate(self, work: list[tuple[ConditionRule, Obj]]) -> list[Condition]:
@@ -95,10 +111,17 @@ class Sandbox:
             return [Condition(rule.condition, "Unknown", "ConditionRuleInternalError", problem) for rule, _ in work]
         return [Condition(rule.condition, "False", "ConditionRuleExpressionError", problem) for rule, _ in work]
 
-    async def _run(self, tenant: str, code: str, compose: Callable[[Memory], Obj]) -> Obj:
+    async def _run(
+        self,
+        tenant: str,
+        code: str,
+        compose: Callable[[Memory], Obj],
+        on: Scheduler | None = None,
+        reply: Callable[[Obj], Awaitable[Obj]] | None = None,
+    ) -> Obj:
         for _ in range(2):  # a worker may have been killed while it was idle
-            job = Job(tenant, code, compose, asyncio.get_running_loop().create_future())
-            self._scheduler.submit(job)
+            job = Job(tenant, code, compose, asyncio.get_running_loop().create_future(), reply)
+            (on or self._scheduler).submit(job)
             if not _is_lost(answer := await job.answer):
                 break
         return answer
@@ -124,7 +147,7 @@ def _introduce(name: str, template: TemplateSpec, memory: Memory) -> Obj:
     if name not in memory.templates:
         message["spec"] = template.content()
     memory.templates[name] = memory.templates.pop(name, None)
-    if len(memory.templates) > _REMEMBERED_TEMPLATES:
+    if len(memory.templates) > (_REMEMBERED_CHARTS if template.chart else _REMEMBERED_TEMPLATES):
         message["forget"] = oldest = next(iter(memory.templates))
         del memory.templates[oldest]
     return message
@@ -151,6 +174,6 @@ def _result(answer: Obj, failure: type[errors.StepError]) -> Obj:
     if "result" in answer:
         result: Obj = answer["result"]
         return result
-    if _is_lost(answer) and failure is RenderFailed:
+    if (_is_lost(answer) or answer.get("retry")) and failure is RenderFailed:
         raise WorkerLost(_problem(answer))
     raise (errors.InvalidValues if answer.get("error") == "InvalidValues" else failure)(_problem(answer))

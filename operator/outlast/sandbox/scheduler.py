@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -29,6 +29,7 @@ class Job:
     code: str  # names the template or rules that it runs
     compose: Callable[[Memory], Obj]
     answer: asyncio.Future[Obj]
+    reply: Callable[[Obj], Awaitable[Obj]] | None = None  # to what the worker asks while it runs the job; never raises
 
 
 @dataclass(eq=False)
@@ -41,7 +42,10 @@ class _Slot:
 
 
 class Scheduler:
-    def __init__(self) -> None:
+    def __init__(self, *, linger: float | None = None) -> None:
+        """With `linger`, the last worker too ends once it has been idle for that many seconds."""
+        self._linger = linger
+        self._replies: set[asyncio.Task[None]] = set()
         self._waiting: deque[Job] = deque()
         self._slots: dict[Process, _Slot] = {}
         self._processes: set[Process] = set()  # also those that are on their way out
@@ -65,6 +69,8 @@ class Scheduler:
         for job in (*self._waiting, *(slot.job for slot in self._slots.values() if slot.job)):
             job.answer.cancel()
         self._waiting.clear()
+        for task in self._replies:
+            task.cancel()
         await asyncio.gather(*self._starts)
         for process in list(self._slots):
             self._retire(process)
@@ -127,6 +133,17 @@ class Scheduler:
         if len(self._slots) > 1:
             self._retire(process)
             self._dispatch()
+        elif self._linger is not None:
+            self._after(process, self._linger, self._end)
+
+    def _end(self, process: Process) -> None:
+        self._retire(process)
+
+    async def _reply(self, process: Process, job: Job, question: Obj) -> None:
+        assert job.reply is not None
+        reply = await job.reply(question)
+        if (slot := self._slots.get(process)) and slot.job is job:
+            process.send(reply)
 
     def _retire(self, process: Process) -> _Slot | None:
         slot = self._slots.pop(process, None)
@@ -137,6 +154,11 @@ class Scheduler:
 
     def _on_message(self, process: Process, message: Obj) -> None:
         if (slot := self._slots.get(process)) is None:
+            return
+        if slot.job and "question" in message:
+            task = asyncio.create_task(self._reply(process, slot.job, message["question"]))
+            self._replies.add(task)
+            task.add_done_callback(self._replies.discard)
             return
         if slot.job and not slot.job.answer.done():
             slot.job.answer.set_result(message)

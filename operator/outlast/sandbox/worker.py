@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 import orjson
 
 from outlast.api import limits
-from outlast.api.errors import InvalidTemplate, OutlastError
+from outlast.api.errors import InvalidTemplate, OutlastError, RenderFailed
 from outlast.api.objects import Obj
 from outlast.rendering.jinja.environment import place_of
 from outlast.rendering.render import Cluster, Template
@@ -24,12 +24,15 @@ _HEAVY_SECONDS = 0.5  # after such a job the worker ends, which is the one sure 
 
 
 class Worker:
-    def __init__(self) -> None:
+    def __init__(self, ask: Callable[[Obj], Obj]) -> None:
+        self._ask = ask
+        self._asked = False
         self._templates: dict[str, Template] = {}
         self._cluster = Cluster("", (), None)
 
     def answer(self, job: Obj) -> bytes:
         self._learn(job)
+        self._asked = False
         started = time.process_time()
         try:
             run, seconds = self._prepare(job)
@@ -39,7 +42,11 @@ class Worker:
             return frame({"result": result, "last": time.process_time() - started > _HEAVY_SECONDS})
         except OutlastError as error:
             heavy = time.process_time() - started > _HEAVY_SECONDS
-            return frame({"error": type(error).__name__, "message": str(error), "last": heavy})
+            retry = getattr(error, "retry", False)
+            last = heavy or (
+                self._asked and isinstance(error, RenderFailed)
+            )  # a stopped helm may leave a question open
+            return frame({"error": type(error).__name__, "message": str(error), "retry": retry, "last": last})
         except (OutOfTime, MemoryError) as error:
             stopped = error
         except Exception as error:  # its text may hold a secret, and its traceback would reach the operator's log
@@ -49,6 +56,10 @@ class Worker:
         limit = "time" if isinstance(stopped, OutOfTime) else "memory"
         _spare.clear()
         return frame({"stopped": limit, "place": place_of(stopped), "last": True})
+
+    def _question(self, question: Obj) -> Obj:
+        self._asked = True
+        return self._ask(question)
 
     def _learn(self, job: Obj) -> None:
         if "cluster" in job:
@@ -72,6 +83,12 @@ class Worker:
         template = self._templates[job["template"]]
         size = sum(len(file.text) for file in template.files)
         seconds = limits.SANDBOX_SECONDS + limits.SANDBOX_SECONDS_PER_MIB * size / limits.MIB
+        seconds += limits.CHART_SECONDS * ("chart" in template.spec)
+        if job["verb"] == "render" and "helm" in job:
+            from outlast.sandbox.helm import HelmRunner
+
+            helm = HelmRunner(job, self._cluster, self._question)
+            return lambda: template.render(job["inputs"], self._cluster, helm), seconds
         if job["verb"] == "render":
             return lambda: template.render(job["inputs"], self._cluster), seconds
         if job["verb"] == "examples":
@@ -99,12 +116,18 @@ _spare = [bytes(4 * limits.MIB)]  # untouched, so it costs nothing; freed to rep
 
 
 def serve(jobs: BinaryIO, answers: BinaryIO) -> None:
-    worker = Worker()
-    answers.write(frame({"ready": True}))
-    answers.flush()
-    while header := jobs.read(HEADER.size):
-        answers.write(worker.answer(orjson.loads(jobs.read(HEADER.unpack(header)[0]))))
+    def exchange(message: bytes) -> Obj:
+        """Send, and return what comes back: nothing, once the parent is gone."""
+        answers.write(message)
         answers.flush()
+        header = jobs.read(HEADER.size)
+        received: Obj = orjson.loads(jobs.read(HEADER.unpack(header)[0])) if header else {}
+        return received
+
+    worker = Worker(lambda question: exchange(frame({"question": question})))
+    job = exchange(frame({"ready": True}))
+    while job:
+        job = exchange(worker.answer(job))
 
 
 if __name__ == "__main__":

@@ -75,13 +75,14 @@ async def _render(
         from outlast.sandbox.pool import Sandbox
 
         drafts, template = read_drafts(operand, namespace), await load(path, lookup)
-        sandbox, objects = Sandbox(scheduler), []
-        for draft in drafts:
-            rendering, hardened = await draft.render(sandbox, template, version, apis)
-            objects += hardened
-            for warning in rendering.warnings:
-                out.warn(f"{draft.key}: {warning}")
-            _check_choice(draft, template)
+        objects = []
+        async with Sandbox(scheduler) as sandbox:
+            for draft in drafts:
+                rendering, hardened = await draft.render(sandbox, template, version, apis)
+                objects += hardened
+                for warning in rendering.warnings:
+                    out.warn(f"{draft.key}: {warning}")
+                _check_choice(draft, template)
         return objects
 
 

@@ -1,13 +1,14 @@
 """Parsing a file's output with a placeholder for each result, and then putting the results into the tree."""
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
 from outlast.api import labels, limits
 from outlast.api.objects import Obj, dig
 from outlast.manifests import tree
-from outlast.manifests.parser import Document, parse_objects
+from outlast.manifests.parser import Document, parse, parse_objects
 from outlast.manifests.scalars import as_text, type_name
 from outlast.manifests.tree import NODES, Hole, Mapping, Sequence, Text, TextError
 from outlast.rendering.jinja.pieces import Indented, Piece, Place, Serialised, failure, plain
@@ -31,6 +32,28 @@ def _parse_cached(text: str) -> list[Document]:
 
 def build(pieces: list[Piece]) -> list[tuple[Place, Obj]]:
     """The objects in a file's output. They share data with a cache, so copy them before changing them."""
+    documents, results = _parsed(pieces, _objects)
+    places = _places(pieces, [document.line for document in documents])
+    return [(at, _Filler(results, at).object(document.root)) for at, document in zip(places, documents, strict=True)]
+
+
+def build_mapping(pieces: list[Piece]) -> Obj:
+    """The one mapping in a file's output, which may be empty. It shares data with the pieces."""
+    documents, results = _parsed(pieces, lambda text: parse(text, holes=True))
+    if not documents:
+        return {}
+    place = _places(pieces, [documents[-1].line])[0]
+    mapping = _Filler(results, place).value(documents[0].root)
+    if len(documents) > 1 or not isinstance(mapping, dict):
+        raise failure(place, "expected one mapping of values")
+    return mapping
+
+
+def _objects(text: str) -> list[Document]:
+    return _parse_cached(text) if len(text) <= _CACHED_CHARS else parse_objects(text, holes=True)
+
+
+def _parsed(pieces: list[Piece], read: Callable[[str], list[Document]]) -> tuple[list[Document], list[Piece]]:
     results: list[Piece] = []
     parts = []
     for piece in pieces:
@@ -43,14 +66,12 @@ def build(pieces: list[Piece]) -> list[tuple[Place, Obj]]:
     if len(text) > limits.RENDERED_BYTES:
         raise failure(pieces[-1].place, f"the output is larger than {limits.RENDERED_BYTES // limits.MIB} MiB")
     try:
-        documents = _parse_cached(text) if len(text) <= _CACHED_CHARS else parse_objects(text, holes=True)
+        return read(text), results
     except TextError as error:
         near = text.split("\n")[max(error.line - 2, 0) : error.line]
         advice = _ALONE_ADVICE if "invalid YAML" in error.problem and any(map(_ALONE.fullmatch, near)) else ""
         problem = tree.PLACEHOLDER.sub("{{ ... }}", error.problem)
         raise failure(_places(pieces, [error.line])[0], problem + advice) from None
-    places = _places(pieces, [document.line for document in documents])
-    return [(at, _Filler(results, at).object(document.root)) for at, document in zip(places, documents, strict=True)]
 
 
 def _places(pieces: list[Piece], lines: list[int]) -> list[Place]:
@@ -71,6 +92,9 @@ def _places(pieces: list[Piece], lines: list[int]) -> list[Place]:
 class _Filler:
     def __init__(self, results: list[Piece], place: Place) -> None:
         self._results, self._place = results, place
+
+    def value(self, root: Any) -> Any:
+        return self._fill(root, "", "")
 
     def object(self, root: Any) -> Obj:
         obj: Obj = self._fill(root, "", "")

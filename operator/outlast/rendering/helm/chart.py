@@ -1,0 +1,113 @@
+"""A chart made ready for Helm, once for any number of renders."""
+
+import gzip
+import io
+import re
+import tarfile
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+from outlast.api.objects import Obj
+from outlast.manifests.parser import Duplicates, parse
+from outlast.manifests.tree import TextError
+from outlast.rendering import chart_archive
+from outlast.rendering.helm import pinning
+from outlast.rendering.helm.schemas import self_contained
+
+_IN_CHART = r"(?:charts/[^/]+/)*"
+_CRD_FILE = re.compile(rf"{_IN_CHART}crds/.*\.(?:yaml|yml|json)", re.IGNORECASE | re.DOTALL)
+_SCHEMA_FILE = re.compile(rf"{_IN_CHART}values\.schema\.json")
+_TEMPLATE_FILE = re.compile(rf"{_IN_CHART}templates/.*", re.DOTALL)
+_VALUES_FILE = re.compile(rf"{_IN_CHART}values\.yaml")
+_COMMENT_LINE = re.compile(r"^\s*#.*", re.MULTILINE)
+_READS_CRDS = re.compile(r"""Files\.\w+ [^}]*["`]/?(?:crds|\*\*)""")
+_KIND_LINE = re.compile(r"""^kind: *["']?(\w+)""", re.MULTILINE)
+_STUB = "# crds "
+
+
+def traits_of(text: str) -> set[str]:
+    """What a template uses that decides how it must be rendered."""
+    if "{{" not in text:
+        return set()
+    return pinning.functions(text) | {word for word in ("APIVersions", "IsUpgrade", "IsInstall") if word in text}
+
+
+class Chart:
+    """Raises InvalidTemplate for an archive that cannot be read."""
+
+    def __init__(self, packed: bytes) -> None:
+        self._packed = packed
+        self.traits: set[str] = set()
+        self.crd_files: dict[str, bytes] = {}
+        self._lines: dict[tuple[str, str], int] = {}
+        self._values = ""
+        self._reads_crds = False
+        for path, data in chart_archive.entries(packed):
+            if _CRD_FILE.fullmatch(path):
+                self.crd_files[path] = data
+            elif not path.endswith(".md"):
+                self._scan(path, data.decode(errors="replace"))
+
+    def _scan(self, path: str, text: str) -> None:
+        self.traits |= traits_of(_COMMENT_LINE.sub("", text) if _VALUES_FILE.fullmatch(path) else text)
+        if path == "values.yaml":
+            self._values = text
+        elif _TEMPLATE_FILE.fullmatch(path):
+            self._reads_crds = self._reads_crds or bool(_READS_CRDS.search(text))
+            for found in _KIND_LINE.finditer(text):
+                if (path, found[1]) not in self._lines:
+                    self._lines[path, found[1]] = text.count("\n", 0, found.start()) + 1
+
+    @cached_property
+    def archive(self) -> bytes:
+        return self._repacked(lambda data: data)
+
+    @cached_property
+    def pinned_archive(self) -> bytes:
+        def pin(data: bytes) -> bytes:
+            return pinning.pinned(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+
+        return self._repacked(pin)
+
+    @cached_property
+    def defaults(self) -> Obj:
+        """The chart's own values.yaml. If it is broken, Helm says where."""
+        with suppress(TextError, IndexError):
+            root: Any = parse(self._values, duplicates=Duplicates())[0].root
+            return root if isinstance(root, dict) else {}
+        return {}
+
+    def place(self, source: str, kind: object) -> tuple[str, int]:
+        """The file and line of an object that Helm says came from `source`."""
+        return source, self._lines.get((source.partition("/")[2], str(kind)), 1)
+
+    def is_crd_file(self, source: str) -> bool:
+        return bool(_CRD_FILE.fullmatch(source.partition("/")[2]))
+
+    def unstubbed(self, text: str) -> str:
+        """The content of a file of crds/, from what Helm printed for it."""
+        if not text.startswith(_STUB):
+            return text
+        return self.crd_files[text.removeprefix(_STUB).strip()].decode(errors="replace")
+
+    def _repacked(self, change: Callable[[bytes], bytes]) -> bytes:
+        packed = io.BytesIO()
+        with (
+            gzip.GzipFile(fileobj=packed, mode="wb", compresslevel=1) as stream,
+            tarfile.open(fileobj=stream, mode="w") as archive,
+        ):
+            for path, data in self._files(change):
+                entry = tarfile.TarInfo(f"chart/{path}")
+                entry.size = len(data)
+                archive.addfile(entry, io.BytesIO(data))
+        return packed.getvalue()
+
+    def _files(self, change: Callable[[bytes], bytes]) -> Iterator[tuple[str, bytes]]:
+        """Helm need only say which files of crds/ apply. They can take megabytes, so it gets a line for each."""
+        for path, data in chart_archive.entries(self._packed):
+            if path in self.crd_files:
+                yield path, data if self._reads_crds else f"{_STUB}{path}".encode()
+            else:
+                yield path, self_contained(data) if data and _SCHEMA_FILE.fullmatch(path) else change(data)

@@ -1,0 +1,88 @@
+"""Families: a CA, the certificates that it signed, and their keys. A family is kept or replaced as one."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from cryptography import x509
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
+
+
+@dataclass
+class Family:
+    """Members are by their text in PEM."""
+
+    certificates: dict[str, x509.Certificate] = field(default_factory=dict)  # each after its issuer
+    keys: dict[str, PrivateKeyTypes] = field(default_factory=dict, repr=False)
+
+    @property
+    def top(self) -> x509.Certificate:
+        return next(iter(self.certificates.values()))
+
+    @property
+    def has_root(self) -> bool:
+        """If not, its issuer came from the values, or the chart threw it away."""
+        return has_signed(self.top, self.top)
+
+    @property
+    def due(self) -> float:
+        """When the first of its certificates has had two thirds of its life."""
+        return min((start(each) + 2 * expiry(each)) / 3 for each in self.certificates.values())
+
+    def key_of(self, certificate: x509.Certificate) -> str | None:
+        return next((pem for pem, key in self.keys.items() if key.public_key() == certificate.public_key()), None)
+
+
+def families(blocks: Iterable[str]) -> list[Family]:
+    """Keys that belong to no certificate, and blocks that cannot be read, are in none."""
+    distinct = list(dict.fromkeys(blocks))
+    left = {pem: found for pem in distinct if (found := certificate(pem))}
+    keys = {pem: key for pem in distinct if pem not in left and (key := private_key(pem))}
+    tops = [pem for pem, one in left.items() if not any(o != one and has_signed(o, one) for o in left.values())]
+    found_families = []
+    for top in tops:
+        members = [(top, left.pop(top))]
+        for _, issuer in members:  # which grows
+            members += [(pem, left.pop(pem)) for pem in list(left) if pem not in tops and has_signed(issuer, left[pem])]
+        public = [each.public_key() for _, each in members]
+        found_families.append(Family(dict(members), {p: key for p, key in keys.items() if key.public_key() in public}))
+    return found_families
+
+
+def certificate(pem: str) -> x509.Certificate | None:
+    with suppress(ValueError, UnsupportedAlgorithm, x509.InvalidVersion):
+        found = x509.load_pem_x509_certificate(pem.encode())
+        _ = found.public_key(), found.extensions, found.subject, found.issuer  # these are parsed at first use
+        return found
+    return None
+
+
+def private_key(pem: str) -> PrivateKeyTypes | None:
+    with suppress(ValueError, TypeError, UnsupportedAlgorithm):
+        # Validating an RSA key takes up to 0.3 s, and only its public half is used.
+        return serialization.load_pem_private_key(pem.encode(), None, unsafe_skip_rsa_key_validation=True)
+    return None
+
+
+def has_signed(issuer: x509.Certificate, subject: x509.Certificate) -> bool:
+    try:
+        subject.verify_directly_issued_by(issuer)
+    except (ValueError, TypeError, InvalidSignature, UnsupportedAlgorithm):
+        return False
+    return True
+
+
+def names(of: x509.Certificate) -> tuple[x509.Name, set[x509.GeneralName]]:
+    """Whom a certificate is for, which a chart takes from its values."""
+    lists = (each.value for each in of.extensions if isinstance(each.value, x509.SubjectAlternativeName))
+    return of.subject, {name for alternatives in lists for name in alternatives}
+
+
+def start(of: x509.Certificate) -> float:
+    return of.not_valid_before_utc.timestamp()
+
+
+def expiry(of: x509.Certificate) -> float:
+    return of.not_valid_after_utc.timestamp()

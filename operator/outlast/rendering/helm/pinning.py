@@ -1,0 +1,77 @@
+"""Rewriting a chart's text so that each random function gives a fixed marker.
+
+A render of the pinned chart depends on its inputs alone. Where it differs from the real render, the real one is random,
+and the pinned text says what that random text was made from. Only the real render is ever applied.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+# A letter for the function, then its arguments in hex. It survives upper and lower, and is plain text in any YAML.
+MARKER = re.compile(r"qz([a-z])([0-9a-f]*)zq", re.IGNORECASE)
+SIZED = "r"  # the marker of a text whose length follows
+
+# Each stand-in takes the arguments of its function, also from a pipe. Backticks are safe in both of YAML's quotes.
+_STAND_INS = {
+    **dict.fromkeys(("randAlpha", "randAlphaNum", "randAscii", "randNumeric"), "printf `qzr%vzq`"),
+    **dict.fromkeys(
+        (f"gen{what}{how}" for what in ("CA", "SelfSignedCert", "SignedCert") for how in ("", "WithKey")),
+        "dict `Cert` `qzczq` `Key` `qzkzq`",
+    ),
+    "randBytes": "or `qzbzq`",
+    "uuidv4": "(print `qzuzq`)",
+    "genPrivateKey": "printf `qzk%xzq`",
+    "htpasswd": "printf `%v:qzh%xzq`",
+    "bcrypt": "printf `qzh%xzq`",
+    "encryptAES": "printf `qze%x%xzq`",
+    "randInt": "add 7000000",
+    "shuffle": "printf `qzs%xzq`",
+    "now": "(toDate `2006-01-02T15:04:05` `1999-03-04T05:06:07`)",
+}
+RANDOM = frozenset(_STAND_INS)
+_WATCHED = re.compile("|".join((*_STAND_INS, "lookup")))
+_TOKEN = re.compile(
+    r"""(?P<end>}})|/\*.*?\*/|(?P<text>"(?:\\.|[^"\\\n])*"|`[^`]*`)|'(?:\\.|[^'\\\n])'|[.$]\w*|(?P<name>\w+)""",
+    re.DOTALL,
+)
+
+
+def functions(text: str) -> set[str]:
+    """Which of the random functions, and `lookup`, a template calls."""
+    return {name for _, name, _ in _calls(text)}
+
+
+def pinned(text: str) -> str:
+    pieces, done = [], 0
+    for start, name, raw in _calls(text):
+        if name in _STAND_INS:
+            pieces += [text[done:start], _STAND_INS[name].replace("`", '"') if raw else _STAND_INS[name]]
+            done = start + len(name)
+    return "".join((*pieces, text[done:]))
+
+
+def pinned_values(value: Any) -> Any:
+    """Values are templates too, where a chart passes them to `tpl`."""
+    if isinstance(value, dict):
+        return {key: pinned_values(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [pinned_values(item) for item in value]
+    return pinned(value) if isinstance(value, str) else value
+
+
+def _calls(text: str, offset: int = 0, raw: bool = False) -> Iterator[tuple[int, str, bool]]:
+    """Where each call starts, its function, and whether it stands in a string between backticks."""
+    position = text.find("{{") if _WATCHED.search(text) else -1
+    while position >= 0:
+        for token in _TOKEN.finditer(text, position + 2):
+            if token["end"]:
+                position = text.find("{{", token.end())
+                break
+            if token["name"] and _WATCHED.fullmatch(token["name"]):
+                yield offset + token.start(), token["name"], raw
+            elif token["text"] and "{{" in token["text"]:  # it may go to `tpl`
+                inner = token["text"][1:-1]
+                yield from _calls(inner, offset + token.start() + 1, raw or token["text"][0] == "`")
+        else:
+            return
