@@ -45,7 +45,7 @@ spec:
       jsonPath: .status.conditions[?(@.type=="Ready")].message
     schema:
       openAPIV3Schema:
-        description: Publishes OperandTemplates from an OCI repository.
+        description: Publishes OperandTemplates from an OCI repository or a chart repository.
         type: object
         required:
         - spec
@@ -65,10 +65,150 @@ spec:
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                 type: string
               url:
-                description: The repository, with no tag, such as oci://example.org/templates/greeter.
+                description: An OCI repository with no tag, such as oci://example.org/templates/greeter; or https://charts.example.org.
                 maxLength: 512
-                pattern: ^oci://[^/@ ]+/[^:@ ]+$
+                pattern: ^(oci://[^/@ ]+/[^:@ ]+|https?://[^/@?# ]+(/[^?# ]*)?)$
                 type: string
+              chart:
+                description: 'For Helm charts: which one, and a wrapper for it. Absent: a chart is published open.'
+                properties:
+                  name:
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                    description: 'The chart''s name. Absent: the package''s, or in a registry also the repository''s.'
+                  values:
+                    maxLength: 524288
+                    type: string
+                    description: The chart's values, as YAML with Jinja.
+                  parameters:
+                    type: object
+                    description: A JSON Schema for an Operand's values, with defaults.
+                    x-kubernetes-preserve-unknown-fields: true
+                  manifests:
+                    maxLength: 524288
+                    type: string
+                    description: More objects, as YAML with Jinja.
+                  clusterScoped:
+                    type: boolean
+                    description: As on an OperandTemplate.
+                  targetNamespaces:
+                    items:
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    maxItems: 64
+                    type: array
+                    description: As on an OperandTemplate.
+                  patchable:
+                    items:
+                      maxLength: 512
+                      pattern: ^/
+                      type: string
+                    maxItems: 64
+                    type: array
+                    description: As on an OperandTemplate.
+                  rollback:
+                    type: boolean
+                    description: As on an OperandTemplate.
+                  rollout:
+                    description: As on an OperandTemplate. A change reaches the versions that are published already.
+                    properties:
+                      maxConcurrent:
+                        default: 25%
+                        description: 'How many may move at once: a number, or a percentage of those that want this version.'
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a number from 1, or a percentage such as "25%"
+                          rule: 'type(self) == int ? self >= 1 : self.matches(''^([1-9][0-9]?|100)%$'')'
+                      maxFailures:
+                        default: 0
+                        description: How many may fail before the rollout halts.
+                        minimum: 0
+                        type: integer
+                      timeout:
+                        maxLength: 48
+                        pattern: ^([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4}$
+                        type: string
+                        description: How long each has to become healthy, by the template's rules, before it counts as failed.
+                    type: object
+                  conditionRules:
+                    items:
+                      description: Derives a condition from the Operand's own objects.
+                      properties:
+                        condition:
+                          description: The condition's type. On a template, Healthy replaces the built-in health check of the targets.
+                          maxLength: 63
+                          pattern: ^[A-Za-z][A-Za-z0-9]*$
+                          type: string
+                        target:
+                          description: The objects to look at. In a template, the name is rendered.
+                          properties:
+                            kind:
+                              description: The objects' kind.
+                              maxLength: 63
+                              minLength: 1
+                              type: string
+                            group:
+                              maxLength: 253
+                              type: string
+                              description: 'Their API group; "" is the core group. Absent: any.'
+                            name:
+                              maxLength: 253
+                              type: string
+                              description: 'Their name. Absent: all of the kind.'
+                          required:
+                          - kind
+                          type: object
+                        type:
+                          default: CEL
+                          description: WellKnownConditions gives Complete, for Jobs and Pods, without expressions.
+                          enum:
+                          - CEL
+                          - WellKnownConditions
+                          type: string
+                        celExpressions:
+                          items:
+                            maxLength: 4096
+                            minLength: 1
+                            type: string
+                          maxItems: 16
+                          minItems: 1
+                          type: array
+                          description: CEL over `object`. All must be true.
+                        message:
+                          maxLength: 1024
+                          type: string
+                          description: The condition's message.
+                        messageExpression:
+                          maxLength: 4096
+                          minLength: 1
+                          type: string
+                          description: CEL over `object` and `result` that gives the message.
+                        gatesReady:
+                          default: false
+                          description: Whether the condition counts toward Ready, phases and rollback.
+                          type: boolean
+                      required:
+                      - condition
+                      - target
+                      type: object
+                      x-kubernetes-validations:
+                      - message: 'condition may not be a built-in one: Ready, Reconciling, Stalled, Approved, Resolved, Rendered, Applied, Installed, InstallPlans, Drifted, UpgradePending, Independent'
+                        rule: '!(self.condition in [''Ready'', ''Reconciling'', ''Stalled'', ''Approved'', ''Resolved'', ''Rendered'', ''Applied'', ''Installed'', ''InstallPlans'', ''Drifted'', ''UpgradePending'', ''Independent''])'
+                      - message: a rule may not target a Secret
+                        rule: self.target.kind != 'Secret'
+                      - message: a CEL rule needs celExpressions
+                        rule: self.type != 'CEL' || has(self.celExpressions)
+                      - message: the one well-known condition is Complete, for Jobs and Pods
+                        rule: self.type == 'CEL' || self.condition == 'Complete'
+                    maxItems: 32
+                    type: array
+                    description: As on an OperandTemplate.
+                type: object
+                x-kubernetes-validations:
+                - message: clusterScoped and targetNamespaces are for a wrapper, which has values, parameters or manifests; an open chart may render anywhere
+                  rule: has(self.values) || has(self.parameters) || has(self.manifests) || !(has(self.clusterScoped) || has(self.targetNamespaces))
               version:
                 default: '*'
                 description: The range of versions to publish.
@@ -77,15 +217,20 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a version or a range, such as "1.2.3", "1.x", "~1.2" or ">=1.2 <2"
                   rule: self.matches('^ *([<>!]?=?|~>?|\\^) *v?[0-9xX*]+([.][0-9xX*]+){0,2}([-+][0-9A-Za-z.+-]+)?(( *(,|[|][|]) *| +- +| +)([<>!]?=?|~>?|\\^) *v?[0-9xX*]+([.][0-9xX*]+){0,2}([-+][0-9A-Za-z.+-]+)?)* *$')
+              maxVersions:
+                maximum: 1000
+                minimum: 1
+                type: integer
+                description: 'How many of the range''s highest versions to fetch. Absent: 20 with charts, else 1,000.'
               interval:
                 default: 5m
-                description: How often to look for new tags.
+                description: How often to look for new versions.
                 maxLength: 48
                 pattern: ^([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4}$
                 type: string
               insecure:
                 default: false
-                description: Use plain HTTP.
+                description: Use plain HTTP for an OCI registry.
                 type: boolean
               secretRef:
                 properties:
@@ -103,7 +248,7 @@ spec:
                 - namespace
                 - name
                 type: object
-                description: A Secret with .dockerconfigjson, ca.crt or both.
+                description: A Secret with .dockerconfigjson, or username and password; with ca.crt; or with both.
               verify:
                 properties:
                   publicKeys:
@@ -139,6 +284,10 @@ spec:
               rule: self.__package__ == oldSelf.__package__
             - message: interval must be at least 1s
               rule: duration(self.interval) >= duration('1s')
+            - message: verify needs an oci:// url, since a chart repository holds no cosign signatures
+              rule: '!has(self.verify) || self.url.startsWith(''oci://'')'
+            - message: a wrapped chart cannot become an open one; create another TemplateSource
+              rule: '!(has(oldSelf.chart) && (has(oldSelf.chart.values) || has(oldSelf.chart.parameters) || has(oldSelf.chart.manifests))) || has(self.chart) && (has(self.chart.values) || has(self.chart.parameters) || has(self.chart.manifests))'
           status:
             description: What has been published.
             properties:

@@ -332,7 +332,7 @@ properties:
         version: v1alpha1
         kind: TemplateSource
         displayName: Template Source
-        description: Publishes OperandTemplates from an OCI repository.
+        description: Publishes OperandTemplates from an OCI repository or a chart repository.
         specDescriptors:
         - path: package
           displayName: Package
@@ -341,27 +341,37 @@ properties:
           - urn:alm:descriptor:com.tectonic.ui:text
         - path: url
           displayName: Url
-          description: The repository, with no tag, such as oci://example.org/templates/greeter.
+          description: An OCI repository with no tag, such as oci://example.org/templates/greeter; or https://charts.example.org.
           x-descriptors:
           - urn:alm:descriptor:com.tectonic.ui:text
+        - path: chart
+          displayName: Chart
+          description: 'For Helm charts: which one, and a wrapper for it. Absent: a chart is published open.'
+          x-descriptors:
+          - urn:alm:descriptor:com.tectonic.ui:advanced
         - path: version
           displayName: Version
           description: The range of versions to publish.
           x-descriptors:
           - urn:alm:descriptor:com.tectonic.ui:text
+        - path: maxVersions
+          displayName: Max Versions
+          description: 'How many of the range''s highest versions to fetch. Absent: 20 with charts, else 1,000.'
+          x-descriptors:
+          - urn:alm:descriptor:com.tectonic.ui:number
         - path: interval
           displayName: Interval
-          description: How often to look for new tags.
+          description: How often to look for new versions.
           x-descriptors:
           - urn:alm:descriptor:com.tectonic.ui:text
         - path: insecure
           displayName: Insecure
-          description: Use plain HTTP.
+          description: Use plain HTTP for an OCI registry.
           x-descriptors:
           - urn:alm:descriptor:com.tectonic.ui:booleanSwitch
         - path: secretRef
           displayName: Secret Ref
-          description: A Secret with .dockerconfigjson, ca.crt or both.
+          description: A Secret with .dockerconfigjson, or username and password; with ca.crt; or with both.
           x-descriptors:
           - urn:alm:descriptor:com.tectonic.ui:advanced
         - path: verify

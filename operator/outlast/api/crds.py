@@ -68,7 +68,7 @@ KINDS = (
     ),
     Kind(
         "TemplateSource",
-        "Publishes OperandTemplates from an OCI repository.",
+        "Publishes OperandTemplates from an OCI repository or a chart repository.",
         "Cluster",
         "tsrc",
         SourceSpec,

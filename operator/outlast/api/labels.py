@@ -42,6 +42,7 @@ VERIFIED_BY = f"{GROUP}/verified-by"  # annotation: the fingerprint of the key t
 VERIFIED_WITH = f"{GROUP}/verified-with"  # annotation: a hash of all the keys that it was checked against
 
 # Labels on what belongs to outlast itself.
+WRAPPER = f"{GROUP}/wrapper"  # annotation: a hash of the spec.chart of the source that wrapped it
 COMPONENT = f"{GROUP}/component"  # "operator" on all that an installer makes, "releaser" on the releaser's objects
 AGGREGATE = f"{GROUP}/aggregate-to-operator"
 TEST = f"{GROUP}/test"  # on the namespace and templates that `outlast test --cluster` makes for one run

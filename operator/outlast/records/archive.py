@@ -13,6 +13,7 @@ from outlast.kube.resources import SECRETS
 from outlast.records import blobs, charts
 
 SELECTOR = f"{labels.STATE}=template"
+_OWN_ANNOTATIONS = (labels.DIGEST, labels.VERIFIED_BY, labels.WRAPPER)
 _PREFIX = "template."
 _TERMS = f"{labels.GROUP}/terms"
 # Named one by one, so that a default which a later CRD adds changes no digest, and so renders nothing anew.
@@ -31,7 +32,7 @@ def content_digest(template: Obj) -> str:
 
 def _copy(template: Obj) -> Obj:
     metadata = template["metadata"]
-    own = {k: v for k, v in metadata.get("annotations", {}).items() if k in (labels.DIGEST, labels.VERIFIED_BY)}
+    own = {k: v for k, v in metadata.get("annotations", {}).items() if k in _OWN_ANNOTATIONS}
     return {
         "apiVersion": template["apiVersion"],
         "kind": template["kind"],

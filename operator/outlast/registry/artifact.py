@@ -63,7 +63,11 @@ def files_of(spec: TemplateSpec) -> dict[str, bytes]:
 
 def same_template(one: TemplateSpec, other: TemplateSpec) -> bool:
     """Whether they hold the same fields and files, however those are packed."""
-    return files_of(one) == files_of(other) and _chart_files(one) == _chart_files(other)
+    return files_of(one) == files_of(other) and same_chart(one, other)
+
+
+def same_chart(one: TemplateSpec, other: TemplateSpec) -> bool:
+    return _chart_files(one) == _chart_files(other)
 
 
 def _chart_files(spec: TemplateSpec) -> dict[str, str]:

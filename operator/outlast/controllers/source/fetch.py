@@ -1,7 +1,7 @@
 """One pass over a TemplateSource's repository: list, resolve, verify, pull, check, publish."""
 
 import asyncio
-import ssl
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from outlast.api import limits
@@ -16,19 +16,17 @@ from outlast.api.errors import (
 )
 from outlast.api.source import SourceSpec
 from outlast.api.template import TemplateSpec
-from outlast.controllers.source.publications import Publications
+from outlast.authoring.charts.packing import PackedChart
+from outlast.controllers.source.origins import Origin, Seen, open_origin
+from outlast.controllers.source.publications import Publications, has_chart
+from outlast.controllers.source.wrapping import template_of
 from outlast.decisions.versions import is_prerelease, parse_range, version_key
 from outlast.kube.client import Api
-from outlast.kube.resources import SECRETS
 from outlast.registry import artifact
-from outlast.registry.client import Client, connect
 from outlast.registry.content import Altered, BadContent, is_digest, short
 from outlast.registry.cosign import Verifier
-from outlast.registry.credentials import Credentials
 from outlast.registry.http import Outage
 from outlast.registry.keys import load_keys
-from outlast.registry.pull_secret import read_secret
-from outlast.registry.repository import Repository, tag_of, version_of
 from outlast.sandbox.pool import Sandbox
 
 _AT_ONCE = 4
@@ -41,6 +39,8 @@ class Memory:
     inputs: object
     verify_again: bool = False
     failed_passes: int = 0
+    has_charts: bool = False
+    seen: Seen = field(default_factory=Seen)
     verifier: Verifier | None = None
     signers: dict[str, str] = field(default_factory=dict)  # by digest, for versions that failed at a later step
     refused: dict[str, tuple[object, type[StepError], str]] = field(default_factory=dict)  # by version
@@ -60,6 +60,7 @@ class Fetch:
         self._spec = spec
         self._published = published
         self._memory = memory
+        self._found = False
         self.failures: list[tuple[str, StepError]] = []
 
     @property
@@ -73,38 +74,34 @@ class Fetch:
         """Raises what stops the whole pass. One version's failure goes into `failures`, and stops no other."""
         if self._spec.verify and self._memory.verifier is None:
             self._memory.verifier = Verifier(load_keys(self._spec.verify.public_keys))
-        repository = Repository.parse(self._spec.url, insecure=self._spec.insecure)
-        async with connect(repository, *await self._access(repository)) as client:
-            wanted = self._in_range(await client.tags())
-            for start in range(0, len(wanted), _AT_ONCE):
-                await self._take(client, wanted[start : start + _AT_ONCE])
+        async with open_origin(self._api, self._spec, self._memory.seen) as origin:
+            in_range, taken = await asyncio.to_thread(self._in_range, await origin.versions()), 0
+            # The first versions may show that these are charts, of which fewer are taken.
+            while batch := in_range[taken : min(taken + _AT_ONCE, self._most())]:
+                await self._take(origin, batch)
+                taken += len(batch)
             # These are still offered, so they too need a signature. Having none is no failure of the source.
-            for version in sorted(self._published.own.keys() - set(wanted)):
-                await self._verify_published(client, version)
+            for version in sorted(self._published.own.keys() - set(in_range[:taken])):
+                await self._verify_published(origin, version)
         self._memory.verify_again &= not self.complete
-        if not wanted:
-            raise NotFound(f'{repository} has no tag that is a version in the range "{self._spec.version}"')
+        if not self._found:
+            raise NotFound(origin.lacks(self._spec.version))
 
-    async def _access(self, repository: Repository) -> tuple[Credentials | None, ssl.SSLContext | None]:
-        ref = self._spec.secret_ref
-        if ref is None:
-            return None, None
-        secret = await self._api.get(SECRETS, ref.namespace, ref.name)
-        if secret is None:
-            raise AuthenticationFailed(f"spec.secretRef: Secret {ref.namespace}/{ref.name} does not exist")
-        return await asyncio.to_thread(read_secret, secret, repository)
+    def _most(self) -> int:
+        spec, own = self._spec, self._published.own.values()
+        charts = self._memory.has_charts or spec.chart or spec.is_chart_repository or any(map(has_chart, own))
+        return spec.max_versions or (limits.SOURCE_CHART_VERSIONS if charts else limits.SOURCE_VERSIONS)
 
-    def _in_range(self, tags: set[str]) -> list[str]:
+    def _in_range(self, versions: Collection[str]) -> list[str]:
         try:
             wanted = parse_range(self._spec.version)
         except NoMatchingVersion as error:
             raise NotFound(f"spec.version: {error}") from None
-        versions = sorted(version for version in map(version_of, tags) if version and wanted.admits(version))
-        return sorted(versions, key=version_key, reverse=True)[: limits.SOURCE_VERSIONS]
+        return sorted(sorted(filter(wanted.admits, versions)), key=version_key, reverse=True)
 
-    async def _take(self, client: Client, versions: list[str]) -> None:
+    async def _take(self, origin: Origin, versions: list[str]) -> None:
         """Published strictly from the highest down: an Operand with no `version` stays on the first that it sees."""
-        results = await asyncio.gather(*(self._look(client, version) for version in versions), return_exceptions=True)
+        results = await asyncio.gather(*(self._look(origin, version) for version in versions), return_exceptions=True)
         for version, result in zip(versions, results, strict=True):
             try:
                 if isinstance(result, BaseException):
@@ -115,31 +112,55 @@ class Fetch:
             except (Outage, AuthenticationFailed):
                 raise
             except StepError as error:
+                self._found = True
                 self.failures.append((version, error))
                 if isinstance(result, _Pulled):
                     self._memory.refused[version] = (result.digest, None), type(error), str(error)
 
-    async def _look(self, client: Client, version: str) -> _Pulled | None:
+    async def _look(self, origin: Origin, version: str) -> _Pulled | None:
         """The template to publish for this version, if there is one."""
-        digest, held = await client.resolve(tag_of(version)), self._published.digest_of(version)
+        held = self._published.digest_of(version)
+        try:
+            digest = await origin.resolve(version, held)
+        except Altered as error:
+            raise InvalidTemplate(str(error)) from None
+        self._found |= digest is not None
         edited = held != digest and is_prerelease(version)
         if version in self._published.own:
-            failure = await self._verify_published(client, version)
+            failure = await self._verify_published(origin, version)
             if failure and not edited:
                 raise failure
         if digest is None or digest == held:  # None: deleted since the listing
             return None
         if version in self._published.own and not edited:
-            raise VersionConflict(
-                f"its tag has moved from {short(held or 'an unknown digest')} to {short(digest)}; "
-                "move it back, or push the change as a new version"
-            )
+            await self._follow_repacking(origin, version, digest)
+            return None
         signer = self._memory.signers.get(digest)
         if self._memory.verifier and signer is None:
-            signer = self._memory.signers[digest] = await self._memory.verifier.verify(client, digest)
-        return _Pulled(await self._admit(client, version, digest), digest, signer)
+            signer = self._memory.signers[digest] = await origin.verify(self._memory.verifier, digest)
+        return _Pulled(await self._admit(origin, version, digest), digest, signer)
 
-    async def _verify_published(self, client: Client, version: str) -> VerificationFailed | None:
+    async def _follow_repacking(self, origin: Origin, version: str, digest: str) -> None:
+        """A release has a new digest. That is a conflict, unless a chart repository packed the same files again."""
+        held = self._published.digest_of(version)
+        moved = VersionConflict(origin.moved(short(held or "an unknown digest"), short(digest)))
+        inputs = digest, held
+        if not self._spec.is_chart_repository or self._memory.refused.get(version, (None,))[0] == inputs:
+            raise moved
+        try:
+            ours, theirs = await self._published.whole(version), await self._pull(origin, version, digest)
+        except Altered as error:
+            raise InvalidTemplate(str(error)) from None
+        except InvalidTemplate:
+            same = False
+        else:
+            same = await asyncio.to_thread(artifact.same_chart, ours, theirs)
+        if not same:
+            self._memory.refused[version] = inputs, VersionConflict, str(moved)
+            raise moved
+        await self._published.note_digest(version, digest)
+
+    async def _verify_published(self, origin: Origin, version: str) -> VerificationFailed | None:
         """By the digest that it was published from, wherever its tag points now."""
         verifier, digest = self._memory.verifier, self._published.digest_of(version)
         if verifier is None or (self._published.is_verified(version) and not self._memory.verify_again):
@@ -147,20 +168,20 @@ class Fetch:
         try:
             if digest is None or not is_digest(digest):
                 raise VerificationFailed("its OperandTemplate has lost its digest; delete it to fetch it again")
-            await self._published.mark(version, await verifier.verify(client, digest))
+            await self._published.mark(version, await origin.verify(verifier, digest))
         except VerificationFailed as error:
             await self._published.mark(version, None)
             return error
         return None
 
-    async def _admit(self, client: Client, version: str, digest: str) -> TemplateSpec:
+    async def _admit(self, origin: Origin, version: str, digest: str) -> TemplateSpec:
         rival = None if version in self._published.own else await self._published.rival(version)
         inputs = digest, rival and (rival[0], hash(rival[1].model_dump_json()))
         refused = self._memory.refused.get(version)
         if refused and refused[0] == inputs:
             raise refused[1](refused[2])
         try:
-            spec = await self._pull(client, version, digest)
+            spec = await self._pull(origin, version, digest)
             if rival and not await asyncio.to_thread(artifact.same_release, spec, rival[1]):
                 raise VersionConflict(f"OperandTemplate {rival[0]} holds this version with other content; delete it")
         except Altered as error:
@@ -170,15 +191,14 @@ class Fetch:
             raise
         return spec
 
-    async def _pull(self, client: Client, version: str, digest: str) -> TemplateSpec:
+    async def _pull(self, origin: Origin, version: str, digest: str) -> TemplateSpec:
         try:
-            spec = await artifact.pull(client, digest)
+            pulled = await origin.pull(version, digest)
         except Altered:
             raise
         except BadContent as error:
             raise InvalidTemplate(str(error)) from None
-        # A signature binds a digest, not a repository or a tag: anyone who can push could relabel a signed artifact.
-        if (spec.package, spec.version) != (self._spec.package, version):
-            raise InvalidTemplate(f"it holds {spec.package} {spec.version}, not {self._spec.package} {version}")
+        self._memory.has_charts |= isinstance(pulled, PackedChart) or pulled.chart is not None
+        spec = template_of(pulled, self._spec, version)
         await self._sandbox.check(spec)
         return spec

@@ -88,7 +88,7 @@ class SourceReconciler:
 
     async def _write_status(self, source: Obj, published: Publications, report: Report) -> None:
         generation, offered = source["metadata"]["generation"], published.offered()
-        conditions = report.summarise(generation, timestamp(time.time()), _describe(offered))
+        conditions = report.summarise(generation, timestamp(time.time()), _describe(published))
         requested = annotation(source, labels.REQUESTED_AT) or dig(source, "status", "lastHandledReconcileAt")
         status = {
             "observedGeneration": generation,
@@ -122,13 +122,13 @@ def _report(
         else:
             report.keep("SourceVerified")
     if report["Published"] is None and offered:
-        report.succeed("Published", _describe(offered))
+        report.succeed("Published", _describe(published))
 
 
 def _report_suspended(source: Obj, spec: SourceSpec, published: Publications, report: Report) -> None:
     offered = published.offered()
     if offered and (condition_of(source, "Ready") or {}).get("status") == "True":
-        report.succeed("Published", _describe(offered))
+        report.succeed("Published", _describe(published))
         if spec.verify:
             report.keep("SourceVerified")
     else:
@@ -136,7 +136,13 @@ def _report_suspended(source: Obj, spec: SourceSpec, published: Publications, re
         report.add(Condition("Published", "Unknown", "Suspended", "spec.suspend stops it from fetching what it lacks"))
 
 
-def _describe(offered: Sequence[str]) -> str:
+def _describe(published: Publications) -> str:
+    offered, earlier = published.offered(), published.wrapped_otherwise()
     if len(offered) < 2:
-        return f"offers {offered[0] if offered else 'no version'}"
-    return f"offers {len(offered)} versions, up to {offered[0]}"
+        text = f"offers {offered[0] if offered else 'no version'}"
+    else:
+        text = f"offers {len(offered)} versions, up to {offered[0]}"
+    if earlier:
+        named = ", ".join(earlier[:_NAMED]) + (f" and {len(earlier) - _NAMED} more" if len(earlier) > _NAMED else "")
+        text += f"; spec.chart has changed since it published {named}: delete an OperandTemplate to have it made anew"
+    return text

@@ -32,9 +32,9 @@ async def download(ref: ChartRef, ca_file: Path | None = None) -> PackedChart | 
     added = [each for each in added_repositories() if f"{url}/".startswith(f"{each.url.rstrip('/')}/")]
     login = max(added, key=lambda each: len(each.url), default=None)
     tls = trusting_file(ca_file or (login.ca_file if login else None))
-    access = Access(login.credentials if login else None, tls, user_credentials, ref.insecure)
+    access = Access(login.credentials if login else None, tls, user_credentials)
     is_archive = address.name.endswith((".tgz", ".tar.gz"))
-    async with open_repository(address.parent if is_archive else address, access) as repository:
+    async with open_repository(address.parent if is_archive else address, access, plain_oci=ref.insecure) as repository:
         if is_archive:
             shown, version, entry = f"{repository}/{address.name}", None, Entry(address.raw_path_qs, None)
         elif ref.name:

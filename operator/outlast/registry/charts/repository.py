@@ -32,12 +32,11 @@ _VALIDATORS = {"ETag": "If-None-Match", "Last-Modified": "If-Modified-Since"}
 
 @dataclass(frozen=True)
 class Access:
-    """How to get into a repository. The last two fields are for an index that lists its charts as oci:// URLs."""
+    """How to get into a repository. `registry_login` is for an index that lists its charts as oci:// URLs."""
 
     credentials: Credentials | None = None
     tls: ssl.SSLContext | None = None
     registry_login: Callable[[Repository], Credentials | None] = lambda repository: None
-    plain_http: bool = False
 
 
 @dataclass(frozen=True)
@@ -61,10 +60,11 @@ def parse_url(text: str) -> URL:
 
 
 @asynccontextmanager
-async def open_repository(url: URL, access: Access) -> AsyncIterator["ChartRepository"]:
+async def open_repository(url: URL, access: Access, *, plain_oci: bool = False) -> AsyncIterator["ChartRepository"]:
+    """With `plain_oci`, a registry that the index points to is reached over plain HTTP."""
     http = Http(access.tls)
     try:
-        yield ChartRepository(http, url, access)
+        yield ChartRepository(http, url, access, plain_oci)
     finally:
         await http.close()
 
@@ -72,7 +72,8 @@ async def open_repository(url: URL, access: Access) -> AsyncIterator["ChartRepos
 class ChartRepository:
     """Credentials go only to the repository's own scheme, host and port, wherever its index points."""
 
-    def __init__(self, http: Http, url: URL, access: Access) -> None:
+    def __init__(self, http: Http, url: URL, access: Access, plain_oci: bool) -> None:
+        self._plain_oci = plain_oci
         self._http = http
         self._access = access
         self._credentials = Credentials(url.user, url.password or "") if url.user else access.credentials
@@ -127,7 +128,7 @@ class ChartRepository:
 
     async def _from_registry(self, entry: Entry) -> PackedChart:
         url, tag = oci.split_reference(entry.url)
-        repository = Repository.parse(url, insecure=self._access.plain_http)
+        repository = Repository.parse(url, insecure=self._plain_oci)
         async with connect(repository, self._access.registry_login(repository), self._access.tls) as client:
             digest = await client.resolve(tag) if tag else None
             if digest is None:
