@@ -12,7 +12,7 @@ from outlast.api.operand import OperandSpec
 from outlast.api.template import TemplateSpec
 from outlast.authoring.drain_safety import hazards
 from outlast.authoring.examples import example_files
-from outlast.authoring.folder import EXAMPLES, load_template
+from outlast.authoring.folder import EXAMPLES, locate_template
 from outlast.authoring.lint.findings import Finding, Level
 from outlast.authoring.lint.jinja import review
 from outlast.authoring.lint.keywords import check_keywords
@@ -20,7 +20,9 @@ from outlast.authoring.lint.objects import ObjectChecks
 from outlast.authoring.lint.served import Served
 from outlast.authoring.lint.sources import Sources
 from outlast.authoring.lint.trials import Trial, Trials
+from outlast.cli.exits import Failure
 from outlast.cli.offline import Draft, read_drafts
+from outlast.cli.templates import Lookup, load, remote
 from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
 from outlast.rendering import bundle, offline
@@ -32,12 +34,18 @@ _FEW_TRIALS = 24  # of a chart or a large bundle, where one render takes a good 
 _LARGE = 256 * limits.KIB
 
 
-async def lint(path: Path, api: Api | None) -> list[Finding]:
+async def lint(reference: str | Path, api: Api | None, lookup: Lookup | None = None) -> list[Finding]:
     """Each finding once, in the order of the files. With `api`, kinds and fields are checked against that cluster."""
+    reference, lookup = str(reference), lookup or Lookup()
+    downloaded = await load(reference, lookup) if remote(reference, lookup) else None
+    # A downloaded chart has no file, so its findings go under the name that `helm pull` would give it.
+    path = Path(f"{downloaded.package}-{downloaded.version}.tgz") if downloaded else locate_template(reference)
     sources = Sources(path)
     try:
-        template = load_template(path)
+        template = downloaded or await load(reference, lookup)
         files = sources.add(template)
+    except Failure:
+        raise  # a repository that is down is no fault of the wrapper's
     except OutlastError as error:
         return sorted(set(sources.of_loading(str(error))))
     survey = await api.discovery.survey() if api else None

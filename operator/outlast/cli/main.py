@@ -17,7 +17,7 @@ from outlast.cli.exits import Exit, Failure
 # The command `foo` is `command` in cli/commands/foo.py.
 SECTIONS = {
     "Write templates": {
-        "init": "Start a template, from nothing or from your manifests.",
+        "init": "Start a template, from nothing, from your manifests or from a chart.",
         "lint": "Check a template.",
         "render": "Print what an Operand would apply, offline.",
         "test": "Run a template's tests, offline or on a cluster.",

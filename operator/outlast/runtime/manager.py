@@ -28,7 +28,7 @@ from outlast.kube.errors import ApiError
 from outlast.kube.informer import Informer
 from outlast.kube.queue import WorkQueue
 from outlast.kube.resources import CRDS, TEMPLATES
-from outlast.records import blobs
+from outlast.records import blobs, charts
 from outlast.releaser.keeper import keep_releaser
 from outlast.sandbox.pool import Sandbox
 
@@ -99,8 +99,10 @@ class Manager:
     async def _sweep(self) -> None:
         try:
             await blobs.sweep(self._api, chain(self._caches.records, self._caches.archive.cache))
+            if self._catalog.template_cache.error is None:
+                await charts.sweep(self._api, lambda: self._catalog.template_cache)
         except ApiError as error:  # they do no harm, and go with the next write of their record
-            log.warning("cannot remove stray parts of records: %s", error)
+            log.warning("cannot remove stray parts of records or charts: %s", error)
 
     async def _collect_parts(self) -> None:
         # At first, the last leader's write that completes the copy of a published template may still be on its way.

@@ -48,7 +48,8 @@ def read_metadata(files: Mapping[str, bytes], within: str = "") -> Metadata:
     if not isinstance(listed, list) or not all(isinstance(each, dict) and _text(each, "name") for each in listed):
         raise InvalidTemplate(f"{file}: dependencies must be a list, and each needs a name")
     dependencies = tuple(Dependency(*(_text(each, field) for field in Dependency._fields)) for each in listed)
-    return Metadata(name, version, _text(fields, "description"), fields.get("type") == "library", dependencies)
+    description = " ".join(_text(fields, "description").split())
+    return Metadata(name, version, description, fields.get("type") == "library", dependencies)
 
 
 def read_mapping(data: bytes, name: str) -> Obj:

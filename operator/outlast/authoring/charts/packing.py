@@ -2,18 +2,24 @@
 
 import codecs
 import hashlib
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from outlast.api.errors import InvalidTemplate
 from outlast.api.objects import digest
 from outlast.authoring.charts.metadata import Dependency, Metadata, read_mapping, read_metadata
+from outlast.manifests.scalars import as_text
 from outlast.rendering import chart_archive
 from outlast.rendering.chart_archive import CHART_FILE, Budget
 
 SUBCHARTS = "charts/"
 DEPTH = 16  # of charts within charts
-_REWRITTEN = (CHART_FILE, "Chart.lock")  # `helm package` writes these anew, without their comments
+_SUBCHART_FOLDERS = re.compile("^(charts/[^/]+/)*")
+_CHART_FIELDS = (  # `helm package` drops any other
+    *("name", "version", "apiVersion", "appVersion", "kubeVersion", "type", "description", "home", "icon", "sources"),
+    *("keywords", "maintainers", "dependencies", "deprecated", "annotations", "condition", "tags"),
+)
 
 
 @dataclass(frozen=True)
@@ -104,9 +110,19 @@ def repack(archive: bytes) -> PackedChart:
 
 def fingerprints(archive: bytes) -> dict[str, str]:
     """A hash of each file. They are the same for a chart's folder and for what `helm package` makes of it."""
-    return {
-        path: digest(read_mapping(data, path))
-        if path.rpartition("/")[2] in _REWRITTEN and path.split("/")[:-1:2] == ["charts"] * (path.count("/") // 2)
-        else hashlib.sha256(data).hexdigest()
-        for path, data in chart_archive.entries(archive)
-    }
+    found = {}
+    for path, data in chart_archive.entries(archive):
+        own_name = _SUBCHART_FOLDERS.sub("", path)
+        if own_name == CHART_FILE:
+            fields = read_mapping(data, path)
+            found[path] = digest(_as_helm_reads({name: fields.get(name) for name in _CHART_FIELDS}))
+        elif own_name != "Chart.lock":  # Helm writes it anew, and renders nothing from it
+            found[path] = hashlib.sha256(data).hexdigest()
+    return found
+
+
+def _as_helm_reads(node: object) -> object:
+    """`helm package` writes Chart.yaml anew: with numbers as text, line breaks as spaces, and empty fields or none."""
+    if isinstance(node, dict):
+        return {key: read for key, value in node.items() if value and (read := _as_helm_reads(value))}
+    return [_as_helm_reads(item) for item in node] if isinstance(node, list) else " ".join(as_text(node).split())

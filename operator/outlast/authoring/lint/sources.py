@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from outlast.api.template import TemplateSpec
+from outlast.authoring.charts.offering import VALUES_FILE
 from outlast.authoring.folder import EXAMPLES, SPEC_FILE, is_chart
 from outlast.authoring.lint.findings import Finding, Level, Remark
 from outlast.authoring.lint.places import deepest, locate
@@ -29,6 +30,8 @@ class Sources:
         """Learn the files of the template, once it has loaded, and return its manifests."""
         files = bundle.unpack(template.wire())
         self._texts |= {file.name: file.text for file in files}
+        if template.chart and template.chart.values is not None:
+            self._texts[VALUES_FILE] = template.chart.values
         return files
 
     def of_loading(self, message: str) -> Iterator[Finding]:

@@ -2,17 +2,16 @@
 
 import asyncio
 from collections import Counter
-from pathlib import Path
 
 import click
 
 from outlast.api.errors import OutlastError
-from outlast.authoring.folder import locate_template
 from outlast.authoring.lint.findings import Finding
 from outlast.cli import output as out
 from outlast.cli.exits import Exit
 from outlast.cli.linting import lint
 from outlast.cli.options import Cluster, output_option
+from outlast.cli.templates import Lookup, chart_options
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": None}
 
@@ -23,9 +22,16 @@ _COLOURS = {"error": "red", "warning": "yellow", "note": None}
 @click.option("--cluster", "on_cluster", is_flag=True, help="Check kinds and fields against the cluster's OpenAPI.")
 @click.option("--kubeconfig", type=click.Path(), metavar="FILE", help="The kubeconfig.")
 @click.option("--context", metavar="NAME", help="The kubeconfig context.")
+@chart_options
 @output_option()
 def command(
-    path: str, strict: bool, on_cluster: bool, kubeconfig: str | None, context: str | None, output: str | None
+    path: str,
+    strict: bool,
+    on_cluster: bool,
+    kubeconfig: str | None,
+    context: str | None,
+    lookup: Lookup,
+    output: str | None,
 ) -> int:
     """Check a template: its schema, Jinja, rules, fields, order, drain safety, and values that decide RBAC.
 
@@ -33,7 +39,7 @@ def command(
     folder examples/, or else with its defaults, and then with values left out and added. It needs no cluster, and asks
     one only under --cluster, --kubeconfig or --context. Exits with 1 if there are errors.
     """
-    findings = _findings(locate_template(path), Cluster(kubeconfig, context), on_cluster)
+    findings = _findings(path, lookup, Cluster(kubeconfig, context), on_cluster)
     levels = Counter(finding.level for finding in findings)
     if output:
         out.print_data([finding._asdict() for finding in findings], output)
@@ -44,12 +50,12 @@ def command(
     return Exit.NO if levels["error"] or (strict and levels["warning"]) else Exit.OK
 
 
-def _findings(path: Path, cluster: Cluster, on_cluster: bool) -> list[Finding]:
+def _findings(path: str, lookup: Lookup, cluster: Cluster, on_cluster: bool) -> list[Finding]:
     if on_cluster or cluster.kubeconfig or cluster.context:
         try:
-            return cluster.run(lambda api: lint(path, api))
+            return cluster.run(lambda api: lint(path, api, lookup))
         except OutlastError as error:
             if on_cluster:
                 raise
             out.warn(f"checked without the cluster: {error}")  # an alias may name one for every command
-    return asyncio.run(lint(path, None))
+    return asyncio.run(lint(path, None, lookup))

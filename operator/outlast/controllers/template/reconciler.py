@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import suppress
 
 from outlast.api import conditions
 from outlast.api.conditions import Condition, Report
@@ -14,13 +15,19 @@ from outlast.controllers.fleet import Fleet, rollout_token
 from outlast.controllers.status import write_status
 from outlast.decisions.rollout import Plan
 from outlast.kube.resources import TEMPLATES
-from outlast.records import archive, store
+from outlast.records import archive, charts, store
 from outlast.sandbox.pool import Sandbox
 
 _COUNTS = ("updated", "updating", "waiting", "failed")
 _NOBODY = Plan([], halted=False, updated=0, updating=0, waiting=0, failed=0)
 _BETWEEN_COUNTS = 1.0  # a rollout's progress is written no more often than this
+_INCOMPLETE = "ChartIncomplete"
+_LOOK_FOR_PARTS = 10.0  # nothing watches the parts of a chart
 _CHECKS_A_PASS = 8  # so that a thousand new versions hold up no rollout
+
+
+def _is_incomplete(template: Obj) -> bool:
+    return (condition_of(template, "Valid") or {}).get("reason") == _INCOMPLETE
 
 
 class TemplateReconciler:
@@ -44,6 +51,8 @@ class TemplateReconciler:
             checked = shown.get("observedGeneration") == template["metadata"]["generation"]
             if not checked and (checks := checks + 1) > _CHECKS_A_PASS:
                 return 0
+            if checked and _is_incomplete(template):
+                checked = (await self._validity(template)).reason == _INCOMPLETE
             facts = self._facts(template, None if plans is None else plans.get(name, _NOBODY))
             changed = {field for field, value in facts.items() if shown.get(field) != value}
             if checked and changed and changed <= set(_COUNTS) and pause > 0:
@@ -52,11 +61,12 @@ class TemplateReconciler:
                 await self._write(template, facts, checked)
                 self._counted[package] = time.monotonic()
             if self._caches.archive.holds(template["digest"]):
-                await self._caches.archive.keep(template["digest"], template, self._catalog.fetch)
+                with suppress(charts.PartMissing):  # the Operands that run it say so
+                    await self._caches.archive.keep(template["digest"], template, self._catalog.fetch)
         if not self._catalog.templates(package):
             self._counted.pop(package, None)
         await self._tidy_archive()
-        return later
+        return later or (_LOOK_FOR_PARTS if any(map(_is_incomplete, self._catalog.templates(package))) else None)
 
     def _facts(self, template: Obj, plan: Plan | None) -> Obj:
         """Until every Operand has been heard from, the counts stay as the last leader left them."""
@@ -81,6 +91,8 @@ class TemplateReconciler:
             await self._sandbox.check(await self._catalog.spec(template))
         except InvalidTemplate as error:
             return Condition("Valid", "False", error.reason, str(error))
+        except charts.PartMissing as error:
+            return Condition("Valid", "False", _INCOMPLETE, str(error))
         return Condition("Valid", "True")
 
     async def _tidy_archive(self) -> None:

@@ -21,6 +21,7 @@ from outlast.registry.content import BadContent
 _Selection = Mapping[str, "_Selection"] | None
 _FIELDS: _Selection = dict.fromkeys(("version", "urls", "digest", "removed"))
 _SHA256 = re.compile("(?:sha256:)?([0-9a-f]{64})")
+_SURROGATE = re.compile(rb"(?<!\\)\\ud[89a-f][0-9a-f]{2}")
 _STARTS = (events.MappingStartEvent, events.SequenceStartEvent)
 _ENDS = (events.MappingEndEvent, events.SequenceEndEvent)
 
@@ -43,6 +44,8 @@ class Listing:
 
 def read_index(data: bytes, chart: str) -> Listing:
     """Like Helm, it passes over an entry that has no usable version or URL. Raises BadContent."""
+    if b"\\ud" in data:  # JSON is YAML, but for how it escapes an emoji. No field that is kept holds one.
+        data = _SURROGATE.sub(b"?", data)
     try:
         root = _Reader(data).document({"entries": {chart: _FIELDS}, "apiVersion": None})
     except yaml.MarkedYAMLError as error:
