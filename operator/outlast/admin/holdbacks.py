@@ -51,7 +51,7 @@ async def holdbacks(api: Api, sandbox: Sandbox, spec: TemplateSpec, published: P
         return []
     for schema in (old, new):  # raises InvalidTemplate, where a comparison would trip
         await sandbox.check(TemplateSpec(package=spec.package, version=spec.version, parameters=schema, manifests=""))
-    found = changes(old, new)
+    found = sorted(changes(old, new))
     try:
         followers = await _followers(api, spec, published)
     except ApiError as error:
@@ -67,7 +67,7 @@ async def holdbacks(api: Api, sandbox: Sandbox, spec: TemplateSpec, published: P
             exact = [change for change in causes if len(change.path) == len(path)]
             for change in exact or causes or [unlisted]:
                 held[change].add(key)
-    return [Holdback(earlier.version, change, sorted(keys)) for change, keys in held.items()]
+    return [Holdback(earlier.version, change, sorted(keys)) for change, keys in sorted(held.items())]
 
 
 async def _followers(api: Api, spec: TemplateSpec, published: Published) -> dict[Key, OperandSpec]:

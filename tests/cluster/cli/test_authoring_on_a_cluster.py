@@ -119,6 +119,7 @@ def test_publish_counts_the_operands_that_each_change_holds_back(
         f"values.token was narrowed: minLength is 8; this would hold back 1 Operand: {namespace}/secret",
     ]
 
+    expected.sort()
     refused = cluster.outlast("publish", path, "--strict", check=False)
     assert (refused.returncode, cluster.get("OperandTemplate", f"{package}-1.1.0")) == (2, None)
     assert refused.stderr.splitlines()[1:] == [f"  since 1.0.0, {line}" for line in expected]
