@@ -16,6 +16,7 @@ from outlast.api.objects import Key, Obj, Ref, dig
 from outlast.api.operand import OperandSpec, ValueSource
 from outlast.api.template import TemplateSpec
 from outlast.authoring.reading import display_name, read_documents
+from outlast.cli import output
 from outlast.manifests.normalising import normalised
 from outlast.manifests.shapes import Misshapen
 from outlast.rendering import offline
@@ -70,7 +71,16 @@ def _is_watched(obj: Obj) -> bool:
 
 
 def read_drafts(path: str, namespace: str | None, default_namespace: str = "default") -> list[Draft]:
-    return drafts_of(read_documents(path), display_name(path), namespace, default_namespace)
+    drafts = drafts_of(read_documents(path), display_name(path), namespace, default_namespace)
+    for draft in drafts:
+        if _holds_null(draft.spec.values):
+            output.warn(f"{draft.key} has a null value, which `kubectl apply` drops unless it is given --server-side")
+    return drafts
+
+
+def _holds_null(value: object) -> bool:
+    """Lists are not searched, since kubectl sends those whole."""
+    return value is None or (isinstance(value, dict) and any(map(_holds_null, value.values())))
 
 
 def drafts_of(documents: list[Obj], name: str, namespace: str | None, default_namespace: str) -> list[Draft]:

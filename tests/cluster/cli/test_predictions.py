@@ -12,7 +12,7 @@ from tests.cluster.cli.subjects import operand_file, tenant
 pytestmark = pytest.mark.usefixtures("operator")
 
 
-@pytest.mark.parametrize("how", ["create", "apply --server-side", "apply"])
+@pytest.mark.parametrize("how", ["create", "apply --server-side"])
 def test_a_null_value_means_the_same_to_render_diff_and_the_operator(cluster, namespace, package, tmp_path, how):
     properties = {"user": {"type": ["integer", "null"], "default": 7}, "labels": {"type": "object"}}
     template = {"package": package, "version": "1.0.0", "parameters": {"properties": properties}}
@@ -25,7 +25,8 @@ def test_a_null_value_means_the_same_to_render_diff_and_the_operator(cluster, na
     (hello := Operand(cluster, "hello", namespace)).wait()
     rendered = yaml.safe_load(cluster.outlast("render", "-", "-t", tmp_path, input=file).stdout)
     assert json.loads(rendered["data"]["values"]) == json.loads(hello.object("ConfigMap")["data"]["values"]) == values
-    assert cluster.outlast("diff", "-", input=file, check=False).returncode == 0
+    same = cluster.outlast("diff", "-", input=file, check=False)
+    assert (same.returncode, "`kubectl apply` drops unless" in same.stderr) == (0, True)
 
 
 def test_diff_names_the_role_that_a_tenant_lacks(cluster, namespace, publish):
