@@ -29,7 +29,7 @@ class Caches:
         self._wake = wake
         self._rediscovery: asyncio.TimerHandle | None = None
         self.interests = Interests(wake)
-        self.mirror = Mirror(api, self._managed_changed)
+        self.mirror = Mirror(api, self._managed_changed, lambda key: self.operands.version(key) is not None)
         self.operands = Informer(api, resources.OPERANDS, self._operand_changed)
         self.held: dict[Key, dict[Ref, Obj]] = {}  # deleted workloads that our finalizer holds, by owner
         self.autoscaled: Counter[Ref] = Counter()
@@ -84,6 +84,8 @@ class Caches:
 
     def _operand_changed(self, old: Obj | None, new: Obj | None) -> None:
         key = key_of(_either(old, new))
+        if new is None:
+            self.mirror.forget(key)
         self._wake(key)
         self.interests.changed(("operand", key))
 

@@ -1,6 +1,6 @@
 """Reading managed objects: straight from the API server, or from a watched copy of them."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 
 from outlast.api import labels
 from outlast.api.objects import Key, Obj, owner_of
@@ -30,9 +30,11 @@ class View:
 class Mirror(View):
     """Holds only labelled objects, of the kinds that were asked for. So None may also mean "exists, but unlabelled"."""
 
-    def __init__(self, api: Api, on_change: OnChange) -> None:
+    def __init__(self, api: Api, on_change: OnChange, exists: Callable[[Key], bool]) -> None:
+        """`exists` says whether there is an Operand of that name."""
         super().__init__(api)
         self._on_change = on_change
+        self._exists = exists
         self._informers: dict[Resource, Informer] = {}
         self._departed: dict[str, Key] = {}
 
@@ -69,8 +71,12 @@ class Mirror(View):
     def last_owner(self, uid: str) -> Key | None:
         return self._departed.get(uid)
 
+    def forget(self, owner: Key) -> None:
+        """Call it when an Operand has gone: what was ejected does not belong to the next one of that name."""
+        self._departed = {uid: key for uid, key in self._departed.items() if key != owner}
+
     def _changed(self, old: Obj | None, new: Obj | None) -> None:
-        if old and not (new and owner_of(new)) and (owner := owner_of(old)):
+        if old and not (new and owner_of(new)) and (owner := owner_of(old)) and self._exists(owner):
             self._departed[old["metadata"]["uid"]] = owner
             if len(self._departed) > 1000:
                 del self._departed[next(iter(self._departed))]
