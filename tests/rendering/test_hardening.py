@@ -7,6 +7,7 @@ from outlast.api.objects import Key, Ref, ref_of
 from outlast.api.operand import OperandSpec
 from outlast.rendering.hardening.checksums import external_config, pod_digest, stamp_checksums
 from outlast.rendering.hardening.harden import harden
+from outlast.rendering.hardening.traces import as_first_stored, was_hardened
 
 
 def make(api_version, kind, name="web", annotations=None, **fields):
@@ -189,3 +190,25 @@ def test_a_watched_secret_counts_while_it_is_watched():
 def test_jobs_and_workloads_that_reload_get_no_checksum():
     objects = [workload("Job", **USES[0]), workload(annotations={labels.RESTART_ON_CHANGE: "false"}, **USES[0])]
     assert stamp_checksums(objects, {"/Secret/team/s": "1"}) == objects
+
+
+def test_only_a_workload_with_every_addition_or_a_checksum_counts_as_hardened_before():
+    authored = workload()
+    full = hardened(authored, SERVICE)["Deployment/web"]
+    with_checksum = workload()
+    with_checksum["spec"]["template"]["metadata"]["annotations"] = {labels.CHECKSUM: "1"}
+    lives = (full, with_checksum, authored, workload(serviceAccountName="web"))
+    assert [was_hardened(authored, full, live) for live in lives] == [True, True, False, False]
+    assert not was_hardened(full, full, full)  # its author wrote all of that
+
+
+def test_match_label_keys_are_left_out_only_of_the_added_term_and_only_where_they_were_dropped():
+    def term(obj):
+        return pod(obj)["affinity"]["podAntiAffinity"]["preferredDuringSchedulingIgnoredDuringExecution"][0]
+
+    desired, on_1_30 = (hardened(workload())["Deployment/web"] for _ in range(2))
+    del term(on_1_30)["podAffinityTerm"]["matchLabelKeys"]
+    assert as_first_stored(desired, on_1_30) == on_1_30 != desired
+    assert as_first_stored(desired, desired) == as_first_stored(desired, workload()) == desired
+    term(desired)["weight"] = term(on_1_30)["weight"] = 50
+    assert as_first_stored(desired, on_1_30) == desired

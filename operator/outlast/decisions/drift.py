@@ -14,6 +14,7 @@ from outlast.api.operand import Drift
 from outlast.decisions import fields
 from outlast.decisions.fields import Node, Owners, Path, Paths
 from outlast.decisions.quantities import quantity
+from outlast.rendering.hardening.traces import as_first_stored
 
 SOMEONE = "someone"  # removing a field leaves no trace of who did it
 
@@ -140,6 +141,7 @@ def manifest(desired: Obj, live: Obj | None, ignored: Sequence[str]) -> Obj:
     and sending the rest would race with its manager. For a terminating object, which the manifest is to succeed, it
     holds the whole.
     """
+    desired = as_first_stored(desired, live) if live else desired
     if live is None or not ignored:
         return desired
     skip = fields.parse_pointers(tuple(ignored))

@@ -43,20 +43,23 @@ def spread(workload: Obj) -> None:
     pod = workload["spec"]["template"]["spec"]
     if pod.get("topologySpreadConstraints") or any((dig(pod, "affinity", "podAntiAffinity") or {}).values()):
         return
-
-    def peers(topology: str) -> Obj:
-        return {
-            "topologyKey": topology,
-            "labelSelector": clone(workload["spec"]["selector"]),
-            "matchLabelKeys": [_REVISION_LABEL[group_kind(workload)]],  # or the old pods would skew the new ones
-        }
-
     soft = {"maxSkew": 1, "whenUnsatisfiable": "ScheduleAnyway", "nodeTaintsPolicy": "Honor"}
-    pod["topologySpreadConstraints"] = [soft | peers(_HOSTNAME), soft | peers(_ZONE)]
+    pod["topologySpreadConstraints"] = [soft | _peers(workload, _HOSTNAME), soft | _peers(workload, _ZONE)]
     # The scheduler scores a node by these constraints only if it has every one of their labels. So on a cluster
     # without zones they would spread nothing, and would turn off the scheduler's default spreading as well.
-    pod.setdefault("affinity", {})["podAntiAffinity"] = {
-        "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "podAffinityTerm": peers(_HOSTNAME)}]
+    pod.setdefault("affinity", {})["podAntiAffinity"] = anti_affinity(workload)
+
+
+def anti_affinity(workload: Obj) -> Obj:
+    term = {"weight": 100, "podAffinityTerm": _peers(workload, _HOSTNAME)}
+    return {"preferredDuringSchedulingIgnoredDuringExecution": [term]}
+
+
+def _peers(workload: Obj, topology: str) -> Obj:
+    return {
+        "topologyKey": topology,
+        "labelSelector": clone(workload["spec"]["selector"]),
+        "matchLabelKeys": [_REVISION_LABEL[group_kind(workload)]],  # or the old pods would skew the new ones
     }
 
 
