@@ -117,13 +117,20 @@ class Proxy:
 
         return self._run(stall())
 
-    def end_watches(self, *, expired: bool = False) -> None:
-        """`expired` ends them with 410 Gone, so that what they missed cannot be had but by a list."""
+    def end_watches(
+        self, *, expired: bool = False, error: int | None = None, which: Callable[[Call], bool] = lambda _: True
+    ) -> None:
+        """End open watches, with `error` as the code of a last event if it is given.
+
+        `expired` ends them with 410 Gone, so that what they missed cannot be had but by a list.
+        """
         last = {"type": "ERROR", "object": _status(410, "too old resource version")} if expired else None
+        if error:
+            last = {"type": "ERROR", "object": _status(error, "injected by the proxy")}
 
         async def end() -> None:
             for watch in self._watches:
-                if not watch.end.done():
+                if which(watch.call) and not watch.end.done():
                     watch.end.set_result(last)
 
         self._run(end())

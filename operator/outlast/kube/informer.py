@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 OnChange = Callable[[Obj | None, Obj | None], None]
 _LONGEST_PAUSE = 5.0
+_LONGEST_WAIT = 30  # that a server may ask for
 
 
 def without_managed_fields(obj: Obj) -> Obj:
@@ -26,8 +27,8 @@ def without_managed_fields(obj: Obj) -> Obj:
     return obj
 
 
-def _is_later(version: str, than: str) -> bool:
-    # Whatever etcd stores has numeric versions. An aggregated API's may be opaque.
+def is_later(version: str, than: str) -> bool:
+    """Compare resource versions. Whatever etcd stores has numeric ones; an aggregated API's may be opaque."""
     return int(version) > int(than) if version.isdigit() and than.isdigit() else version != than
 
 
@@ -71,6 +72,8 @@ class Informer:
     def stop(self) -> None:
         if self._task:
             self._task.cancel()
+        if not self._tried.is_set():
+            self._fail(ApiError(0, f"the watch of {self.resource.plural} was stopped before its first list"))
 
     async def __aenter__(self) -> Self:
         return self.start()
@@ -140,18 +143,26 @@ class Informer:
                         if type != "BOOKMARK":
                             self._receive(type, obj)
             except OutlastError as error:
-                # After any failure only a list tells what was missed, deletions above all.
-                since = ""
-                if not (isinstance(error, ApiError) and error.code == 410):
-                    if str(error) != str(self.error):
-                        log.warning("cannot watch %s: %s", self.resource.plural, error)
-                    self.error = error
-                    self._tried.set()
+                code = error.code if isinstance(error, ApiError) else None
                 pause = min(pause * 2, _LONGEST_PAUSE)
-            except Exception:
+                if isinstance(error, ApiError) and code == 429 and since:
+                    # The server is overloaded, and a list costs it the most. The watch can go on from where it was.
+                    await asyncio.sleep(min(error.details.get("retryAfterSeconds", 0), _LONGEST_WAIT))
+                else:
+                    since = ""  # only a list tells what was missed, deletions above all
+                    if code != 410:
+                        if str(error) != str(self.error):
+                            log.warning("cannot watch %s: %s", self.resource.plural, error)
+                        self._fail(error)
+            except Exception as error:
                 log.exception("the watch of %s failed", self.resource.plural)
+                self._fail(ApiError(0, f"the watch of {self.resource.plural} failed with {error.__class__.__name__}"))
                 since, pause = "", _LONGEST_PAUSE
             await asyncio.sleep(pause * random.uniform(0.1, 1))
+
+    def _fail(self, error: OutlastError) -> None:
+        self.error = error
+        self._tried.set()
 
     async def _list(self) -> str:
         gone, since = {key: version for key, (version, _) in self._objects.items()}, ""
@@ -170,7 +181,7 @@ class Informer:
 
     def _rewind(self, key: Key, before: str, listed: str) -> None:
         """A list is newer than all that was known before it, though a restore of etcd has set its versions back."""
-        if self.version(key) == before and _is_later(before, listed):
+        if self.version(key) == before and is_later(before, listed):
             self._objects[key] = "0", self._objects[key][1]
 
     def _receive(self, type: str, obj: Obj) -> None:
@@ -179,7 +190,7 @@ class Informer:
             held.append((type, obj))
             return
         own = self._unechoed.pop(key, [])
-        if ahead := [each for each in own if _is_later(each, version)]:
+        if ahead := [each for each in own if is_later(each, version)]:
             self._unechoed[key] = ahead
         self._take(type, obj)
         # Another's change, such as a deletion, that came just before our write lives on in it, and must be told.
@@ -190,7 +201,7 @@ class Informer:
         key, version = key_of(obj), obj["metadata"]["resourceVersion"]
         known = self._objects.get(key)
         # Dropping an object's last finalizer deletes it under the version that the write returned.
-        if known and not (_is_later(version, known[0]) or (type == "DELETED" and version == known[0])):
+        if known and not (is_later(version, known[0]) or (type == "DELETED" and version == known[0])):
             return
         new = None if type == "DELETED" else self._keep(obj)
         if new is None:

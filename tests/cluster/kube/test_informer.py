@@ -15,7 +15,7 @@ class Notes:
     """ConfigMaps that hold one word each, and an informer on them."""
 
     def __init__(self, cluster, namespace, api) -> None:
-        self._cluster, self._namespace, self._api = cluster, namespace, api
+        self._cluster, self._namespace, self.api = cluster, namespace, api
         self._heard = asyncio.Queue()
         self.informer = Informer(api, CONFIG_MAPS, self._hear, namespace=namespace, labels="note")
 
@@ -33,7 +33,7 @@ class Notes:
         self._cluster.delete("ConfigMap", name, self._namespace)
 
     async def write(self, name: str, word: str) -> None:
-        await self.informer.through(Key(self._namespace, name), self._api.apply(CONFIG_MAPS, self._note(name, word)))
+        await self.informer.through(Key(self._namespace, name), self.api.apply(CONFIG_MAPS, self._note(name, word)))
 
     def cached(self) -> dict[str, str]:
         return {obj["metadata"]["name"]: obj["data"]["word"] for obj in self.informer}
@@ -148,3 +148,42 @@ async def test_a_list_is_believed_when_versions_go_back(watching, proxy):
         notes.delete("lost")
         proxy.end_watches(expired=True)
         assert {await notes.next() for _ in range(2)} == {("future", "past"), ("future", None)}
+
+
+@pytest.mark.parametrize("refused", [0, 7], ids=["in the stream", "and on each new try"])
+async def test_after_429_the_watch_goes_on_with_no_new_list(watching, proxy, refused):
+    calls = []
+
+    def throttle(call):
+        calls.append(call)
+        return Refuse(429, retry_after=0) if len(calls) <= refused else None
+
+    async with watching(a="one") as notes:
+        proxy.stall_watches()
+        notes.delete("a")
+        proxy.heal()
+        proxy.rule = throttle
+        proxy.end_watches(error=429)
+        assert await notes.next() == ("one", None)
+        await notes.informer.synced()
+    assert len(calls) > refused
+    assert all(call.is_watch for call in calls)
+
+
+async def test_waiting_for_a_first_list_that_raises_ends_in_an_error(watching, proxy, namespace):
+    def nonsense(listed) -> None:
+        listed["items"] = [{}]
+
+    async with watching() as notes:
+        proxy.rule = lambda call: None if call.is_watch else Rewrite(nonsense)
+        async with asyncio.timeout(20), Informer(notes.api, CONFIG_MAPS, namespace=namespace) as informer:
+            with pytest.raises(ApiError, match="the watch of configmaps failed with KeyError"):
+                await informer.synced()
+
+
+async def test_waiting_for_an_informer_that_is_stopped_ends_in_an_error(watching, namespace):
+    async with watching() as notes, asyncio.timeout(20):
+        informer = Informer(notes.api, CONFIG_MAPS, namespace=namespace).start()
+        informer.stop()
+        with pytest.raises(ApiError, match="stopped before its first list"):
+            await informer.synced()
