@@ -2,51 +2,42 @@
 
 import asyncio
 import logging
-import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
 
 from outlast.api.conditions import printable
-from outlast.api.errors import OutlastError
 from outlast.api.objects import Obj
-from outlast.api.times import timestamp
-from outlast.kube.client import Api
-from outlast.kube.resources import EVENTS
 
 log = logging.getLogger(__name__)
 
 _BACKLOG = 2000  # past this the oldest are dropped; the log has them all
 
 
+@dataclass(frozen=True)
+class Event:
+    subject: Any  # an object, with only the fields that identify it
+    type: str
+    reason: str
+    message: str
+
+
 class Events:
-    def __init__(self, api: Api, busy: Callable[[], bool]) -> None:
+    def __init__(self, post: Callable[[Event], Awaitable[None]], busy: Callable[[], bool]) -> None:
         """While `busy()`, Events trickle, since operands need the API server more."""
-        self._api = api
+        self._post = post
         self._busy = busy
-        self._waiting: deque[Obj] = deque(maxlen=_BACKLOG)
+        self._waiting: deque[Event] = deque(maxlen=_BACKLOG)
         self._arrived = asyncio.Event()
 
     def record(self, subject: Obj, reason: str, message: str, *, warning: bool = False) -> None:
-        metadata, message, now = subject["metadata"], printable(message), timestamp(time.time())
+        metadata, message = subject["metadata"], printable(message)
         about = f"{metadata['namespace']}/{metadata['name']}"
         log.log(logging.WARNING if warning else logging.INFO, message, extra={"key": about, "reason": reason})
-        involved = {key: metadata[key] for key in ("namespace", "name", "uid")}
-        self._waiting.append(
-            {
-                "apiVersion": "v1",
-                "kind": "Event",
-                "metadata": {"namespace": metadata["namespace"], "name": f"{metadata['name']}.{time.time_ns():x}"},
-                "involvedObject": {"apiVersion": subject["apiVersion"], "kind": subject["kind"], **involved},
-                "type": "Warning" if warning else "Normal",
-                "reason": reason,
-                "message": message,
-                "source": {"component": "outlast"},
-                "reportingComponent": "outlast",
-                "firstTimestamp": now,
-                "lastTimestamp": now,
-                "count": 1,
-            }
-        )
+        identity = {key: metadata[key] for key in ("namespace", "name", "uid")}
+        involved = {"apiVersion": subject["apiVersion"], "kind": subject["kind"], "metadata": identity}
+        self._waiting.append(Event(involved, "Warning" if warning else "Normal", reason, message))
         self._arrived.set()
 
     async def run(self) -> None:
@@ -55,7 +46,4 @@ class Events:
             while self._waiting:
                 if self._busy():
                     await asyncio.sleep(0.2)
-                try:
-                    await self._api.create(EVENTS, self._waiting.popleft())
-                except OutlastError as error:  # in a terminating namespace, for one
-                    log.debug("an Event was not recorded: %s", error)
+                await self._post(self._waiting.popleft())

@@ -24,5 +24,5 @@ def configure(level: str) -> None:
     handler.setFormatter(_Formatter())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("outlast").setLevel(level.upper())
-    # kopf logs each failed try of its one watch; our own watches have said why already.
+    # kopf logs each failed try of its watches; our own informers have said why already.
     logging.getLogger("kopf").setLevel(logging.CRITICAL)

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 from collections.abc import Awaitable, Callable
+from functools import partial
 from itertools import chain
 from typing import TypeVar
 
@@ -27,9 +28,11 @@ from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
 from outlast.kube.informer import Informer
 from outlast.kube.queue import WorkQueue
-from outlast.kube.resources import CRDS, TEMPLATES
+from outlast.kube.resources import API_SERVICES, CRDS, SOURCES, TEMPLATES
 from outlast.records import blobs, charts
 from outlast.releaser.keeper import keep_releaser
+from outlast.runtime.posting import Poster
+from outlast.runtime.watches import KopfApi, KopfWatch
 from outlast.sandbox.pool import Sandbox
 
 log = logging.getLogger(__name__)
@@ -37,11 +40,16 @@ _BETWEEN_COLLECTIONS = 600
 
 K = TypeVar("K")
 
+# The catalog's kinds whose changes kopf delivers. "The process" in docs/architecture.md says why the others are not.
+DELIVERED_BY_KOPF = (SOURCES,)
+
 
 class Manager:
-    """Sources have a queue of their own, so that a registry which hangs delays no Operand."""
+    """All that a leader runs. Sources have a queue of their own, so that a registry which hangs delays no Operand."""
 
-    def __init__(self, api: Api, metrics: Metrics) -> None:
+    def __init__(self, api: Api, fence: Callable[[], None], metrics: Metrics, signalled: asyncio.Event) -> None:
+        """`fence` raises to prevent a write. SIGTERM and SIGINT are to set `signalled`."""
+        api = api.fenced(fence)
         self.is_synced = False
         self._api = api
         self._metrics = metrics
@@ -52,7 +60,11 @@ class Manager:
 
         wake, sandbox = self._operands.add, Sandbox()
         self._caches = Caches(api, wake)
-        self._catalog = Catalog(api, self._package_changed, self._sources.add)
+        delivering, poster = KopfApi(api.transport, fence, DELIVERED_BY_KOPF, signalled), Poster(fence)
+        changed = self._caches.kinds_changed
+        api_services = KopfWatch(api, API_SERVICES, signalled, lambda *_: changed(), changed, [poster.trace])
+        self._kopf_watches = [api_services, *delivering.watches]
+        self._catalog = Catalog(delivering, self._package_changed, self._sources.add)
         self._crds = Informer(api, CRDS, self._crd_changed, metadata_only=True, keep=_identity)
         self._subscriptions = Subscriptions(api, wake)
         fleet, pods = Fleet(self._catalog, wake, self._packages.add_after), Pods(api, wake)
@@ -64,7 +76,7 @@ class Manager:
             judge=Judge(sandbox, pods, self._subscriptions),
             pods=pods,
             independence=Independence(api, os.environ.get("POD_NAMESPACE"), self._wake_all),
-            events=Events(api, busy=lambda: len(self._operands) > 0),
+            events=Events(partial(poster.post, api_services), busy=lambda: len(self._operands) > 0),
             metrics=metrics,
         )
         self._operand_reconciler = OperandReconciler(self._services)
@@ -78,6 +90,8 @@ class Manager:
         try:
             async with services.sandbox, self._crds, asyncio.TaskGroup() as tasks:
                 services.sandbox.warm()
+                for watch in self._kopf_watches:
+                    tasks.create_task(watch.run())
                 if (pod := os.environ.get("POD_NAME")) and (namespace := os.environ.get("POD_NAMESPACE")):
                     tasks.create_task(keep_releaser(self._api, namespace, pod))
                 await asyncio.gather(self._caches.start(), self._catalog.start())
@@ -115,9 +129,6 @@ class Manager:
             unfinished.clear()
             await asyncio.sleep(_BETWEEN_COLLECTIONS)
 
-    def kinds_changed(self) -> None:
-        self._caches.kinds_changed()
-
     async def _timed(self, kind: str, work: Callable[[K], Awaitable[float | None]], key: K) -> float | None:
         with self._metrics.passes.labels(kind).time():
             return await work(key)
@@ -140,7 +151,7 @@ class Manager:
         self._caches.interests.changed(("package", package))
 
     def _crd_changed(self, old: Obj | None, new: Obj | None) -> None:
-        self.kinds_changed()
+        self._caches.kinds_changed()
         if self.is_synced and new and not old and new["metadata"]["name"] == f"{TEMPLATES.plural}.{GROUP}":
             self._shipping.add("templates")
 
