@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 from outlast.admin.census import Subject, unless
-from outlast.admin.drain import Neighbours, Risk, drain_risks
 from outlast.admin.examine import Examination, Examiner
 from outlast.admin.presence import operator_is_running
 from outlast.api import labels, objects
 from outlast.api.objects import Obj, Ref, condition_of, dig, has_finalizer, is_terminating, ref_of
 from outlast.api.times import timestamp
+from outlast.decisions.drain import Neighbours, Risk, drain_risks
 from outlast.decisions.health.builtin import is_available
 from outlast.kube import resources
 from outlast.kube.client import Api

@@ -2,7 +2,7 @@
 
 import pytest
 
-from outlast.admin.drain import Neighbours, drain_risks
+from outlast.decisions.drain import Neighbours, drain_risks
 
 LABELS = {"app": "web"}
 CONTAINER = {"name": "main", "readinessProbe": {"tcpSocket": {}}, "lifecycle": {"preStop": {"sleep": {}}}}
