@@ -1,4 +1,4 @@
-"""What `preflight` says of a drain."""
+"""What `preflight` and `lint` say of a drain."""
 
 import pytest
 
@@ -44,7 +44,11 @@ def risks(kind="Deployment", replicas=2, pod=None, on=("n1", "n2"), budgets=None
         ({}, []),
         ({"replicas": 1}, ["SingleReplica"]),
         ({"replicas": 0, "budgets": []}, []),
-        ({"kind": "DaemonSet", "replicas": 1}, []),
+        ({"kind": "DaemonSet", "replicas": 1, "budgets": []}, []),
+        ({"kind": "DaemonSet", "replicas": 1}, ["budgetondaemonset"]),
+        ({"budgets": [budget(minAvailable="51%") | {"status": {}}]}, ["BudgetBlocks"]),
+        ({"budgets": [budget(maxUnavailable=0) | {"status": {}}]}, ["BudgetBlocks"]),
+        ({"budgets": [budget(minAvailable="50%") | {"status": {}}]}, []),
         ({"on": ("n1", "n1")}, []),
         ({"on": ("n1", "n1"), "budgets": []}, ["OneNode"]),
         ({"budgets": []}, ["nobudget"]),

@@ -18,7 +18,6 @@ from outlast.rendering.generated import redact
 
 State = Literal["Healthy", "Progressing", "Unhealthy", "Unknown"]
 _WORST_FIRST: tuple[State, ...] = ("Unhealthy", "Progressing", "Unknown", "Healthy")
-_RUNS_PODS = objects.WORKLOADS | {objects.JOB}
 # With neither a record nor a status to name an operand's objects, these are what is looked for.
 _LIKELY = (*resources.WORKLOADS, resources.JOBS, resources.SERVICES, resources.CLAIMS, resources.BUDGETS)
 
@@ -38,7 +37,7 @@ class Examination:
     @property
     def worst(self) -> Seen | None:
         # A viewer may not read Secrets or roles, which have no health to speak of.
-        telling = (each for each in self.seen if each.state != "Unknown" or each.ref.group_kind in _RUNS_PODS)
+        telling = (each for each in self.seen if each.state != "Unknown" or each.ref.group_kind in objects.WITH_PODS)
         return min(telling, key=lambda each: _WORST_FIRST.index(each.state), default=None)
 
     @property
@@ -128,7 +127,7 @@ class Examiner:
             return None if expected.optional else Seen(ref, "Unhealthy", "is missing")
         health = assess(judged)
         message = health.message.removeprefix(f"{ref} ")
-        if live and health.state != "Healthy" and ref.group_kind in _RUNS_PODS | {objects.POD}:
+        if live and health.state != "Healthy" and ref.group_kind in objects.WITH_PODS:
             pods = [live] if ref.group_kind == objects.POD else await self.pods_of(live)
             if why := cause(pods, await self._events_about([live, *pods])):
                 state = "Unhealthy" if "Unhealthy" in (health.state, why.state) else health.state

@@ -28,6 +28,7 @@ API_SERVICE = ("apiregistration.k8s.io", "APIService")
 SUBSCRIPTION = ("operators.coreos.com", "Subscription")
 
 WORKLOADS = frozenset({DEPLOYMENT, STATEFUL_SET, DAEMON_SET})
+WITH_PODS = WORKLOADS | {JOB, CRON_JOB, POD}  # every kind that runs containers
 ROLES = frozenset(("rbac.authorization.k8s.io", kind) for kind in ("Role", "ClusterRole"))
 BINDINGS = frozenset(("rbac.authorization.k8s.io", kind) for kind in ("RoleBinding", "ClusterRoleBinding"))
 WEBHOOKS = frozenset(

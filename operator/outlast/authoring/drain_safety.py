@@ -1,11 +1,13 @@
-"""What in a set of hardened objects would stall a drain, or fail requests during one."""
+"""The risks of a drain that a template's author can put right, in lint's words. decisions/drain.py finds them."""
 
-import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from outlast.api.objects import DAEMON_SET, POD, Obj, Ref, dig, group_kind, pod_template, ref_of
-from outlast.rendering.hardening.availability import REPLICATED, budgets_of, is_served
+from outlast.api.objects import BUDGET, SERVICE, WITH_PODS, GroupKind, Obj, Ref, group_kind, ref_of
+from outlast.decisions.drain import Neighbours, Risk, drain_risks, fewest_replicas
+from outlast.rendering.hardening.availability import is_served
+
+_AUTOSCALER = ("autoscaling", "HorizontalPodAutoscaler")
 
 
 class Hazard(NamedTuple):
@@ -15,47 +17,36 @@ class Hazard(NamedTuple):
 
 
 def hazards(objects: list[Obj]) -> Iterator[Hazard]:
+    """Judge hardened objects by themselves, with no cluster."""
     for obj in objects:
-        if group_kind(obj) == POD:
-            yield Hazard(ref_of(obj), False, "has no controller, so a drain refuses it without --force")
-        elif pod_template(obj):
-            yield from _budget_hazards(obj, objects)
-            if group_kind(obj) in REPLICATED and is_served(obj, objects):
-                yield from _serving_hazards(obj, objects)
+        if group_kind(obj) in WITH_PODS:
+            budgets, services, autoscalers = (_beside(obj, kind, objects) for kind in (BUDGET, SERVICE, _AUTOSCALER))
+            around = Neighbours([], budgets, services, None, autoscalers)
+            found = (_as_hazard(risk, obj, around) for risk in drain_risks(obj, around))
+            yield from filter(None, found)
 
 
-def _fewest_replicas(workload: Obj, objects: list[Obj]) -> Any:
-    for obj in objects:
-        target = (dig(obj, "spec", "scaleTargetRef", "kind"), dig(obj, "spec", "scaleTargetRef", "name"))
-        if obj["kind"] == "HorizontalPodAutoscaler" and target == (workload["kind"], workload["metadata"]["name"]):
-            return _count(obj["spec"].get("minReplicas"), 1) or 1
-    return workload["spec"].get("replicas", 1)
+def _beside(obj: Obj, kind: GroupKind, objects: list[Obj]) -> list[Obj]:
+    namespace = ref_of(obj).namespace
+    return [each for each in objects if group_kind(each) == kind and ref_of(each).namespace == namespace]
 
 
-def _count(amount: Any, total: int) -> int | None:
-    """Kubernetes rounds both of a budget's percentages up."""
-    if isinstance(amount, str) and amount.endswith("%") and amount[:-1].isdecimal():
-        return math.ceil(total * int(amount[:-1]) / 100)
-    return amount if isinstance(amount, int) else None
-
-
-def _budget_hazards(workload: Obj, objects: list[Obj]) -> Iterator[Hazard]:
-    ref, budgets = ref_of(workload), budgets_of(workload, objects)
-    if len(budgets) > 1:
-        names = " and ".join(budget["metadata"]["name"] for budget in budgets)
-        yield Hazard(ref, True, f"has its pods selected by the budgets {names}, so they cannot be evicted")
-    for budget in budgets:
-        if group_kind(workload) == DAEMON_SET:
-            yield Hazard(ref_of(budget), False, f"selects the pods of DaemonSet {ref.name}, and will allow no eviction")
-        elif group_kind(workload) in REPLICATED and (replicas := _fewest_replicas(workload, objects)):
-            least, most = (_count(budget["spec"].get(key), replicas) for key in ("minAvailable", "maxUnavailable"))
-            if most == 0 or (least is not None and least >= replicas):
-                problem = f"lets none of the {replicas} pods of {ref.kind} {ref.name} go; use maxUnavailable: 1"
-                yield Hazard(ref_of(budget), True, problem)
-
-
-def _serving_hazards(workload: Obj, objects: list[Obj]) -> Iterator[Hazard]:
-    if _fewest_replicas(workload, objects) == 1:
-        yield Hazard(ref_of(workload), False, "has one replica, so its Service is down during a drain")
-    if not any("readinessProbe" in c for c in workload["spec"]["template"]["spec"]["containers"]):
-        yield Hazard(ref_of(workload), False, "has no readiness probe, so a new pod gets requests before it can serve")
+def _as_hazard(risk: Risk, obj: Obj, around: Neighbours) -> Hazard | None:
+    ref = ref_of(obj)
+    match risk.reason:
+        case "BarePod":
+            return Hazard(ref, False, "has no controller, so a drain refuses it without --force")
+        case "SeveralBudgets":
+            names = " and ".join(budget["metadata"]["name"] for budget in risk.budgets)
+            return Hazard(ref, True, f"has its pods selected by the budgets {names}, so they cannot be evicted")
+        case "BudgetOnDaemonSet":
+            problem = f"selects the pods of DaemonSet {ref.name}, and will allow no eviction"
+            return Hazard(ref_of(risk.budgets[0]), False, problem)
+        case "BudgetBlocks":
+            pods = f"{fewest_replicas(obj, around.autoscalers)} pods of {ref.kind} {ref.name}"
+            return Hazard(ref_of(risk.budgets[0]), True, f"lets none of the {pods} go; use maxUnavailable: 1")
+        case "SingleReplica" if is_served(obj, around.services):
+            return Hazard(ref, False, "has one replica, so its Service is down during a drain")
+        case "NoReadinessProbe":
+            return Hazard(ref, False, "has no readiness probe, so a new pod gets requests before it can serve")
+    return None

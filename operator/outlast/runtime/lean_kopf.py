@@ -1,6 +1,6 @@
 """kopf, without the client libraries that it loads if they are installed, only to recognise their model classes.
 
-They would cost a pod 20 MiB and 40% of its time to start.
+kopf has no setting for that. "The process" in docs/architecture.md says what they would cost.
 """
 
 import sys

@@ -44,7 +44,8 @@ def command(cluster: Cluster, names: tuple[str, ...], check: str | None, output:
     safe = not any(finding.risk.harmful for finding in findings)
     if output:
         items = [
-            {"check": f.check, "operand": f.operand, "object": f.object and str(f.object), **vars(f.risk)}
+            {"check": f.check, "operand": f.operand, "object": f.object and str(f.object)}
+            | {"reason": f.risk.reason, "message": f.risk.message, "harmful": f.risk.harmful}
             for f in findings
         ]
         out.print_data({"safe": safe, "operands": checked, "findings": items}, output)

@@ -82,7 +82,7 @@ async def _report(api: Api, subject: Subject) -> Obj:
 
 async def _object(examiner: Examiner, seen: Seen) -> Obj:
     pods = []
-    if seen.live and seen.ref.group_kind in objects.WORKLOADS | {objects.JOB}:
+    if seen.live and seen.ref.group_kind in objects.WITH_PODS:
         pods = [_pod(pod) for pod in await examiner.pods_of(seen.live)]
     return seen.ref._asdict() | {"health": seen.state, "message": seen.message, "pods": pods}
 
