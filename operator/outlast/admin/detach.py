@@ -27,7 +27,7 @@ async def require_orphan(api: Api, key: Key) -> None:
 
 
 async def make_orphans(api: Api, operands: list[Obj]) -> None:
-    """Returns when no pass can still be writing their objects.
+    """Delete the Operands and leave their objects. Return when no pass can still be writing those.
 
     A running operator shows that by taking its finalizer off. Where there is none, holding the Lease keeps one that
     starts meanwhile from reading the Operands before they are gone.

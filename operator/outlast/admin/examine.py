@@ -73,7 +73,7 @@ class Examiner:
         return Examination([Seen(s.ref, s.state, redact(s.message, sensitive), s.live) for s in seen if s])
 
     async def beside(self, resource: Resource, namespace: str) -> list[Obj] | None:
-        """All of a kind in a namespace, whoever made them. None where they may not be read."""
+        """List a kind in a namespace, whoever made the objects. Return None if the caller may not read them."""
         if (resource, namespace) not in self._beside:
             self._beside[resource, namespace] = await unless(403, self._api.list(resource, namespace))
         return self._beside[resource, namespace]

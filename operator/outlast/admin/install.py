@@ -37,7 +37,10 @@ class TookTooLong(OutlastError):
 
 
 class Installer:
-    """`say` hears of each step. `timeout` bounds each wait."""
+    """Installs and uninstalls the operator.
+
+    `say` hears of each step. `timeout` bounds each wait.
+    """
 
     def __init__(self, api: Api, say: Callable[[str], None], timeout: float) -> None:
         self._api = api
@@ -119,7 +122,7 @@ class Installer:
             await self._outwait(crd)
 
     async def _let_releaser_work(self) -> None:
-        """If it cannot, the caller does the same work."""
+        """Give the releaser time to remove the finalizers. If it cannot, the caller removes them."""
         with suppress(TimeoutError):
             async with asyncio.timeout(_RELEASER_TIME):
                 while await self._api.get(resources.CLUSTER_ROLES, "", releaser.NAME):
@@ -145,7 +148,9 @@ class Installer:
         await self._delete(namespace)
 
     async def _bound_namespace(self) -> str | None:
-        """By a binding, because any tenant can name and label a Deployment as ours."""
+        """Find the operator's namespace from its role binding, since any tenant can make a Deployment that looks like
+        ours.
+        """
         for name in (OPERATOR, releaser.EXTRA_BINDING):
             subjects = dig(await self._api.get(resources.CLUSTER_ROLE_BINDINGS, "", name), "subjects")
             if subjects and (namespace := subjects[0].get("namespace")):

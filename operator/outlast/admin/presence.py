@@ -12,7 +12,10 @@ _SKEW = 15  # the Lease carries the operator's clock, not ours
 
 
 async def operator_is_running(api: Api) -> bool | None:
-    """None for a caller who may not read the Lease. Good for advice; only holding the Lease excludes an operator."""
+    """Say whether an operator holds the Lease, or return None if the caller may not read it.
+
+    This is good for advice only. To exclude an operator, hold the Lease.
+    """
     try:
         lease = await api.get(LEASES, labels.STATE_NAMESPACE, labels.LEASE)
     except ApiError as error:

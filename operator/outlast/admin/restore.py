@@ -28,7 +28,10 @@ class Restorer:
         self._provided: set[tuple[str, str]] = set()
 
     async def needs(self, record: Record) -> Needs:
-        """A template that several records need is named for the first. Raises blobs.Unreadable."""
+        """Find what must be put back before the record's Operand can be.
+
+        A template that several records need is named for the first. Raises blobs.Unreadable.
+        """
         package, needs = record.spec["package"], Needs([], [])
         if package not in self._published:
             self._published[package] = await read_published(self._api, package)

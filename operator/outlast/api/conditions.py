@@ -76,7 +76,7 @@ class Condition:
 
 
 def printable(message: str) -> str:
-    """One line of bounded length: messages quote users' text, and end up in terminals and logs."""
+    """Make a message one line of bounded length, since it may quote users' text and ends up in terminals and logs."""
     cut = message if len(message) <= MESSAGE_CHARS else message[: MESSAGE_CHARS - 3] + "..."
     return cut if cut.isprintable() else "".join(c if c.isprintable() else " " for c in cut)
 

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 
 class OutlastError(Exception):
-    """Its message names the cause and holds no secret, so it may be shown as it is."""
+    """An error for the user. Its message names the cause and holds no secret, so it may be shown as it is."""
 
 
 class StepError(OutlastError):

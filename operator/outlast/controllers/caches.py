@@ -61,7 +61,10 @@ class Caches:
         ]
 
     async def start(self) -> None:
-        """Returns when each cache is complete. Workloads are always watched: an orphan's may hold a finalizer."""
+        """Start the caches, and return when each is complete.
+
+        Workloads are always watched, because those of an orphan may still hold our finalizer.
+        """
         started = [*(informer.start() for informer in self._informers), *map(self.mirror.watch, resources.WORKLOADS)]
         for informer in started:
             await informer.listed()
@@ -158,7 +161,7 @@ def _either(old: Obj | None, new: Obj | None) -> Obj:
 
 
 def _is_edit(old: Obj, new: Obj) -> bool:
-    """As against a controller's report in the status, which can wait its turn."""
+    """Say whether more changed than the status. An edit is repaired at once; a new status can wait its turn."""
 
     def parts(obj: Obj) -> list[object]:
         body = {key: value for key, value in obj.items() if key not in ("metadata", "status")}

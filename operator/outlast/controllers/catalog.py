@@ -41,7 +41,7 @@ def _summary(template: Obj) -> Obj:
 
 
 class Catalog:
-    """`package_changed` and `source_changed` each get a name."""
+    """Caches templates and sources, and calls `package_changed` or `source_changed` with the name of what changed."""
 
     def __init__(self, api: Api, package_changed: Callable[[str], None], source_changed: Callable[[str], None]) -> None:
         self._api = api
@@ -63,7 +63,7 @@ class Catalog:
         self.source_cache.stop()
 
     def templates(self, package: str) -> list[Obj]:
-        """Without their manifests, and with a `digest` of their content. Not to be changed."""
+        """List a package's templates, without manifests and with a `digest` of their content. Do not change them."""
         return list(self._templates.get(package, {}).values())
 
     def template(self, package: str, name: str) -> Obj:
@@ -145,5 +145,5 @@ class Catalog:
 
 
 def _terms(obj: Obj | None) -> list[object] | None:
-    """All but the status, which is our own writing."""
+    """Return the fields that show a change by someone else. The status is left out, since we write it."""
     return [obj["metadata"].get(key) for key in ("uid", "generation", "labels", "annotations")] if obj else None

@@ -79,7 +79,10 @@ def _changed(desired: Any, live: Any, owners: Owners, skip: Paths, path: Path) -
 
 
 def _same(desired: Any, live: Any, skip: Paths, path: Path, *, exactly: bool) -> bool:
-    """`exactly` is for an atomic value that another manager took, where an extra field is an edit, not a default."""
+    """Say whether a live value still holds what the manifest asks for.
+
+    `exactly` is for an atomic value that another manager took, where an extra field is an edit, not a default.
+    """
     if skip.here or desired == live:
         return True
     if live is _ABSENT or desired is _ABSENT:
@@ -126,7 +129,10 @@ def ignored_paths(desired: Obj, live: Obj | None, spec: Drift, autoscaled: bool)
 
 
 def _injected(desired: Obj, live: Obj) -> tuple[str, ...]:
-    """A ServiceAccount's pull secrets are an atomic list, so a controller that adds one takes them all."""
+    """Return the paths of fields that other controllers fill in, which are not drift.
+
+    A ServiceAccount's pull secrets are an atomic list, so a controller that adds one takes them all.
+    """
     if group_kind(desired) != SERVICE_ACCOUNT:
         return ()
     managers = [manager for manager, _ in Owners.of(live).step("f:imagePullSecrets").others]

@@ -7,7 +7,10 @@ from outlast.decisions.versions import Release
 
 
 def release_of(template: Obj, sources: list[Obj]) -> Release:
-    """`sources` are the TemplateSources of its package."""
+    """Describe a template as a release that Operands may choose.
+
+    `sources` are the TemplateSources of its package.
+    """
     spec = template["spec"]
     allowed = spec.get("allowedNamespaces")
     return Release(
@@ -20,12 +23,15 @@ def release_of(template: Obj, sources: list[Obj]) -> Release:
 
 
 def _refused(template: Obj) -> bool:
-    """It failed its last verification, which deleting its source must not undo."""
+    """Say whether the template failed its last verification. Deleting its source must not undo that."""
     return bool(annotation(template, labels.VERIFIED_WITH)) and not annotation(template, labels.VERIFIED_BY)
 
 
 def _vouches_for(source: Obj, template: Obj) -> bool:
-    """A change of keys takes effect here at once, whether or not the registry can be reached."""
+    """Say whether the source, with its present keys, offers this template.
+
+    A change of keys takes effect here at once, whether or not the registry can be reached.
+    """
     keys = dig(source, "spec", "verify", "publicKeys")
     verified = not keys or annotation(template, labels.VERIFIED_BY) in set(map(key_fingerprint, keys))
     return label(template, labels.SOURCE) == source["metadata"]["name"] and verified

@@ -50,7 +50,7 @@ class _Alternative:
 
 @dataclass(frozen=True)
 class Range:
-    """As Helm reads ranges: an alternative admits pre-releases only if it names one."""
+    """A range of versions, read as Helm reads it: an alternative admits pre-releases only if it names one."""
 
     alternatives: tuple[_Alternative, ...]
     exact: bool

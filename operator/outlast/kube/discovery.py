@@ -47,7 +47,10 @@ class Discovery:
             return self._survey
 
     async def resource(self, api_version: str, kind: str) -> Resource:
-        """Raises UnknownKind only on the server's word that there is no such kind."""
+        """Find the resource that serves a kind.
+
+        Raises UnknownKind only on the server's word that there is no such kind.
+        """
         if self._survey and not self._stale and (known := self._survey.resources.get((api_version, kind))):
             return known
         survey = await self.survey()
@@ -64,7 +67,9 @@ class Discovery:
         return await self.resource(obj["apiVersion"], obj["kind"])
 
     async def any_version(self, api_version: str, kind: str) -> Resource | None:
-        """For reading and deleting, where any served version will do. None when the kind is gone."""
+        """Find a resource for the kind in any served version, which will do to read or delete. None if the kind is
+        gone.
+        """
         try:
             return await self.resource(api_version, kind)
         except UnknownKind:

@@ -180,7 +180,10 @@ class Informer:
         return since
 
     def _rewind(self, key: Key, before: str, listed: str) -> None:
-        """A list is newer than all that was known before it, though a restore of etcd has set its versions back."""
+        """Forget a cached version that is ahead of the list's, so that the list is believed.
+
+        That happens after etcd is restored from a backup.
+        """
         if self.version(key) == before and is_later(before, listed):
             self._objects[key] = "0", self._objects[key][1]
 

@@ -118,7 +118,7 @@ class Lease:
 
 
 async def ensure_state_namespace(api: Api) -> None:
-    """No installer makes this namespace, so no uninstall removes it."""
+    """Create the namespace of the records. No installer makes it, so no uninstall removes it."""
     if await api.get(NAMESPACES, "", labels.STATE_NAMESPACE) is None:
         metadata = {"name": labels.STATE_NAMESPACE, "labels": {"pod-security.kubernetes.io/enforce": "restricted"}}
         await api.create(NAMESPACES, {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})

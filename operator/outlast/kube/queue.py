@@ -60,7 +60,9 @@ class _Lane(Generic[K]):
 
 
 class WorkQueue(Generic[K]):
-    """`work(key)` returns the seconds until it wants to run again, or None. If it raises, it is retried with backoff.
+    """Runs `work` for each key that is added, never twice at once for one key.
+
+    `work(key)` returns the seconds until it wants to run again, or None. If it raises, it is retried with backoff.
 
     Urgent keys have places of their own, so a repair does not wait behind a backlog.
     """

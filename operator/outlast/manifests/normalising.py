@@ -65,7 +65,10 @@ def normalised(manifest: Obj) -> tuple[Obj, int]:
 
 
 def _drop_nulls(node: Any, maps_of_text: tuple[str, ...], name: str = "") -> None:
-    """In a map of strings the API server reads null as the empty string; elsewhere, as nothing."""
+    """Treat nulls as the API server does.
+
+    In a map of strings the API server reads null as the empty string; elsewhere, as nothing.
+    """
     for key, value in list(node.items()) if isinstance(node, dict) else enumerate(node):
         if isinstance(value, dict | list):
             _drop_nulls(value, maps_of_text, str(key) if name != "properties" else "")

@@ -10,7 +10,7 @@ from outlast.manifests.scalars import type_name
 
 
 class Misshapen(Exception):
-    """Its message names a field, and never quotes a value."""
+    """An object has the wrong shape. The message names a field, and never quotes a value."""
 
 
 @dataclass(frozen=True)

@@ -148,12 +148,15 @@ def follow(base: URL, location: str) -> URL:
 
 
 def _name(url: URL) -> str:
-    """Never the query, which may hold a signed grant."""
+    """Name a URL for a message, without the query, which may hold a signed grant."""
     return url.host_port_subcomponent or ""
 
 
 def _cause(error: Exception) -> str:
-    """In our words: aiohttp's quote whole URLs and local ports, which would leak grants and change on every try."""
+    """Describe a failed request in our own words.
+
+    aiohttp's messages quote whole URLs and local ports, which would leak grants and change on every try.
+    """
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
         problem = getattr(error.certificate_error, "verify_message", "not valid")
         return f"its certificate is not trusted ({problem}); a private CA must be given"

@@ -118,12 +118,15 @@ async def remove_releaser(api: Api) -> None:
 
 
 def _installed(deployments: Iterable[Obj]) -> bool:
-    """A terminating Deployment cannot come back, and someone's finalizer may hold it for ever."""
+    """Say whether the operator is installed.
+
+    A terminating Deployment does not count: it cannot come back, and someone's finalizer may hold it for ever.
+    """
     return any(not is_terminating(deployment) for deployment in deployments)
 
 
 async def _confirm_uninstalled(api: Api, namespace: str) -> None:
-    """By a live read: a watch can lag."""
+    """Check with a live read that the operator is gone, since a watch can lag."""
     if await is_installed(api, namespace):
         raise OutlastError("an operator is installed again")
 

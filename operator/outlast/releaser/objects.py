@@ -12,7 +12,7 @@ EXTRA_BINDING = f"{EXTRA}-olm"
 
 
 def owner_role() -> Obj:
-    """It owns the releaser's other objects, so the right to delete it is all that the releaser needs to leave."""
+    """Build the role that owns the releaser's other objects, so that the releaser can leave by deleting it alone."""
     rules = [
         rule("apps", ("daemonsets", "deployments", "statefulsets"), ("get", "list", "patch")),
         rule("apps", ("deployments",), ("watch",)),

@@ -26,7 +26,7 @@ _NEVER_AGAIN = 1e18
 
 
 class Certificate(NamedTuple):
-    """In PEM. A part that is unknown is empty."""
+    """A certificate with its key and its CA, in PEM. A part that is unknown is empty."""
 
     crt: str = ""
     key: str = ""
@@ -35,7 +35,7 @@ class Certificate(NamedTuple):
 
 
 def ensure(held: Certificate, names: Sequence[str], now: float) -> Certificate:
-    """A certificate for these names: the one held, if it is one and is not due."""
+    """Return the certificate that is held if it fits these names and is not due for renewal, or else a new one."""
     wanted = [_general_name(name) for name in names]
     if not (chain := _load(held.crt)) or not _is_key_of(held.key, chain[0]):
         return _issue(held, wanted, now)

@@ -169,7 +169,10 @@ def disguises(texts: Iterable[str]) -> list[str]:
 
 
 def redact(message: str, sensitive: Iterable[str]) -> str:
-    """A short secret is hidden only as a whole word, or the gaps in other words would spell it."""
+    """Hide the secrets in a message.
+
+    A short secret is hidden only as a whole word, or the gaps in other words would spell it.
+    """
     for text in sorted(sensitive, key=len, reverse=True):
         if len(text) >= _WORD:
             message = message.replace(text, HIDDEN)

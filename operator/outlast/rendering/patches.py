@@ -49,7 +49,10 @@ def _is_target(target: Obj, obj: Obj) -> bool:
 
 
 def _admit(step: str, operation: Obj, allowed: Sequence[str]) -> None:
-    """`from` and `test` count too: they would let a tenant read a field of a Secret."""
+    """Refuse an operation on a path that the template does not let tenants patch.
+
+    `from` and `test` count too: they would let a tenant read a field of a Secret.
+    """
     for field in ("path", "from") if operation["op"] in ("move", "copy") else ("path",):
         pointer = operation.get(field)
         if pointer is None:
@@ -92,7 +95,10 @@ def _patched(obj: Obj, steps: dict[str, Obj], where: str) -> Obj:
 
 
 def _own_copy(operation: Obj) -> Obj:
-    """Or two targets would share one value, and a later operation on the first would change the second."""
+    """Copy an operation for one target.
+
+    Otherwise two targets would share one value, and a later operation on the first would change the second.
+    """
     return {"value": None, **clone(operation)}
 
 

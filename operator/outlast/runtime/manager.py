@@ -84,7 +84,7 @@ class Manager:
         self._source_reconciler = SourceReconciler(api, sandbox, self._catalog.templates)
 
     async def run(self) -> None:
-        """Until cancelled."""
+        """Fill the caches and run the reconcilers, until cancelled."""
         services = self._services
         self._metrics.queues.update(operands=self._operands, templates=self._packages, sources=self._sources)
         try:

@@ -69,7 +69,10 @@ class TemplateReconciler:
         return later or (_LOOK_FOR_PARTS if any(map(_is_incomplete, self._catalog.templates(package))) else None)
 
     def _facts(self, template: Obj, plan: Plan | None) -> Obj:
-        """Until every Operand has been heard from, the counts stay as the last leader left them."""
+        """Count the Operands of a rollout, for the template's status.
+
+        Until every Operand has been heard from, the counts stay as the last leader left them.
+        """
         shown = template.get("status", {})
         counts = {field: shown.get(field) if plan is None else getattr(plan, field) for field in _COUNTS}
         halted = self._fleet.is_halted(template) if plan is None else plan.halted
@@ -96,7 +99,7 @@ class TemplateReconciler:
         return Condition("Valid", "True")
 
     async def _tidy_archive(self) -> None:
-        """A copy goes when its template has left the cluster and no record names it."""
+        """Delete each archived copy whose template has left the cluster and which no record names."""
         published = self._catalog.digests()
         copies = self._caches.archive.copies(besides=published)
         if copies and self._catalog.template_cache.error is None and not self._tidying.locked():

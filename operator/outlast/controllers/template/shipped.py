@@ -17,7 +17,10 @@ log = logging.getLogger(__name__)
 
 
 async def publish_shipped(api: Api, catalog: Catalog) -> None:
-    """Only where a package has no version and no source, so that upgrading the operator upgrades no operand."""
+    """Publish the templates that come with outlast.
+
+    A package that has a version or a source is left alone, so that upgrading the operator upgrades no operand.
+    """
     await catalog.template_cache.synced()
     for spec in await asyncio.to_thread(shipped_templates):
         if catalog.templates(spec.package) or catalog.sources(spec.package):
@@ -31,7 +34,10 @@ async def publish_shipped(api: Api, catalog: Catalog) -> None:
 
 
 async def _on_its_last_terms(api: Api, template: Obj) -> Obj:
-    """One that went with the CRDs while operands ran it comes back for the namespaces that it was allowed in."""
+    """Give a template the allowed namespaces of its archived copy, if it has one.
+
+    That matters when it was deleted with the CRDs while operands still ran it.
+    """
     with suppress(Unreadable):
         if last := await archived(api, content_digest(template)):
             template["spec"] |= {

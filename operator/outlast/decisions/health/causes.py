@@ -45,7 +45,7 @@ def cause(pods: Iterable[Obj], events: Iterable[Obj]) -> Health | None:
 
 
 def trim_pod(pod: Obj) -> Obj:
-    """Only what `cause` reads, and who owns the pod."""
+    """Reduce a pod to its owner and the fields that `cause` reads."""
     metadata, status = pod["metadata"], pod.get("status") or {}
     kept = ("name", "image", "ready", "state", "lastState")
     return {

@@ -40,7 +40,7 @@ class _Budget:
 
 
 def evaluate(work: list[tuple[ConditionRule, Obj]]) -> list[Condition]:
-    """One result for each pair. They are one Operand's, and share a budget in the order given."""
+    """Evaluate one Operand's rules, with a result for each item. They share a budget, in the order given."""
     budget = _Budget()
     return [_evaluate(rule, obj, budget) for rule, obj in work]
 

@@ -62,7 +62,10 @@ def plan_status(plan: Obj) -> Obj:
 
 
 def judge(subscription: Obj, plans: Sequence[Obj], approved: Sequence[str], *, act: bool) -> Verdict:
-    """`plans` are the related ones. The condition is False only where the Operand has to fail."""
+    """Decide what a Subscription's InstallPlans mean for its Operand, and which one to approve.
+
+    The condition is False only where the Operand has to fail.
+    """
     ref, installed = ref_of(subscription), dig(subscription, "status", "installedCSV")
 
     def say(reason: str, message: str, *, fails: bool = False, approve: Obj | None = None) -> Verdict:
@@ -102,7 +105,10 @@ def overall(conditions: Sequence[Condition]) -> Condition:
 
 
 def subscription_health(subscription: Obj, csv: Obj | None) -> Health:
-    """`csv` is the ClusterServiceVersion that the Subscription names as installed."""
+    """Judge the health of a Subscription.
+
+    `csv` is the ClusterServiceVersion that the Subscription names as installed.
+    """
     ref, name = ref_of(subscription), dig(subscription, "status", "installedCSV")
     if not name:
         return Health("Progressing", f"{ref} has installed no ClusterServiceVersion yet")

@@ -64,7 +64,10 @@ def _peers(workload: Obj, topology: str) -> Obj:
 
 
 def budget_spec(workload: Obj, objects: list[Obj]) -> Obj | None:
-    """None where a budget would do harm: two on one pod fail a drain, and so does one on a Job's pod."""
+    """Return the spec of a PodDisruptionBudget for the workload.
+
+    None where a budget would do harm: two on one pod fail a drain, and so does one on a Job's pod.
+    """
     if budgets_of(workload, objects):
         return None
     selector = clone(workload["spec"]["selector"])

@@ -47,7 +47,10 @@ def data_digest(config: Obj) -> str:
 
 
 def _rolls_for(workload: Obj) -> set[Ref]:
-    """A Job is left out: it runs again only when its manifest changes."""
+    """Find the Secrets and ConfigMaps whose changes restart the workload's pods.
+
+    A Job is left out: it runs again only when its manifest changes.
+    """
     if group_kind(workload) not in WORKLOADS or annotation(workload, labels.RESTART_ON_CHANGE) == "false":
         return set()
     return config_used(dig(workload, "spec", "template", "spec") or {}, ref_of(workload).namespace)
@@ -67,7 +70,10 @@ def external_config(objects: list[Obj]) -> set[Ref]:
 
 
 def stamp_checksums(objects: list[Obj], watched: Mapping[str, str], *, spared: Container[Ref] = ()) -> list[Obj]:
-    """`watched` maps the Ref.id of each labelled Secret or ConfigMap to a digest of its data. Changes no argument."""
+    """Return the objects with a checksum of its configuration in each workload's pod template.
+
+    `watched` maps the Ref.id of each labelled Secret or ConfigMap to a digest of its data. Changes no argument.
+    """
     rendered = _rendered(objects)
 
     def stamped(obj: Obj) -> Obj:

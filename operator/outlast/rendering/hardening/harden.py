@@ -101,7 +101,10 @@ def _make_available(
 
 
 def _exempt(configuration: Obj, authored: list[Obj], namespace: str) -> None:
-    """A webhook that is down must not keep its own pods from starting, nor outlast from writing its records."""
+    """Make a webhook configuration skip the namespaces that it must never block.
+
+    A webhook that is down must not keep its own pods from starting, nor outlast from writing its records.
+    """
     running = {ref_of(obj).namespace for obj in authored if pod_template(obj)}
     for webhook in configuration.get("webhooks", ()):
         if _is_harmless(webhook, authored):
@@ -115,7 +118,10 @@ def _exempt(configuration: Obj, authored: list[Obj], namespace: str) -> None:
 
 
 def _is_harmless(webhook: Obj, authored: list[Obj]) -> bool:
-    """It sees only users' writes to the template's own kinds, which often belong in its namespace, as MetalLB's do."""
+    """Say whether a webhook can do without that exemption.
+
+    It sees only users' writes to the template's own kinds, which often belong in its namespace, as MetalLB's do.
+    """
     defined = {obj["spec"]["group"] for obj in authored if group_kind(obj) == CRD}
     groups = defined - {group_kind(obj)[0] for obj in authored}
     rules = webhook.get("rules", ())

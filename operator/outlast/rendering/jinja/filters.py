@@ -60,7 +60,10 @@ def sha256(value: Any) -> str:
 
 
 def atleast(version: Any, minimum: Any) -> bool:
-    """`cluster.version is atleast "1.31"`. A suffix, such as a distribution's, does not count."""
+    """Compare a version with a minimum.
+
+    `cluster.version is atleast "1.31"`. A suffix, such as a distribution's, does not count.
+    """
 
     def numbers(text: Any) -> list[int]:
         if not isinstance(plain(text), str) or not (match := re.match(r"v?([0-9]+(\.[0-9]+){0,2})", text)):
