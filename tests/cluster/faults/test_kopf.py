@@ -15,11 +15,7 @@ def of_kopf(call):
     return call.is_watch and call.resource in ("apiservices", "templatesources")
 
 
-def test_the_leader_carries_on_while_kopfs_watches_fail(cluster, proxied, proxy, publish, namespace, new_package):
-    def add_source(package):
-        spec = {"package": package, "url": "oci://registry.invalid/app", "suspend": True}
-        return Source.create(cluster, {"name": package}, spec)
-
+def test_the_leader_carries_on_while_kopfs_watches_fail(cluster, proxied, proxy, publish, namespace):
     def watches():
         return [call.resource for call in calls if of_kopf(call)]
 
@@ -28,12 +24,16 @@ def test_the_leader_carries_on_while_kopfs_watches_fail(cluster, proxied, proxy,
     hello.wait()
     lease = cluster.get(*LEASE)["spec"]
 
-    # Both an error in the stream and a 404 end a run of kopf. A package with a source resolves from that alone.
+    # Both an error in the stream and a 404 end a run of kopf.
     proxy.rule = lambda call: calls.append(call) or (Refuse(404) if of_kopf(call) else None)
     proxy.end_watches(error=500, which=of_kopf)
     eventually(lambda: min(watches().count(kind) for kind in ("apiservices", "templatesources")) >= 2)
-    source = add_source(template.package)
-    hello.wait("Resolved", False)
+    spec = {"package": template.package, "url": "oci://registry.invalid/app", "suspend": True}
+    source = Source.create(cluster, {"name": template.package}, spec)
+    source.wait(status=None)
+    # A package that has a source resolves from that alone, so this waits for as long as the source is in the cache.
+    second = Operand.create(cluster, {"name": "second", "namespace": namespace}, {"package": template.package})
+    second.wait("Resolved", False)
     cluster.delete("ConfigMap", "hello", namespace)
     eventually(lambda: hello.object("ConfigMap"))
     assert proxied.http("/healthz").data == proxied.http("/readyz").data == b"ok\n"
@@ -43,13 +43,14 @@ def test_the_leader_carries_on_while_kopfs_watches_fail(cluster, proxied, proxy,
     proxy.rule = calls.append
     eventually(lambda: len(set(watches())) == 2)
     eventually(lambda: "Repaired" in {event["reason"] for event in hello.events()})
+    assert {event["source"]["component"] for event in hello.events()} == {"outlast"}
 
     # kopf itself tells nothing of the last object of a kind that is deleted in a gap.
     proxy.stall_watches(of_kopf)
     source.delete(wait=True)
     proxy.heal()
     proxy.end_watches(expired=True, which=of_kopf)
-    hello.wait()
+    second.wait()
 
     now = cluster.get(*LEASE)["spec"]
     assert (now["holderIdentity"], now["acquireTime"]) == (lease["holderIdentity"], lease["acquireTime"])
