@@ -1,6 +1,8 @@
-"""Writes what this release stores to a new file in stored/: `python -m tests.cluster.formats.capture PATH`.
+"""Writes what an operator stores to a new file in stored/: `python -m tests.cluster.formats.capture PATH`.
 
-Run it when a stored format gains something. A fixture that has been released is never changed or removed.
+Run it when a stored format gains something. A fixture that has been released is never changed or removed. A file named
+rollout-*.json gets a paced rollout in progress, and any other an Operand in each state. To capture an earlier release,
+add the path of a Python that has it installed.
 """
 
 import base64
@@ -14,10 +16,15 @@ from testkit.clusters.control_plane import ControlPlane
 from testkit.clusters.workspace import OwnedWorkspace
 from testkit.harness.handles import Operand, Source, Template
 from testkit.harness.installation import STATE_NAMESPACE
+from testkit.harness.looking import image_of, runs
 from testkit.harness.operator import Operator
 from testkit.harness.waiting import eventually
+from testkit.sample import PASSWORD, READS_CONFIG, config, workload
 
 NAMESPACE = PACKAGE = "stored-format"
+ROLLOUT = "stored-rollout"  # a namespace and a package
+ROLLOUT_OPERANDS = {"a-done": "*", "b-moving": "*", "c-waiting": "*", "d-waiting": "*", "pinned": "1.0.0"}
+NEVER = "999999h"  # a timeout that has not passed when the capture is read, years later
 # Readers do not mind the size of a part, and one of the real size would be a megabyte of noise in the repository.
 SMALL_PARTS = "from outlast.records import blobs; blobs._PART_BYTES = 1800; from outlast.cli.main import main; main()"
 PARAMETERS = {"type": "object", "properties": {name: {"type": "string", "default": ""} for name in ("note", "key")}}
@@ -89,11 +96,34 @@ def bring_about(cluster: ControlPlane) -> None:
     }
     for operand in operands.values():
         operand.wait()
-    operands["upgrading"].patch(version="2.0.0", timeout="999999h")
+    operands["upgrading"].patch(version="2.0.0", timeout=NEVER)
     operands["rolled-back"].patch(version="3.0.0", timeout="2s")
     operands["upgrading"].wait("Healthy", "False")
     operands["rolled-back"].wait("Ready", "False", "RolledBack")
     eventually(lambda: operands["rolled-back"].status()["history"][0]["outcome"] == "Healthy")
+
+
+def stop_in_mid_rollout(cluster: ControlPlane) -> None:
+    """Of four Operands that follow releases one at a time, one has moved, one is moving and two wait."""
+    cluster.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": ROLLOUT}})
+    rest = PASSWORD + config()
+
+    def manifests(image: str) -> str:
+        return workload(image=image, replicas=1, container=READS_CONFIG) + rest
+
+    first = Template.publish(cluster, ROLLOUT, "1.0.0", manifests("app:1"), {})
+    done, moving, *_ = operands = [
+        Operand.create(
+            cluster, {"name": name, "namespace": ROLLOUT}, {"package": ROLLOUT, "version": version, "timeout": NEVER}
+        )
+        for name, version in ROLLOUT_OPERANDS.items()
+    ]
+    for operand in operands:
+        operand.wait()
+    second = first.release("1.1.0", manifests("slow"), rollout={"maxConcurrent": 1, "timeout": NEVER})
+    eventually(lambda: cluster.release_pods(ROLLOUT, f"app={done.name}") or runs(done, "1.1.0"))
+    eventually(lambda: image_of(moving) == "slow")
+    eventually(lambda: [second.status()[count] for count in ("updated", "updating", "waiting")] == [1, 1, 2])
 
 
 def portable(obj: Object) -> Object:
@@ -111,12 +141,17 @@ def applied(state: list[Object]) -> list[Object]:
     return [obj for obj in objects if obj["kind"] != "Job"]
 
 
-def main(path: Path) -> None:
+def main(path: Path, python: str = sys.executable) -> None:
+    is_rollout = path.name.startswith("rollout-")
     with OwnedWorkspace() as workspace:
         cluster = ControlPlane(workspace)
         cluster.start()
-        operator = Operator(cluster).install().start(program=(sys.executable, "-c", SMALL_PARTS))
-        bring_about(cluster)
+        operator = (
+            Operator(cluster)
+            .install()
+            .start(program=(python, *(("-m", "outlast") if is_rollout else ("-c", SMALL_PARTS))))
+        )
+        (stop_in_mid_rollout if is_rollout else bring_about)(cluster)
         operator.settle(quiet=2)
         operator.stop()
         state = cluster.list("Secret", STATE_NAMESPACE)
@@ -125,7 +160,7 @@ def main(path: Path) -> None:
             "resources": [portable(obj) for obj in resources if obj["spec"]["package"].startswith("stored-")],
             "state": [portable(secret) for secret in state],
             "applied": applied(state),
-            "others": [SETTINGS],
+            "others": [] if is_rollout else [SETTINGS],
         }
     # An object to a line: it is for machines, and indented it would run to thousands.
     lists = (f'"{name}": [\n' + ",\n".join(map(json.dumps, objects)) + "\n]" for name, objects in stored.items())
@@ -133,4 +168,4 @@ def main(path: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), *sys.argv[2:])

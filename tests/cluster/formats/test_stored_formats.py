@@ -10,11 +10,13 @@ from outlast.api.record import FORMAT
 from testkit.harness import installation
 from testkit.harness.handles import Operand, Template
 from testkit.harness.installation import STATE_NAMESPACE
+from testkit.harness.looking import image_of, runs, secret_value
 from testkit.harness.operator import LEASE, Operator
 from testkit.harness.waiting import eventually
-from tests.cluster.formats.capture import NAMESPACE, PACKAGE
+from tests.cluster.formats.capture import NAMESPACE, PACKAGE, ROLLOUT, ROLLOUT_OPERANDS
 
-FIXTURES = sorted(Path(__file__).with_name("stored").glob("*.json"))
+STORED = Path(__file__).with_name("stored")
+FIXTURES, ROLLOUTS = (sorted(STORED.glob(f"{sort}-*.json")) for sort in ("format", "rollout"))
 
 
 def test_the_present_format_has_a_fixture_with_each_sort_of_state():
@@ -24,14 +26,19 @@ def test_the_present_format_has_a_fixture_with_each_sort_of_state():
     assert sorts >= {("record", False), ("record", True), ("template", False)}
 
 
-@pytest.fixture(params=FIXTURES, ids=lambda path: path.stem)
+def each_of(paths):
+    return pytest.mark.parametrize("stored", paths, ids=lambda path: path.stem, indirect=True)
+
+
+@pytest.fixture
 def stored(request, cluster):
     """The cluster as the earlier release left it, with no operator."""
     stored = json.loads(request.param.read_text())
+    (namespace,) = {obj["metadata"]["namespace"] for obj in stored["resources"] if obj["kind"] == "Operand"}
     installation.grant_access(cluster)
-    eventually(lambda: cluster.get("Namespace", NAMESPACE) is None, 60)
+    eventually(lambda: cluster.get("Namespace", namespace) is None, 60)
     cluster.apply(
-        {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": n}} for n in (NAMESPACE, STATE_NAMESPACE)
+        {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": n}} for n in (namespace, STATE_NAMESPACE)
     )
     cluster.apply(stored["others"])
     cluster.apply([*stored["applied"], *stored["state"]], manager="outlast")
@@ -42,11 +49,12 @@ def stored(request, cluster):
         cluster.patch(*address, {"status": json.loads(status)}, subresource="status")
     yield stored
     Operator(cluster).kill()
-    cluster.delete("Namespace", NAMESPACE)
+    cluster.delete("Namespace", namespace)
     for obj in (*stored["resources"], *stored["state"]):
         installation.force_delete(cluster, obj)
 
 
+@each_of(FIXTURES)
 @pytest.mark.exclusive
 def test_what_an_earlier_release_stored_is_taken_up_as_it_is(cluster, stored):
     names = ("plain", "elaborate", "upgrading", "rolled-back")
@@ -95,3 +103,48 @@ def test_what_an_earlier_release_stored_is_taken_up_as_it_is(cluster, stored):
 
     elaborate.delete(wait=True)
     assert not any(elaborate.objects(kind) for kind in ("Deployment", "Secret", "Service", "ServiceAccount"))
+
+
+@each_of(ROLLOUTS)
+@pytest.mark.exclusive
+def test_a_rollout_that_an_earlier_release_began_is_finished_and_nothing_else_restarts(cluster, stored):
+    done, moving, *waiting, pinned = operands = [Operand(cluster, name, ROLLOUT) for name in ROLLOUT_OPERANDS]
+    release = Template(cluster, f"{ROLLOUT}-1.1.0")
+
+    def is_available(operand):
+        return operand.object("Deployment")["status"].get("availableReplicas") == 1
+
+    def moved():
+        return [each for each in operands if image_of(each) == "slow"]
+
+    def counts():
+        return [release.status().get(count, 0) for count in ("updated", "updating", "waiting", "failed")]
+
+    eventually(lambda: cluster.release_pods(ROLLOUT, f"app={done.name}") or is_available(done))
+    eventually(lambda: moving.pods() and all(map(is_available, (*waiting, pinned))))
+    pods = {each: each.pod_uids() for each in operands}
+    passwords = [secret_value(each, "password") for each in operands]
+
+    cluster.delete(*LEASE)
+    operator = Operator(cluster).start()
+    for each in operands:
+        each.next_pass()
+    assert all(each.matching("UpgradePending", True, "AwaitingRollout") for each in waiting)
+    assert (moved(), counts()) == ([done, moving], [1, 1, 2, 0])
+    assert {write.resource for write in operator.writes(ROLLOUT)} <= {"operands", "events"}
+    assert {each: each.pod_uids() for each in operands} == pods
+
+    for place, each in enumerate((moving, *waiting), start=2):
+        eventually(lambda each=each: each in moved())
+        operands[place].next_pass()
+        assert moved() == operands[:place]  # still one at a time
+        eventually(lambda each=each: cluster.release_pods(ROLLOUT, f"app={each.name}") or runs(each, "1.1.0"))
+    eventually(lambda: counts() == [4, 0, 0, 0])
+
+    assert all(each.settled_pod_uids() == pods[each] for each in (done, moving, pinned))
+    assert runs(pinned, "1.0.0")
+    changed = [
+        write.name for write in operator.writes(ROLLOUT) if write.resource == "deployments" and not write.dry_run
+    ]
+    assert changed == [each.name for each in waiting]
+    assert [secret_value(each, "password") for each in operands] == passwords
