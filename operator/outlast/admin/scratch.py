@@ -11,10 +11,12 @@ from outlast.api.template import TemplateSpec
 from outlast.authoring.folder import template_object
 from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
-from outlast.kube.resources import NAMESPACES, OPERANDS, TEMPLATES, Resource
+from outlast.kube.resources import NAMESPACES, OPERANDS, SECRETS, TEMPLATES, Resource
 from outlast.records import charts
+from outlast.rendering.generated import read_back
 
 POLL_SECONDS = 0.25
+_REPLACE_SECONDS = 60
 # An example must neither take over what runs elsewhere, nor leave anything behind, nor wait for someone.
 _CONFINED = {"adopt": False, "deletionPolicy": "Delete", "suspend": False, "approvedVersions": []}
 
@@ -28,6 +30,7 @@ class Scratch:
         self.namespace = self.package = f"{package[:28].rstrip('-')}-test-{self.token}"
         self._labels = {labels.TEST: self.token}
         self._outside: dict[Ref, str] = {}  # the API version of what the Operands have made beyond the namespace
+        self._created: list[tuple[Resource, Obj]] = []  # what `create` has made beyond it
 
     async def open(self) -> None:
         metadata = {"name": self.namespace, "labels": self._labels}
@@ -47,6 +50,23 @@ class Scratch:
             obj["spec"] = obj["spec"] | _CONFINED | ours
         return await self._api.apply(await self._api.discovery.resource_of(obj), obj)
 
+    async def create(self, obj: Obj) -> Obj:
+        """Make an object that belongs to no Operand. It replaces one of its name only within this namespace."""
+        resource = await self._api.discovery.resource_of(obj)
+        if not resource.namespaced:
+            obj = obj | {"metadata": {field: value for field, value in obj["metadata"].items() if field != "namespace"}}
+        inside = key_of(obj).namespace == self.namespace
+        if inside and (live := await self._api.get(resource, *key_of(obj))):
+            await self._delete([(resource, live)], time.monotonic() + _REPLACE_SECONDS)
+        made = await self._api.create(resource, obj)
+        self._created += [] if inside else [(resource, made)]
+        return made
+
+    async def generated(self, name: str) -> dict[str, str]:
+        """The generated values that the Secrets of one Operand hold."""
+        found = await self._api.list(SECRETS, self.namespace, labels=labels.owner_selector(self.namespace, name))
+        return {id: value for secret in found for id, value in read_back(secret).items()}
+
     async def operands(self) -> list[Obj]:
         found = await self._api.list(OPERANDS, self.namespace)
         for entry in (entry for operand in found for entry in dig(operand, "status", "objects") or ()):
@@ -62,7 +82,7 @@ class Scratch:
             operands = await self.operands()
             made = await self._made_outside()  # now, since a teardown takes outlast's labels off what it keeps
             await self._delete([(OPERANDS, operand) for operand in operands], deadline)
-            await self._delete(made, deadline)
+            await self._delete(made + self._created, deadline)
         finally:
             for resource in (NAMESPACES, TEMPLATES):
                 for obj in await api.list(resource, labels=f"{labels.TEST}={self.token}", metadata_only=True):
@@ -75,7 +95,7 @@ class Scratch:
             resource = await self._api.discovery.any_version(api_version, ref.kind)
             live = resource and await self._api.get(resource, ref.namespace, ref.name, metadata_only=True)
             ours = live and label(live, labels.NAMESPACE) == self.namespace
-            if resource and live and ours and _created(live) >= _created(home):
+            if resource and live and ours and _birth(live) >= _birth(home):
                 made.append((resource, live))
         return made
 
@@ -97,5 +117,5 @@ class Scratch:
             raise
 
 
-def _created(obj: Obj | None) -> str:
+def _birth(obj: Obj | None) -> str:
     return str(dig(obj, "metadata", "creationTimestamp"))

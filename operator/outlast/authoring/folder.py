@@ -84,6 +84,14 @@ def remote_chart(path: Path) -> ChartRef | None:
     return ref if ref and ref.url else None
 
 
+def chart_folder(path: Path) -> Path | None:
+    """Where the files of a template's chart are, if they lie unpacked on this machine."""
+    if is_chart(path):
+        return path if path.is_dir() else None
+    ref = _chart_ref(_spec_fields(read_bytes(path / SPEC_FILE))) if (path / SPEC_FILE).is_file() else None
+    return path / ref.path if ref and ref.path and (path / ref.path).is_dir() else None
+
+
 def _load_folder(path: Path, downloaded: PackedChart | None) -> TemplateSpec:
     ref = _chart_ref(_spec_fields(read_bytes(path / SPEC_FILE)))
     if ref is None:

@@ -179,8 +179,8 @@ class _Linter:
         await self._check_objects(rendering, trial)
 
     async def _check_objects(self, rendering: Rendering, trial: Trial) -> None:
-        for remark in await self._checks.remarks(rendering.objects):
-            finding, written = self._sources.of_an_object(remark, rendering.origins)
+        for remark, origin in await self._checks.remarks(rendering):
+            finding, written = self._sources.of_an_object(remark, origin)
             if not trial.guessed or (remark.of_a_name and written):
                 named = finding._replace(message=finding.message + f" ({trial.change})" * bool(trial.change))
                 self._add(named, (remark.path[-1], remark.problem))

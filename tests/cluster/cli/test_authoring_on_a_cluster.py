@@ -137,3 +137,24 @@ def test_a_misspelt_package_gets_a_suggestion_only_if_the_namespace_may_use_it(p
     publish("", version="1.1.0", package=package)
     slip.reconcile()
     slip.wait("Resolved", "False", message=f"did you mean {package}?")
+
+
+@pytest.mark.parametrize(
+    ("image", "code", "said"), [("check:1", 0, "1 test hook passed"), ("crash:1", 1, "exit code 3")]
+)
+def test_a_charts_test_hooks_run(cluster, operator, package, tmp_path, image, code, said):
+    hook = "{apiVersion: v1, kind: Pod, metadata: {name: check, annotations: {helm.sh/hook: test}}, "
+    hook += "spec: {restartPolicy: Never, containers: [{name: main, image: {{ .Values.image | quote }} }]}}"
+    operand = {"apiVersion": "outlast.dev/v1alpha1", "kind": "Operand", "metadata": {"name": "shop"}}
+    files = {
+        "Chart.yaml": f"{{apiVersion: v2, name: {package}, version: 1.0.0}}",
+        "templates/config.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: shop}}",
+        "templates/tests/check.yaml": hook,
+        "examples/shop.yaml": json.dumps(operand | {"spec": {"package": package, "values": {"image": image}}}),
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    done = cluster.outlast("test", tmp_path, "--cluster", "--timeout", "60s", check=False)
+    assert (done.returncode, said in done.stdout) == (code, True), done.stdout + done.stderr
+    assert nothing_is_left(cluster, package)

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from outlast.manifests.locating import paths_in
 from outlast.rendering.request import Path
 
-_STATEMENT = re.compile(r"\{%.*?%\}|\{#.*?#\}", re.DOTALL)
+_OF_GO = r"\{\{-?\s*(?:/\*.*?\*/|(?:if|else|end|range|with|define)\b.*?|\$\w+\s*:?=.*?)\s*-?\}\}"  # in a chart
+_STATEMENT = re.compile(rf"\{{%.*?%\}}|\{{#.*?#\}}|{_OF_GO}", re.DOTALL)
 _EXPRESSION = re.compile(r"\{\{.*?\}\}", re.DOTALL)
 _ALONE = re.compile(r"(?m)^[ \t]*(\0[ \t]*)+$")
 

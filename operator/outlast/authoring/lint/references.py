@@ -8,7 +8,8 @@ from outlast.api.objects import Obj, Ref, dig, group_kind, pod_template, ref_of,
 from outlast.api.spelling import did_you_mean
 from outlast.authoring.lint.findings import Remark
 from outlast.manifests.ordering import is_teardown_hook, phase
-from outlast.rendering.request import Path
+from outlast.rendering.helm.hooks import Hook
+from outlast.rendering.request import Path, Rendering
 
 # Where a pod names an object that it cannot start without. "*" is each item of a list.
 _IN_CONTAINERS = {
@@ -44,6 +45,32 @@ def check_references(rendered: list[Obj]) -> Iterator[Remark]:
             yield from _within_the_pod(obj, pod, at)
 
 
+def check_hook(hook: Hook, rendering: Rendering) -> Iterator[Remark]:
+    """A hook that runs before a chart is installed cannot use the chart's own objects."""
+    obj = hook.manifest
+    pod = obj if group_kind(obj) == objects.POD else pod_template(obj)
+    if "pre-install" not in hook.events or pod is None or group_kind(obj) == objects.CRON_JOB:
+        return
+    early = {ref_of(each.manifest) for each in rendering.hooks if "pre-install" in each.events}
+    later = set(map(ref_of, rendering.objects)) - early
+    at: Path = ("spec",) if pod is obj else ("spec", "template", "spec")
+    for path, needed, _ in _needed(pod["spec"], at, ref_of(obj).namespace):
+        if needed in later:
+            problem = (
+                f"it is a pre-install hook and needs {needed.kind} {needed.name}, which comes after it, so a first "
+                "install waits for ever; make that a pre-install hook of a lower weight"
+            )
+            yield Remark(ref_of(obj), path, "error", problem)
+
+
+def _needed(pod_spec: Obj, at: Path, namespace: str) -> Iterator[tuple[Path, Ref, Obj]]:
+    """What a pod cannot start without: where it says so, the object, and the mapping that names it."""
+    for pattern, kind in _NEEDS.items():
+        for path, name, holder in _named(pod_spec, pattern.split("."), at):
+            if not holder.get("optional"):
+                yield path, Ref(*kind, "" if kind[0] else namespace, name), holder
+
+
 def _named(node: Any, pattern: list[str], path: Path) -> Iterator[tuple[Path, str, Obj]]:
     """Each name at a pattern: its path, itself, and the mapping that holds it."""
     step, *rest = pattern
@@ -68,17 +95,15 @@ def _too_late(obj: Obj, path: Path, needed: Obj | None) -> Iterator[Remark]:
 def _needs(obj: Obj, pod_spec: Obj, at: Path, by_ref: Mapping[Ref, Obj]) -> Iterator[Remark]:
     ref = ref_of(obj)
     starts = ref.group_kind != objects.CRON_JOB and obj["spec"].get("replicas") != 0
-    for pattern, kind in _NEEDS.items():
-        for path, name, holder in _named(pod_spec, pattern.split("."), at):
-            needed = by_ref.get(Ref(*kind, "" if kind[0] else ref.namespace, name))
-            if needed is None or holder.get("optional"):
-                continue
-            if starts:
-                yield from _too_late(obj, path, needed)
-            key, keys = holder.get("key"), [*needed.get("data", ()), *needed.get("binaryData", ())]
-            # Only a near miss, since a Job or a controller may add keys later.
-            if isinstance(key, str) and key not in keys and (advice := did_you_mean(key, keys)):
-                yield Remark(ref, (*path[:-1], "key"), "warning", f"{needed['kind']} {name} has no key {key}{advice}")
+    for path, named, holder in _needed(pod_spec, at, ref.namespace):
+        if (needed := by_ref.get(named)) is None:
+            continue
+        if starts:
+            yield from _too_late(obj, path, needed)
+        key, keys = holder.get("key"), [*needed.get("data", ()), *needed.get("binaryData", ())]
+        # Only a near miss, since a Job or a controller may add keys later.
+        if isinstance(key, str) and key not in keys and (advice := did_you_mean(key, keys)):
+            yield Remark(ref, (*path[:-1], "key"), "warning", f"{named.kind} {named.name} has no key {key}{advice}")
 
 
 def _within_the_pod(obj: Obj, pod: Obj, at: Path) -> Iterator[Remark]:

@@ -1,12 +1,13 @@
 """A template's files on disk, and which line of them a message is about."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 
 from outlast.api.template import TemplateSpec
 from outlast.authoring.charts.offering import VALUES_FILE
 from outlast.authoring.folder import EXAMPLES, SPEC_FILE, is_chart
+from outlast.authoring.lint.chart_files import ChartFiles
 from outlast.authoring.lint.findings import Finding, Level, Remark
 from outlast.authoring.lint.places import deepest, locate
 from outlast.authoring.reading import read_bytes
@@ -25,13 +26,17 @@ class Sources:
         self._spec_bytes = read_bytes(self._spec_file) if self._spec_file.is_file() else b""
         self._root = [] if path.is_dir() else ["spec"]
         self._texts: dict[str, str] = {SPEC_FILE: ""}  # by the name that messages use
+        self._chart: ChartFiles | None = None
 
     def add(self, template: TemplateSpec) -> list[bundle.File]:
-        """Learn the files of the template, once it has loaded, and return its manifests."""
+        """Learn the files of the template, once it has loaded, and return its manifests and its values for a chart."""
         files = bundle.unpack(template.wire())
+        if template.chart:
+            self._chart = ChartFiles(self._path, template.chart)
+            self._texts |= self._chart.texts
+            if template.chart.values is not None:
+                files.append(bundle.File(VALUES_FILE, template.chart.values, jinja=True))
         self._texts |= {file.name: file.text for file in files}
-        if template.chart and template.chart.values is not None:
-            self._texts[VALUES_FILE] = template.chart.values
         return files
 
     def of_loading(self, message: str) -> Iterator[Finding]:
@@ -48,7 +53,7 @@ class Sources:
     def finding(self, level: Level, message: str, example: Path | None = None) -> Finding:
         """Find the file and line from how the message starts: with a place in the manifests, or with a field."""
         placed = _PLACED.fullmatch(message)
-        if placed and (placed["file"] in self._texts or placed["file"] == str(example)):
+        if placed and (placed["file"] in (*self._texts, str(example)) or self._is_of_the_chart(placed["file"])):
             return Finding(*self._on_disk(placed["file"], int(placed["line"])), level, placed["problem"])
         if example:
             line = line_of(read_bytes(example), message, ["spec"]) if example.is_file() else 1
@@ -59,15 +64,21 @@ class Sources:
         line = deepest(self._spec_bytes.decode("utf-8-sig"), (*self._root, *remark.path))[1] + 1
         return Finding(str(self._spec_file), line, remark.level, f"{dotted(remark.path, '')[1:]}: {remark.problem}")
 
-    def of_an_object(self, remark: Remark, origins: Mapping[str, str]) -> tuple[Finding, bool]:
+    def of_an_object(self, remark: Remark, origin: str) -> tuple[Finding, bool]:
         """The finding, and whether the field itself is written at its line, rather than brought by a value."""
         assert remark.ref
-        file, _, start = origins[remark.ref.id].rpartition(":")
-        place = locate(self._texts, file, int(start), remark.path)
+        file, _, start = origin.rpartition(":")
+        first = self._chart.start_of(file, int(start)) if self._chart and self._chart.holds(file) else int(start)
+        place = locate(self._texts, file, first, remark.path)
         message = f"{remark.ref.kind} {remark.ref.name}: {dotted(remark.path, '')[1:]}: {remark.problem}"
         return Finding(*self._on_disk(place.file, place.line), remark.level, message), place.written
 
+    def _is_of_the_chart(self, file: str) -> bool:
+        return self._chart is not None and self._chart.holds(file)
+
     def _on_disk(self, file: str, line: int) -> tuple[str, int]:
+        if self._chart and self._chart.holds(file):
+            return self._chart.on_disk(file), line
         if file == "manifests":  # counted from the first line of a block scalar
             return str(self._spec_file), self._line(file) + line
         if file == str(self._path) or file.startswith(f"{self._path / EXAMPLES}/"):

@@ -1,6 +1,7 @@
 """The cases in a template's `tests/` folder."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -98,7 +99,13 @@ def read_cases(folder: Path) -> tuple[list[Written], list[Path]]:
 
 
 def _slug(name: str) -> str:
-    return re.sub(r"\W+", "-", name.lower()).strip("-").encode()[:200].decode(errors="ignore") or "case"
+    return (
+        re.sub(r"\W+", "-", unicodedata.normalize("NFKC", name).lower())
+        .strip("-")
+        .encode()[:200]
+        .decode(errors="ignore")
+        or "case"
+    )
 
 
 def _documents(file: Path) -> list[tuple[int, Obj]]:

@@ -10,7 +10,7 @@ from outlast.authoring.lint.findings import Finding
 from outlast.cli import output as out
 from outlast.cli.exits import Exit
 from outlast.cli.linting import lint
-from outlast.cli.options import Cluster, output_option
+from outlast.cli.options import Cluster, maybe_clustered, output_option
 from outlast.cli.templates import Lookup, chart_options
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": None}
@@ -20,16 +20,14 @@ _COLOURS = {"error": "red", "warning": "yellow", "note": None}
 @click.argument("path", type=click.Path())
 @click.option("--strict", is_flag=True, help="Exit with 1 on warnings too.")
 @click.option("--cluster", "on_cluster", is_flag=True, help="Check kinds and fields against the cluster's OpenAPI.")
-@click.option("--kubeconfig", type=click.Path(), metavar="FILE", help="The kubeconfig.")
-@click.option("--context", metavar="NAME", help="The kubeconfig context.")
 @chart_options
 @output_option()
+@maybe_clustered
 def command(
     path: str,
     strict: bool,
     on_cluster: bool,
-    kubeconfig: str | None,
-    context: str | None,
+    cluster: Cluster,
     lookup: Lookup,
     output: str | None,
 ) -> int:
@@ -39,7 +37,7 @@ def command(
     folder examples/, or else with its defaults, and then with values left out and added. It needs no cluster, and asks
     one only under --cluster, --kubeconfig or --context. Exits with 1 if there are errors.
     """
-    findings = _findings(path, lookup, Cluster(kubeconfig, context), on_cluster)
+    findings = _findings(path, lookup, cluster, on_cluster)
     levels = Counter(finding.level for finding in findings)
     if output:
         out.print_data([finding._asdict() for finding in findings], output)

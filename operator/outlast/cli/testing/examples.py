@@ -3,9 +3,10 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from outlast.admin.chart_tests import run_test_hooks
 from outlast.admin.scratch import POLL_SECONDS, Scratch
 from outlast.api import labels
 from outlast.api.errors import InvalidValues, OutlastError
@@ -50,16 +51,14 @@ class ExampleRunner:
         else:
             yield Result(example, 1, "upgrades", skipped=f"no version before {self.template.version} is published")
 
-    async def _attempt(
-        self, example: Path, name: str, steps: Callable[[Scratch, list[Obj]], Awaitable[None]]
-    ) -> Result:
+    async def _attempt(self, example: Path, name: str, steps: Callable[[Scratch, list[Obj]], Awaitable[str]]) -> Result:
         started, scratch = time.monotonic(), Scratch(self.api, self.template.package)
         problems, skipped, remark = [], "", ""
         out.note(f"{example}: {name}, in the namespace {scratch.namespace}")
         try:
             documents = read_documents(example)
             drafts_of(documents, str(example), None, scratch.namespace)  # says what is wrong with the file
-            await steps(scratch, [obj for kind in _KINDS for obj in documents if obj.get("kind") == kind])
+            remark = await steps(scratch, [obj for kind in _KINDS for obj in documents if obj.get("kind") == kind])
         except _Skipped as why:
             skipped = str(why)
         except OutlastError as error:
@@ -77,11 +76,12 @@ class ExampleRunner:
                     problems.append(f"cleaning up: {error}")
         return Result(example, 1, name, time.monotonic() - started, tuple(problems), skipped, remark)
 
-    async def _install(self, scratch: Scratch, objects: list[Obj]) -> None:
+    async def _install(self, scratch: Scratch, objects: list[Obj]) -> str:
         await scratch.open()
         await self._deploy(scratch, self.template, objects)
+        return await self._run_hooks(scratch, objects)
 
-    async def _upgrade(self, scratch: Scratch, objects: list[Obj]) -> None:
+    async def _upgrade(self, scratch: Scratch, objects: list[Obj]) -> str:
         assert self.earlier
         before = [await self._for_earlier(obj, objects) if self._is_ours(obj) else obj for obj in objects]
         await scratch.open()
@@ -92,6 +92,20 @@ class ExampleRunner:
         except OutlastError as error:
             raise OutlastError(f"{self.earlier.version} itself does not install: {error}") from None
         await self._deploy(scratch, self.template, objects)
+        return await self._run_hooks(scratch, objects)
+
+    async def _run_hooks(self, scratch: Scratch, objects: list[Obj]) -> str:
+        """Render the chart here, for the scratch namespace, and run its `test` hooks."""
+        if self.template.chart is None:
+            return ""
+        survey, ended = await self.api.discovery.survey(), 0
+        here = [obj | {"metadata": obj["metadata"] | {"namespace": scratch.namespace}} for obj in objects]
+        for draft in drafts_of(here, "the example", None, scratch.namespace):
+            if draft.spec.package == self.template.package:
+                held = replace(draft, generated=await scratch.generated(draft.key.name))
+                rendering, _ = await held.render(self.sandbox, self.template, survey.version, tuple(survey.apis))
+                ended += await run_test_hooks(self.api, scratch, rendering, self.timeout)
+        return f"{out.count(ended, 'test hook')} passed" if ended else ""
 
     def _is_ours(self, obj: Obj) -> bool:
         return bool(obj["kind"] == OPERANDS.kind and obj["spec"]["package"] == self.template.package)
