@@ -148,6 +148,7 @@ def test_the_template_is_clean(findings):
         (APP, "containerPort: 80", "containerPort: '80'", "error", "expected an integer"),
         (APP, "      volumes:", "      tty: true\n      volumes:", "error", "it belongs under containers"),
         ("0.yaml.j2", "{limits:", "{limit:", "error", "did you mean limits?"),
+        ("0.yaml.j2", "cpu: 1", "memory: 1GB", "error", "expected a quantity"),
         (APP, "stdin:", "stdinn:", "error", "did you mean stdin? (with"),
         (APP, "workingDir:", "workDir:", "error", "(with values.mode: fancy)"),
         (APP, "networking.k8s.io/v1", "extensions/v1beta1", "error", "use networking.k8s.io/v1"),
@@ -173,6 +174,12 @@ def test_a_job_that_needs_a_secret_of_a_later_phase_is_found(findings, line_end)
     (found,) = findings({name: text.replace("\n", line_end) for name, text in files.items()})
     assert found[:3] == ("shop/app.yaml.j2", 26, "error")
     assert "needs Secret shop of phase 0, so a first install waits for ever" in found.message
+
+
+def test_a_value_that_lint_made_up_is_no_mistake(findings):
+    spec = "{package: shop, version: 1.0.0, parameters: {required: [type], properties: {type: {type: string}}}}"
+    service = "{apiVersion: v1, kind: Service, metadata: {name: a}, spec: {type: {{ values.type }} }}"
+    assert findings({SPEC: spec, APP: service}) == []
 
 
 def test_a_custom_resource_is_checked_against_the_templates_own_crd(findings):

@@ -82,6 +82,7 @@ def write(**files):
 def test_a_new_template_lints_and_renders():
     outlast("init", "My Shop")
     assert outlast("lint", "My Shop", "--strict").stdout == ""
+    assert "2 passed, 0 failed" in outlast("test", "My Shop").stderr
     assert "Deployment" in by_kind(outlast("render", "My Shop/examples/operand.yaml", "-t", "My Shop").stdout)
     assert "not an empty folder" in outlast("init", "My Shop", code=2).stderr
 

@@ -181,7 +181,7 @@ class _Linter:
     async def _check_objects(self, rendering: Rendering, trial: Trial) -> None:
         for remark, origin in await self._checks.remarks(rendering):
             finding, written = self._sources.of_an_object(remark, origin)
-            if not trial.guessed or (remark.of_a_name and written):
+            if not trial.guessed or (remark.certain and written):
                 named = finding._replace(message=finding.message + f" ({trial.change})" * bool(trial.change))
                 self._add(named, (remark.path[-1], remark.problem))
 

@@ -21,6 +21,7 @@ from outlast.rendering.parameters.renames import RENAMED_FROM, Notes, Renames
 from outlast.rendering.parameters.schema import Path, Schema, children, declared, dotted, is_closed, subschemas, types
 from outlast.rendering.request import SourcedValue
 
+GUESS = "example"  # stands for a required string that nobody has given
 _WARNINGS = 32
 _SUGGESTIONS = 100  # no message has room for more, and each takes time
 
@@ -137,7 +138,7 @@ class Parameters:
         if kind == "array" and depth < limits.VALUES_DEPTH:
             count = merged.get("minItems", 0)
             return [self.example([merged.get("items")], depth + 1)] * count if count else []
-        text = "example".ljust(merged.get("minLength", 0), "x")
+        text = GUESS.ljust(merged.get("minLength", 0), "x")
         return {"string": text, "boolean": False, "null": None}.get(kind, merged.get("minimum", 1))
 
     def _note_deprecated(self, value: Any, branches: list[Obj], path: Path, notes: Notes) -> None:

@@ -26,7 +26,7 @@ def check_annotations(obj: Obj) -> Iterator[Remark]:
         for field in ("labels", "annotations"):
             for key in dig(metadata, field) or ():
                 if found := _mistake(obj, key, field, on_pods=len(path) > 1):
-                    yield Remark(ref_of(obj), (*path, field, key), *found, of_a_name=True)
+                    yield Remark(ref_of(obj), (*path, field, key), *found, certain=True)
 
 
 def _mistake(obj: Obj, key: str, field: str, *, on_pods: bool) -> tuple[Level, str] | None:

@@ -7,8 +7,10 @@ from typing import Any
 from outlast.api.objects import CRD, Obj, dig, group_kind, ref_of
 from outlast.api.spelling import did_you_mean
 from outlast.authoring.lint.findings import Level, Remark
+from outlast.decisions.quantities import quantity
 from outlast.manifests.scalars import type_name
 from outlast.rendering.request import Path
+from outlast.rendering.values import GUESS
 
 _TYPES: dict[str, tuple[str, tuple[type, ...]]] = {
     "array": ("a list", (list,)),
@@ -19,6 +21,7 @@ _TYPES: dict[str, tuple[str, tuple[type, ...]]] = {
     "string": ("a string", (str,)),
     "quantity": ("a quantity", (str, int, float)),
 }
+_AMOUNTS = (("resources", "limits"), ("resources", "requests"))
 _OF_EVERY_OBJECT = ("apiVersion", "kind", "metadata")
 
 
@@ -55,12 +58,12 @@ def check_fields(obj: Obj, kind: Description | Missing | None, metadata: Descrip
     """With no description of its kind, only the object's metadata is checked."""
     ref = ref_of(obj)
     if isinstance(kind, Missing):
-        yield Remark(ref, (kind.field,), kind.level, kind.problem, of_a_name=True)
+        yield Remark(ref, (kind.field,), kind.level, kind.problem, certain=True)
     found = list(_mistakes(obj["metadata"], metadata.schema, metadata, ("metadata",)))
     if isinstance(kind, Description):
         found += _mistakes(obj, kind.schema, kind, ())
-    for path, problem, of_a_name in found:
-        yield Remark(ref, path, "error", problem, of_a_name)
+    for path, problem, certain in found:
+        yield Remark(ref, path, "error", problem, certain)
 
 
 def _resolved(schema: Any, kind: Description) -> Obj:
@@ -74,6 +77,8 @@ def _resolved(schema: Any, kind: Description) -> Obj:
 
 def _mistakes(value: Any, described: Any, kind: Description, path: Path) -> Iterator[tuple[Path, str, bool]]:
     schema = _resolved(described, kind)
+    if isinstance(value, str) and value.rstrip("x") == GUESS:
+        return  # lint may have made it up for a required value
     if value is None or schema.get("format") == "int-or-string" or schema.get("x-kubernetes-int-or-string"):
         return
     meaning, allowed = _TYPES.get(str(schema.get("type")), ("", (type(value),)))
@@ -85,6 +90,8 @@ def _mistakes(value: Any, described: Any, kind: Description, path: Path) -> Iter
             yield from _mistakes(item, schema.get("items"), kind, (*path, index))
     elif isinstance(value, dict):
         yield from _of_mapping(value, schema, kind, path)
+    elif schema and path[-3:-1] in _AMOUNTS and quantity(value) is None:
+        yield path, "expected a quantity, such as 500m or 1Gi", False
     elif isinstance(choices := schema.get("enum"), list) and value not in (*choices, ""):
         yield path, f"expected one of {', '.join(map(str, choices))}", False
 

@@ -22,4 +22,4 @@ class Remark(NamedTuple):
     path: Path
     level: Level
     problem: str
-    of_a_name: bool = False  # the path's last key is itself the mistake, whatever its value
+    certain: bool = False  # it is a mistake whatever the values, so it counts under made-up ones too

@@ -89,7 +89,7 @@ def _too_late(obj: Obj, path: Path, needed: Obj | None) -> Iterator[Remark]:
             f"it is in phase {phase(obj)} and needs {needed['kind']} {needed['metadata']['name']} of phase "
             f"{phase(needed)}, so a first install waits for ever; move that to phase {phase(obj)}"
         )
-        yield Remark(ref_of(obj), path, "error", problem)
+        yield Remark(ref_of(obj), path, "error", problem, certain=True)
 
 
 def _needs(obj: Obj, pod_spec: Obj, at: Path, by_ref: Mapping[Ref, Obj]) -> Iterator[Remark]:

@@ -16,6 +16,7 @@ from outlast.authoring.charts.metadata import semver_of
 from outlast.authoring.folder import EXAMPLES, SPEC_FILE, read_folder, shipped_folder, template_from_files
 from outlast.authoring.importing import Imported, import_manifests
 from outlast.authoring.inputs import read_inputs
+from outlast.authoring.testing.layout import TESTS
 from outlast.cli import output as out
 from outlast.cli.main import program
 from outlast.cli.templates import Lookup, lookup_options, remote
@@ -26,6 +27,16 @@ from outlast.manifests.parser import parse
 _FIRST_VERSION = "0.1.0"
 _STARTER = "web-service"
 _STARTER_IMAGE = "nginxinc/nginx-unprivileged:1.27"
+_STARTER_CASES = """\
+name: the example runs two pods
+operand: ../examples/operand.yaml
+expect:
+  - target: {kind: Deployment}
+    cel: object.spec.replicas == 2
+---
+name: an image must be given
+refusal: "values.image: required"
+"""
 
 
 @click.command()
@@ -101,8 +112,10 @@ def command(
             "spec": {"package": package, **({} if source or chart else {"values": {"image": _STARTER_IMAGE}})},
         }
     )
-    (folder / EXAMPLES).mkdir(parents=True)
+    if not source and not chart:
+        files[f"{TESTS}/cases.yaml"] = _STARTER_CASES
     for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text, encoding="utf-8")
 
     for warning in imported.warnings:
