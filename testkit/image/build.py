@@ -6,6 +6,7 @@ import io
 import json
 import os
 import resource
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -67,6 +68,7 @@ class _Builder:
         with tempfile.TemporaryDirectory(dir=self._home) as name:
             scratch = Path(name)
             options = ["--build-arg", f"BASE={self._base(scratch)}", "--volume", f"{self._wheels()}:{base.WHEELS}:ro"]
+            options += ["--build-arg", f"HELM={self._helm(scratch)}"]
             images = {ROOT: [IMAGE, NEXT_IMAGE], PLACEMENT: [PLACEMENT_IMAGE]}
             parts = {}
             for context, tags in images.items():
@@ -84,6 +86,17 @@ class _Builder:
             context.mkdir()
             base.write_base(context / "root.tar")
             (context / "Dockerfile").write_text("FROM scratch\nADD root.tar /\nENV PATH=/usr/local/bin:/bin\n")
+            self._bud(context, name)
+        return name
+
+    def _helm(self, scratch: Path) -> str:
+        """The tests' own helm, in place of the download."""
+        name = f"localhost/helm:{tool('helm').parents[1].name}"
+        if name not in self._buildah("images", "--format", "{{.Name}}:{{.Tag}}").split():
+            context = scratch / "helm"
+            context.mkdir()
+            shutil.copy(tool("helm"), context)
+            (context / "Dockerfile").write_text("FROM scratch\nCOPY helm /usr/bin/helm\n")
             self._bud(context, name)
         return name
 

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import random
 from collections.abc import Awaitable, Callable, Hashable
+from contextvars import ContextVar
 from typing import Generic, TypeVar
 
 from outlast.api.errors import OutlastError
@@ -15,6 +16,14 @@ _FIRST_RETRY = 0.1
 _LONGEST_RETRY = 60.0
 _PATIENCE = 1.0  # a pass that takes longer goes on, but gives up its place
 _MOST_AT_ONCE = 128  # or a slow API server would be met with ever more passes
+
+
+_step_aside: ContextVar[Callable[[], None]] = ContextVar("step_aside", default=lambda: None)
+
+
+def step_aside() -> None:
+    """Give up the running pass's place now, because it is about to wait for something that has a queue of its own."""
+    _step_aside.get()()
 
 
 class Retry(OutlastError):
@@ -78,6 +87,7 @@ class WorkQueue(Generic[K]):
         self._urgent = _Lane(max(width // 2, 1), group)
         self._normal = _Lane(width, group)
         self._running: dict[K, asyncio.Task[None]] = {}
+        self._aside: set[K] = set()
         self._again: dict[K, bool] = {}
         self._timers: dict[K, asyncio.TimerHandle] = {}
         self._failures: dict[K, int] = {}
@@ -143,9 +153,14 @@ class WorkQueue(Generic[K]):
             self._dispatch()
 
         def overstay() -> None:
-            if len(self._running) < _MOST_AT_ONCE:
+            if len(self._running) - len(self._aside) < _MOST_AT_ONCE:
                 vacate()
 
+        def stand_aside() -> None:
+            self._aside.add(key)
+            vacate()
+
+        _step_aside.set(stand_aside)
         if timer := self._timers.pop(key, None):
             timer.cancel()
         patience = asyncio.get_running_loop().call_later(_PATIENCE, overstay)
@@ -155,6 +170,7 @@ class WorkQueue(Generic[K]):
         finally:
             patience.cancel()
             del self._running[key]
+            self._aside.discard(key)
             if key in self._again:
                 (self._urgent if self._again.pop(key) else self._normal).push(key)
             vacate()

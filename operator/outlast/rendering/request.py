@@ -35,6 +35,7 @@ class Release:
     upgrade: bool = False  # .Release.IsUpgrade
     memory: Memory = field(default_factory=dict, repr=False)  # the random values to keep
     inherit: bool = False  # take those that the memory lacks from the live objects
+    attempt: str = ""  # names all the inputs; a render that ran away is not repeated under the same name
 
 
 @dataclass(frozen=True)

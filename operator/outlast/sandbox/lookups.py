@@ -64,11 +64,11 @@ class Lookups:
 
     def __init__(self, reader: Reader | None) -> None:
         self._reader = reader
-        self._count = self._bytes = 0
+        self.count = self._bytes = 0
 
     async def reply(self, question: Obj) -> Obj:
-        self._count += 1
-        if self._count > limits.LOOKUPS:
+        self.count += 1
+        if self.count > limits.LOOKUPS:
             return {"refused": f"the chart calls lookup for more than {limits.LOOKUPS} different objects"}
         try:
             found = [list(seen) for seen in await self._read(question)]

@@ -11,7 +11,7 @@ import orjson
 from outlast.api import errors, labels, limits
 from outlast.api.conditions import Condition
 from outlast.api.errors import InvalidTemplate, RenderFailed
-from outlast.api.objects import Obj, dig, digest
+from outlast.api.objects import Key, Obj, dig, digest
 from outlast.api.rules import ConditionRule
 from outlast.api.template import TemplateSpec
 from outlast.rendering.request import Path, Rendering, Request, SourcedValue
@@ -20,6 +20,7 @@ from outlast.sandbox.scheduler import Job, Memory, Scheduler
 
 _REMEMBERED_TEMPLATES = 32
 _REMEMBERED_CHARTS = 4
+_REMEMBERED_FAILURES = 1000
 _CHART_LINGER_SECONDS = 20
 _LARGE_CHART_CHARS = 200 * limits.KIB  # of base64; from here a render can take 100 MiB, so only one runs at a time
 _LIMITS = {
@@ -39,6 +40,7 @@ class Sandbox:
         self._scheduler = scheduler or Scheduler()
         self._charts = Scheduler(linger=_CHART_LINGER_SECONDS)  # workers of their own, so that nothing waits for Helm
         self._large_chart = asyncio.Lock()
+        self._failed: dict[Key, tuple[str, frozenset[str], Obj]] = {}
         self._names: dict[int, tuple[TemplateSpec, str]] = {}  # by id, which holding the spec keeps from reuse
         self._clusters: dict[bool, tuple[object, ...]] = {}  # as last sent, for charts and for the rest
 
@@ -60,21 +62,39 @@ class Sandbox:
         if cluster != self._clusters.get(bool(chart)):  # a copy, since the caller may change its mapping
             self._clusters[bool(chart)] = (*cluster[:3], None if request.scopes is None else dict(request.scopes))
         current, inputs = self._clusters[bool(chart)], _sendable(request.inputs())
-        helm = {"helm": helm_program()} if chart else {}
 
         def compose(memory: Memory) -> Obj:
-            message = {"verb": "render", "inputs": inputs, **helm, **_introduce(name, request.template, memory)}
+            message = {"verb": "render", "inputs": inputs, **_introduce(name, request.template, memory)}
             if memory.cluster is not current:
                 memory.cluster, message["cluster"] = current, request.cluster()
             return message
 
         if chart:
-            async with self._large_chart if len(chart.archive or "") > _LARGE_CHART_CHARS else nullcontext():
-                with scratch_folder() as helm["scratch"]:
-                    answer = await self._run(request.key.namespace, name, compose, self._charts, Lookups(reader).reply)
+            answer = await self._run_chart(request, name, compose, Lookups(reader))
         else:
             answer = await self._run(request.key.namespace, name, compose)
         return Rendering.of(request.template, _result(answer, RenderFailed))
+
+    async def _run_chart(self, request: Request, name: str, compose: Callable[[Memory], Obj], lookups: Lookups) -> Obj:
+        """A failure that the cluster had no part in is remembered, or each repair would wait for Helm to fail again."""
+        assert request.template.chart is not None
+        attempt = digest([name, request.release.attempt, request.release.upgrade, request.cluster_version])
+        earlier, apis, answer = self._failed.pop(request.key, ("", None, {}))
+        if (earlier, apis) != (attempt, request.cluster_apis) or not request.release.attempt:
+            program, is_large = helm_program(), len(request.template.chart.archive or "") > _LARGE_CHART_CHARS
+            async with self._large_chart if is_large else nullcontext():
+                with scratch_folder() as folder:
+
+                    def with_helm(memory: Memory) -> Obj:
+                        return compose(memory) | {"helm": program, "scratch": folder}
+
+                    answer = await self._run(request.key.namespace, name, with_helm, self._charts, lookups.reply)
+        ran_away = _limit(answer) or answer.get("error") == "LimitReached"
+        if ran_away or ("error" in answer and not answer["retry"] and not lookups.count):
+            self._failed[request.key] = attempt, request.cluster_apis, answer
+            if len(self._failed) > _REMEMBERED_FAILURES:
+                del self._failed[next(iter(self._failed))]
+        return answer
 
     async def check(self, template: TemplateSpec) -> None:
         """Raises InvalidTemplate for what is wrong whatever the values."""
