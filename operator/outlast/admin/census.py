@@ -1,5 +1,6 @@
 """Finding all that outlast has installed, with or without an operator, CRDs, or the right to read records."""
 
+import time
 from collections.abc import Awaitable
 from dataclasses import dataclass
 from typing import TypeVar
@@ -8,11 +9,12 @@ from outlast.api import labels
 from outlast.api.errors import OutlastError
 from outlast.api.objects import Key, Obj, annotation, dig, key_of, owner_of
 from outlast.api.record import Record
+from outlast.decisions.operand.revisions import mirrored
 from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
 from outlast.kube.resources import OPERANDS, WORKLOADS
-from outlast.lifecycle.installation import Installation
 from outlast.lifecycle.rebuild import rebuild
+from outlast.lifecycle.site import Site
 from outlast.manifests.ordering import is_kept
 from outlast.records.blobs import Unreadable
 from outlast.records.store import Slot, Store
@@ -110,13 +112,16 @@ async def _operands(api: Api, namespace: str | None, name: str | None) -> tuple[
         return [], error if served else None
 
 
-async def open_installation(api: Api, subject: Subject) -> Installation:
+async def open_site(api: Api, subject: Subject) -> Site:
     """With its record or, where there is none to read, with one that is rebuilt from the labelled objects."""
     if subject.unreadable:
         raise OutlastError(f"{subject.key} is left untouched: {subject.unreadable}")
     record = subject.record
     if record is None:
-        spec = subject.operand["spec"] if subject.operand else {"package": "unknown"}
-        record = Record(namespace=subject.key.namespace, name=subject.key.name, spec=spec)
-        await rebuild(api, record)
-    return Installation.live(api, subject.slot or Slot(Store(api), subject.key, None), record)
+        unknown = {"metadata": subject.key._asdict(), "spec": {"package": "unknown"}}
+        record = await rebuild(api, mirrored(None, subject.operand or unknown, time.time()), subject.operand)
+    return Site.live(api, record)
+
+
+def slot_of(api: Api, subject: Subject) -> Slot:
+    return subject.slot or Slot(Store(api), subject.key, None)

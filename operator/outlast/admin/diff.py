@@ -4,25 +4,23 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from outlast.admin.published import read_published
+from outlast.admin.foresight import look_ahead
 from outlast.api import labels, objects
-from outlast.api.errors import OutlastError
+from outlast.api.errors import RolledBack
 from outlast.api.objects import Obj, Ref, clone, dig, group_kind, key_of, pod_template, ref_of
 from outlast.api.record import Revision
-from outlast.api.template import TemplateSpec
 from outlast.decisions import drift, fields
 from outlast.decisions.fields import Node, Owners
+from outlast.decisions.operand.inventory import leftovers
+from outlast.decisions.operand.status import errors_of
 from outlast.kube.errors import ApiError
-from outlast.lifecycle import revise
-from outlast.lifecycle.installation import Installation
 from outlast.lifecycle.objects import write
 from outlast.lifecycle.objects.converge import ignored_paths
 from outlast.lifecycle.objects.delete import locate
 from outlast.lifecycle.objects.ownership import is_deploy_tool, is_ours
-from outlast.lifecycle.prune import leftovers
 from outlast.lifecycle.rehearse import Rehearsal, rehearse
+from outlast.lifecycle.site import Site
 from outlast.manifests.ordering import is_kept
-from outlast.records.archive import content_digest
 from outlast.rendering.generated import HIDDEN, redact
 from outlast.sandbox.pool import Sandbox
 
@@ -56,57 +54,47 @@ class Preview:
     remarks: list[str]
 
 
-async def preview(installation: Installation, sandbox: Sandbox, template: Obj | None = None) -> Preview:
-    """For `installation.spec`, with the given OperandTemplate or else the one that it resolves to. Writes nothing."""
-    record, remarks = installation.record, []
-    deployed = record.healthy or record.current
-    running = deployed.version if deployed else None
-    if template is None:
-        spec, published = installation.spec, await read_published(installation.api, installation.spec.package)
-        choice = published.package.choose(record.namespace, spec.version, spec.approved_versions, running)
-        if choice.release is None:
-            raise choice.error or OutlastError(f"no version of {spec.package} fits")
-        template = published.templates[choice.release.name]
-        if choice.awaiting:
-            remarks.append(f"version {choice.awaiting} awaits approval")
-    content = content_digest(template)
-    inputs = await revise.gather(installation, content)
-    if record.current and record.current.inputs == inputs.digest:
-        revision = await revise.refreshed(installation, record.current)
-    elif record.current and record.failure and record.failure.inputs == inputs.digest:
-        remarks.append(f"the same is not tried again until `outlast reconcile`: {record.failure.message}")
-        revision = await revise.refreshed(installation, record.current)
-    else:
-        revision = await revise.render(installation, sandbox, TemplateSpec.stored(template["spec"]), content, inputs)
-    return Preview(running, revision.version, await compare(installation, revision), remarks)
+async def preview(site: Site, operand: Obj | None, sandbox: Sandbox, template: Obj | None = None) -> Preview:
+    """For `site.spec`, with the given OperandTemplate or else the one that it resolves to. Writes nothing."""
+    site, seen = await look_ahead(site, operand, sandbox, template)
+    remarks = [f"version {seen.choice.awaiting} awaits approval"] if seen.choice.awaiting else []
+    if seen.pending and seen.pending.reason != "AwaitingApproval":
+        remarks.append(seen.pending.message)
+    for error in errors_of(seen):
+        if not isinstance(error, RolledBack):
+            raise error
+        remarks.append(f"the same is not tried again until `outlast reconcile`: {error}")
+    revision, deployed = seen.record.current, site.record.healthy or site.record.current
+    assert revision
+    return Preview(deployed.version if deployed else None, revision.version, await compare(site, revision), remarks)
 
 
-async def compare(installation: Installation, revision: Revision) -> list[Difference]:
-    sensitive = [text for each in (revision, *installation.record.revisions) for text in each.sensitive]
+async def compare(site: Site, revision: Revision) -> list[Difference]:
+    sensitive = [text for each in (revision, *site.record.revisions) for text in each.sensitive]
     found = []
-    async for rehearsal in rehearse(installation, revision, everything=True):
-        if difference := await _difference(installation, rehearsal, sensitive):
+    async for rehearsal in rehearse(site, revision, everything=True):
+        if difference := await _difference(site, rehearsal, sensitive):
             found.append(difference)
-    for ref, entry in leftovers(installation.record, revision).items():
-        located = None if entry.keep else await locate(installation, ref, entry)
+    for ref, entry in leftovers(site.record, revision).items():
+        located = None if entry.keep else await locate(site, ref, entry)
         if located and not is_kept(located[1]):
             found.append(Difference(ref, "prune", *_shown(located[1], None, sensitive), _has_pods(located[1])))
     return found
 
 
-async def _difference(installation: Installation, rehearsal: Rehearsal, sensitive: list[str]) -> Difference | None:
+async def _difference(site: Site, rehearsal: Rehearsal, sensitive: list[str]) -> Difference | None:
     desired, live, result = rehearsal.desired, rehearsal.live, rehearsal.result
     ref = ref_of(desired)
     if live is None and result is None:  # it could not be tried, and nobody has looked for it
-        resource = await installation.api.discovery.any_version(desired["apiVersion"], ref.kind)
-        live = await installation.api.get(resource, *key_of(desired)) if resource else None
+        resource = await site.api.discovery.any_version(desired["apiVersion"], ref.kind)
+        live = await site.api.get(resource, *key_of(desired)) if resource else None
     if live is None:
-        if objects.annotation(desired, labels.DIGEST) in installation.record.jobs:  # it has run, and was cleaned away
+        if objects.annotation(desired, labels.DIGEST) in site.record.jobs:  # it has run, and was cleaned away
             return None
         return Difference(ref, "create", *_shown(None, desired, sensitive))
-    adopting = not is_ours(installation, live)
-    ignored = await ignored_paths(installation, desired, live)
-    repairing = installation.spec.drift.mode == "Repair"
+    adopting = not is_ours(site, live)
+    ignored = await ignored_paths(site, desired, live)
+    repairing = site.spec.drift.mode == "Repair"
     if write.is_applied(desired, live) and not (repairing and drift.changes(desired, live, ignored)):
         return None
     if result is None:
@@ -121,7 +109,7 @@ async def _difference(installation: Installation, rehearsal: Rehearsal, sensitiv
         )
         return Difference(ref, "replace", before, after, _has_pods(live) and rolls)
     if adopting or repairing:
-        result = await _without_fields_of(is_deploy_tool if adopting else drift.by_hand, installation, result, ignored)
+        result = await _without_fields_of(is_deploy_tool if adopting else drift.by_hand, site, result, ignored)
     restarts = _has_pods(live) and pod_template(live) != pod_template(result) and _rolls_by_itself(result)
     before, after = _shown(live, result, sensitive)
     if before == after and not (adopting or restarts):
@@ -141,9 +129,7 @@ def _rolls_by_itself(workload: Obj) -> bool:
     return not workload["spec"].get("paused") and dig(workload, "spec", "updateStrategy", "type") != "OnDelete"
 
 
-async def _without_fields_of(
-    managers: Callable[[str], bool], installation: Installation, applied: Obj, ignored: list[str]
-) -> Obj:
+async def _without_fields_of(managers: Callable[[str], bool], site: Site, applied: Obj, ignored: list[str]) -> Obj:
     """The operator takes these managers' fields and then applies, which drops those that are not rendered.
 
     A dry run cannot build on another, so they are dropped here, and the server puts its defaults back.
@@ -157,9 +143,9 @@ async def _without_fields_of(
     if stripped == applied:
         return applied
     del stripped["metadata"]["resourceVersion"]
-    resource = await installation.api.discovery.resource_of(applied)
+    resource = await site.api.discovery.resource_of(applied)
     try:
-        return await installation.api.request("PUT", resource.path(*key_of(applied)), {"dryRun": "All"}, stripped)
+        return await site.api.request("PUT", resource.path(*key_of(applied)), {"dryRun": "All"}, stripped)
     except ApiError as error:
         if error.code == 0:
             raise

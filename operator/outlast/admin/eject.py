@@ -13,11 +13,12 @@ from outlast.kube import resources
 from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
 from outlast.kube.resources import Resource
-from outlast.lifecycle.installation import Installation
 from outlast.lifecycle.objects import write
 from outlast.lifecycle.objects.converge import ignored_paths
 from outlast.lifecycle.objects.delete import locate
+from outlast.lifecycle.site import Site
 from outlast.manifests.ordering import is_teardown_hook
+from outlast.records.store import Slot
 
 HEIR = "kubectl"  # takes over outlast's fields, so that `kubectl apply --server-side` meets no conflict
 _PREFIX = f"{labels.GROUP}/"
@@ -38,32 +39,32 @@ class Farewell:
     remarks: list[str] = field(default_factory=list)
 
 
-async def prepare(installation: Installation) -> Farewell:
+async def prepare(site: Site) -> Farewell:
     """Changes nothing."""
-    farewell, record = Farewell(), installation.record
+    farewell, record = Farewell(), site.record
     rendered = record.current.by_ref() if record.current else {}
     for ref, desired in rendered.items():
         if is_teardown_hook(desired):
             farewell.remarks.append(f"{ref} is a teardown hook: it is left out, and will never run")
             continue
-        live = await _find(installation, ref, desired)
+        live = await _find(site, ref, desired)
         if live is None and ref.group_kind in (objects.JOB, objects.BUDGET):  # finished, or withdrawn
             continue
-        ignored = await ignored_paths(installation, desired, live)
+        ignored = await ignored_paths(site, desired, live)
         farewell.manifests.append(plain(drift.manifest(desired, live, ignored)))
         farewell.remarks += _remarks(desired, live, ignored)
     for ref, entry in record.entries().items():
-        if ref not in rendered and await locate(installation, ref, entry):
+        if ref not in rendered and await locate(site, ref, entry):
             farewell.remarks.append(f"{ref} is from an earlier revision: it stays, and is not in the manifests")
     if record.current and any(id.startswith("crt:") for id in record.current.generated):
-        farewell.remarks.append(f"nothing will renew the generated certificates of {installation.key}")
+        farewell.remarks.append(f"nothing will renew the generated certificates of {site.key}")
     return farewell
 
 
-async def _find(installation: Installation, ref: Ref, desired: Obj) -> Obj | None:
+async def _find(site: Site, ref: Ref, desired: Obj) -> Obj | None:
     """Whether it is labelled or not, since an earlier try may have got this far."""
-    resource = await installation.api.discovery.any_version(desired["apiVersion"], ref.kind)
-    return await installation.api.get(resource, ref.namespace, ref.name) if resource else None
+    resource = await site.api.discovery.any_version(desired["apiVersion"], ref.kind)
+    return await site.api.get(resource, ref.namespace, ref.name) if resource else None
 
 
 def _remarks(desired: Obj, live: Obj | None, ignored: list[str]) -> list[str]:
@@ -114,29 +115,29 @@ def _drop(metadata: Obj, part: str, names: tuple[str, ...]) -> None:
         metadata.pop(part, None)
 
 
-async def erase(installation: Installation) -> int:
+async def erase(site: Site, slot: Slot) -> int:
     """Of an orphan. The record goes last, so that a try that is cut short can be repeated. Returns how many objects."""
-    await require_orphan(installation.api, installation.key)
+    await require_orphan(site.api, site.key)
     erased = 0
-    for ref, entry in installation.record.entries().items():
-        erased += await _erase_one(installation, ref, entry)
-    await installation.slot.delete()
+    for ref, entry in site.record.entries().items():
+        erased += await _erase_one(site, ref, entry)
+    await slot.delete()
     return erased
 
 
-async def _erase_one(installation: Installation, ref: Ref, entry: Entry) -> bool:
+async def _erase_one(site: Site, ref: Ref, entry: Entry) -> bool:
     for attempt in range(1, _TRIES + 1):
-        if (found := await locate(installation, ref, entry)) is None:
+        if (found := await locate(site, ref, entry)) is None:
             return False
         resource, live = found
         try:
-            written = await installation.api.patch(resource, *key_of(live), _erasure(live, installation.key))
+            written = await site.api.patch(resource, *key_of(live), _erasure(live, site.key))
             break
         except ApiError as error:
             if not error.conflict or attempt == _TRIES:
                 raise
     if ref.group_kind in _HISTORIES and not is_terminating(written):
-        await _erase_history(installation.api, resource, written)
+        await _erase_history(site.api, resource, written)
     return True
 
 

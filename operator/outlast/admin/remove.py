@@ -8,21 +8,23 @@ from outlast.admin.detach import require_orphan
 from outlast.api import labels
 from outlast.kube.client import Api
 from outlast.kube.resources import SECRETS
-from outlast.lifecycle.installation import Installation
-from outlast.lifecycle.teardown import tear_down
+from outlast.lifecycle.site import Site
+from outlast.lifecycle.teardown import Progress, tear_down
 from outlast.records import archive, store
 
 _BETWEEN_LOOKS = 0.5
 
 
-async def remove(installation: Installation) -> AsyncIterator[str]:
-    """Tear an orphan down, saying again and again what it waits for."""
+async def remove(site: Site, slot: store.Slot) -> AsyncIterator[Progress]:
+    """Tear an orphan down, saying again and again how far it has come."""
     since = time.time()
     while True:
-        await require_orphan(installation.api, installation.key)
-        if (waiting := await tear_down(installation, since)) is None:
+        await require_orphan(site.api, site.key)
+        progress, record = await tear_down(site, slot, since)
+        yield progress
+        if progress.waiting is None:
             return
-        yield waiting
+        site = site.with_record(record)
         await asyncio.sleep(_BETWEEN_LOOKS)
 
 

@@ -74,6 +74,28 @@ class ApplyFailed(StepError):
     retry = True
 
 
+class Refused(ApplyFailed):
+    """The API server refused a rendered object."""
+
+    def __init__(self, message: str, *, transient: bool = False, unserved: bool = False, denied: bool = False) -> None:
+        super().__init__(message)
+        self.transient = transient
+        self.unserved = unserved  # its kind may be only moments away
+        self.denied = denied  # a server that has just started denies all, until it has read the roles
+
+
+class Suspended(StepError):
+    condition = "Applied"
+    reason = "Suspended"
+
+
+class AwaitsUpgrade(StepError):
+    """The values fit only a version that the Operand is still waiting for."""
+
+    condition = "Applied"
+    reason = "Progressing"
+
+
 class OwnershipConflict(StepError):
     condition = "Applied"
     reason = "OwnershipConflict"

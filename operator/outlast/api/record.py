@@ -3,7 +3,7 @@
 This is a stored format. A new field needs a default; any other change needs a new FORMAT and a migration.
 """
 
-from typing import Literal
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
@@ -19,7 +19,12 @@ Outcome = Literal["Progressing", "Healthy", "Failed", "RolledBack", "Superseded"
 
 class Stored(BaseModel):
     # Fields that a later release added survive a downgrade and an upgrade.
-    model_config = ConfigDict(extra="allow", hide_input_in_errors=True, defer_build=True)
+    model_config = ConfigDict(extra="allow", frozen=True, hide_input_in_errors=True, defer_build=True)
+
+    def but(self, **changes: Any) -> Self:
+        """A copy with these fields changed."""
+        assert changes.keys() <= type(self).model_fields.keys(), changes.keys()
+        return self.model_copy(update=changes)
 
 
 class Entry(Stored):
@@ -32,11 +37,14 @@ class Entry(Stored):
 
 
 class Revision(Stored):
+    """One set of objects that an Operand runs, or has been asked to run."""
+
     number: int = 0
     package: str = ""  # unknown in a rebuilt record
     version: str
     template: str = ""  # the digest under which the template is archived
     inputs: str = ""  # a digest of all that was rendered from
+    tenant: str = ""  # a digest of the tenant's share of that, which tells an edit from a release
     objects: list[Obj]  # hardened, in apply order, each with its annotation outlast.dev/digest
     rules: list[ConditionRule] = []  # the template's
     origins: dict[str, str] = {}  # Ref.id -> file:line
@@ -48,6 +56,11 @@ class Revision(Stored):
     started: float = 0
     settled: bool = False  # it has been healthy
     restored: bool = False  # it is a rollback
+
+    @property
+    def is_rendered(self) -> bool:
+        """False if it was pieced together from live objects, and so may lack some."""
+        return bool(self.inputs)
 
     def by_ref(self) -> dict[Ref, Obj]:
         return {ref_of(obj): obj for obj in self.objects}
@@ -74,12 +87,17 @@ class Upgrade(Stored):
     version: str
     was_healthy: bool
     requested_at: str = ""  # the Operand's own annotation when it set out
+    started: float = 0  # when it first set out for this version
+    edited: bool = False  # its tenant changed something too, so a failure may be theirs
     failed: bool = False
     blamed: bool = False  # the failure counts against the release
-    rollout_token: str = ""  # the template's requested-at when it failed; a new one forgives the failure
+    suspected: bool = False  # the failure may be the release's, and counts if another namespace fails too
+    rollout_token: str = ""  # the template's requested-at when it set out or failed; a new one forgives the failure
 
 
 class Past(Stored):
+    """One entry of the history."""
+
     number: int
     version: str
     started: float
@@ -94,7 +112,7 @@ class JobRun(Stored):
 
 
 class Carried(Stored):
-    """What a deleted workload's successor inherits."""
+    """A deleted workload, kept until it is recreated so that the fields which others manage keep their values."""
 
     old: Obj
     paths: list[str]

@@ -59,7 +59,13 @@ def tell(message: str, format: str | None) -> None:
 
 
 async def conclude(
-    api: Api, changed: Sequence[tuple[Target, Obj]], wait: float | None, format: str | None, *, quiet: bool = False
+    api: Api,
+    changed: Sequence[tuple[Target, Obj]],
+    wait: float | None,
+    format: str | None,
+    *,
+    quiet: bool = False,
+    must_move: bool = False,
 ) -> None:
     """Honour --wait and -o for resources that were just written."""
     if changed and await operator_is_running(api) is False:
@@ -73,7 +79,7 @@ async def conclude(
             from outlast.cli.fleet import wait_for_fleet
 
             tell(await wait_for_fleet(api, written, wait), format)
-        elif (outcome := await _wait_for(api, target, wait)) and not quiet:
+        elif (outcome := await _wait_for(api, target, wait, must_move)) and not quiet:
             tell(outcome, format)
         results.append(await fetch(api, target))
     if format:
@@ -84,16 +90,20 @@ async def conclude(
         )
 
 
-async def _wait_for(api: Api, target: Target, timeout: float) -> str:
+async def _wait_for(api: Api, target: Target, timeout: float, must_move: bool) -> str:
     changed = asyncio.Event()
     one = f"metadata.name={target.name}"
     informer = Informer(api, target.resource, lambda *_: changed.set(), namespace=target.namespace, fields=one)
     return await follow(
-        [informer], changed, lambda: progress_of(target, informer.get(target.namespace, target.name)), timeout
+        [informer],
+        changed,
+        lambda: progress_of(target, informer.get(target.namespace, target.name), must_move=must_move),
+        timeout,
     )
 
 
-def progress_of(target: Target, live: Obj | None) -> State:
+def progress_of(target: Target, live: Obj | None, *, must_move: bool = False) -> State:
+    """With `must_move`, an upgrade that cannot go ahead is a failure, even of an Operand that is Ready."""
     if live is None:
         return State(f"{target} was deleted", Exit.NO)
     ready = condition_of(live, "Ready")
@@ -106,8 +116,10 @@ def progress_of(target: Target, live: Obj | None) -> State:
         return State(f"{target.name}: {described(pending)}")
     if has_given_up(live):
         return State(f"{target}: {described(ready)}", Exit.NO)
-    if pending["reason"] == "RolloutHalted":
+    is_stuck = pending["reason"] in ("RolloutHalted", "ValuesDoNotFit")
+    if is_stuck and must_move:
         return State(f"{target}: {described(pending)}", Exit.NO)
     if ready["status"] == "True":
-        return State(f"{target} is Ready: {ready.get('message', '')}", Exit.OK)
+        why = (f"it stays on this version ({pending['reason']})",) if is_stuck else ()
+        return State(f"{target} is Ready: {ready.get('message', '')}", Exit.OK, why)
     return State(f"{target.name}: {ready.get('message') or ready['reason']}")

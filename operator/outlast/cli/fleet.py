@@ -59,8 +59,10 @@ def progress_of_fleet(template: Obj, package: Package, operands: list[Obj]) -> S
     excuses = [_why_not(operand, package, name, version) for operand in operands]
     fleet = [operand for operand, excuse in zip(operands, excuses, strict=True) if excuse is None]
     behind = [operand for operand in fleet if not _has_arrived(operand, version)]
-    failed = [operand for operand in behind if _has_failed(operand, version)]
-    moving = [operand for operand in behind if holding(operand, "Reconciling") and not _has_failed(operand, version)]
+    misfits = [operand for operand in behind if _does_not_fit(operand, version)]
+    fitting = [operand for operand in behind if not _does_not_fit(operand, version)]
+    failed = [operand for operand in fitting if _has_failed(operand, version)]
+    moving = [operand for operand in fitting if holding(operand, "Reconciling") and not _has_failed(operand, version)]
     waiting = len(behind) - len(failed) - len(moving)
     counts = (("updating", len(moving)), ("waiting", waiting), ("failed", len(failed)))
     done = len(fleet) - len(behind)
@@ -73,10 +75,11 @@ def progress_of_fleet(template: Obj, package: Package, operands: list[Obj]) -> S
     if status.get("halted"):
         advice = f"the rollout has halted; publish a fix, or go on with `outlast resume template/{name}`"
         return State(headline, Exit.NO, (*details, advice))
-    if len(behind) > len(failed):
+    details += tuple(f"{key_of(o)}: {described(holding(o, 'UpgradePending') or ready)}" for o in misfits[:_NAMED])
+    if len(behind) > len(failed) + len(misfits):
         return State(headline, None, details, done / len(fleet))
     details += tuple(f"{count(number, 'Operand')} {why}" for why, number in Counter(excuses).items() if why)
-    return State(headline, Exit.NO if failed else Exit.OK, details)
+    return State(headline, Exit.NO if failed or misfits else Exit.OK, details)
 
 
 def _why_not(operand: Obj, package: Package, template: str, version: str) -> str | None:
@@ -95,6 +98,12 @@ def _why_not(operand: Obj, package: Package, template: str, version: str) -> str
 def _has_arrived(operand: Obj, version: str) -> bool:
     unproven = latest_revision(operand).get("outcome") in ("Progressing", "Failed") and not holding(operand, "Ready")
     return bool(dig(operand, "status", "installedVersion") == version and not unproven)
+
+
+def _does_not_fit(operand: Obj, version: str) -> bool:
+    """It waits, as the template's count says, but for a change of its values that no wait brings about."""
+    pending = holding(operand, "UpgradePending") or {}
+    return pending.get("reason") == "ValuesDoNotFit" and f" {version}:" in pending.get("message", "")
 
 
 def _has_failed(operand: Obj, version: str) -> bool:

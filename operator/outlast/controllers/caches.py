@@ -36,7 +36,9 @@ class Caches:
         self.budgets: dict[str, dict[str, Obj]] = {}  # by namespace and name
 
         state = labels.STATE_NAMESPACE
-        self.records = Informer(api, resources.SECRETS, self._record_changed, namespace=state, labels=store.SELECTOR)
+        self.records = Informer(
+            api, resources.SECRETS, self._record_changed, namespace=state, labels=store.SELECTOR, keep=store.trimmed
+        )
         copies = Informer(
             api,
             resources.SECRETS,

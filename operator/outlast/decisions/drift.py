@@ -244,3 +244,8 @@ def _split(node: Node, live: Any, skip: Paths) -> tuple[Node, Node]:
     if "." in node:
         (leave or take)["."] = {}
     return take, leave
+
+
+def describe(ref: Ref, found: list[Change]) -> str:
+    shown = [f"{c.path} {'added' if c.added else 'changed'} by {c.manager}" for c in found[:3]]
+    return f"{ref}: {', '.join(shown)}" + (f" and {len(found) - 3} more" if len(found) > 3 else "")

@@ -3,10 +3,23 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Literal
 
 from outlast.api.objects import Key
+from outlast.api.operand import DEFAULT_TIMEOUT
 from outlast.api.template import Rollout
+from outlast.api.times import seconds
+
+_NEW_LEADER_GRACE = 60.0  # a revision cannot be blamed for the time that nobody was applying it
+
+
+class Turn(Enum):
+    """The answer to an Operand that asks to move."""
+
+    GO = auto()
+    WAIT = auto()
+    HALTED = auto()
 
 
 @dataclass(frozen=True)
@@ -15,6 +28,8 @@ class Member:
     wave: int
     state: Literal["waiting", "updating", "updated", "failed"]
     counts: bool  # waiting or updating: it was healthy before. Failed: the release is to blame
+    suspect: bool = False  # it failed or is overdue, and that may be the release's fault or its tenant's
+    lapsed: bool = False  # it has been updating for so long that it holds no place any more
 
 
 @dataclass(frozen=True)
@@ -32,16 +47,35 @@ class Plan:
 def plan(rollout: Rollout | None, members: Sequence[Member]) -> Plan:
     counts = Counter(member.state for member in members)
     waiting = sorted((m for m in members if m.state == "waiting"), key=lambda m: (m.wave, m.key))
-    halted = rollout is not None and sum(m.state == "failed" and m.counts for m in members) > rollout.max_failures
+    failed, proven = [m for m in members if m.state == "failed"], counts["updated"] > 0
+    halted = rollout is not None and (
+        sum(m.counts for m in failed) > rollout.max_failures or (not proven and _are_many_suspect(rollout, failed))
+    )
     if rollout is None:
         admit = waiting
-    elif halted:
+    elif halted or (not proven and _are_many_suspect(rollout, members)):  # the overdue ones may yet succeed
         admit = []
     else:
-        updating = [m for m in members if m.state == "updating"]
-        admit = _next(waiting, updating, concurrency(rollout, len(members)), proven=counts["updated"] > 0)
+        updating = [m for m in members if m.state == "updating" and not m.lapsed]
+        admit = _next(waiting, updating, concurrency(rollout, len(members)), proven=proven)
     keys = [member.key for member in admit]
     return Plan(keys, halted, counts["updated"], counts["updating"], counts["waiting"], counts["failed"])
+
+
+def _are_many_suspect(rollout: Rollout, members: Sequence[Member]) -> bool:
+    """Namespaces are counted, so that one tenant cannot stop a release with any number of Operands."""
+    return len({m.key.namespace for m in members if m.suspect or (m.state == "failed" and m.counts)}) > max(
+        rollout.max_failures, 1
+    )
+
+
+def patience(rollout: Rollout | None) -> float:
+    """How many seconds a rollout waits for one Operand."""
+    return seconds(rollout.timeout if rollout and rollout.timeout else DEFAULT_TIMEOUT)
+
+
+def deadline(started: float, allowed: float, leading_since: float) -> float:
+    return max(started + allowed, leading_since + min(allowed, _NEW_LEADER_GRACE))
 
 
 def concurrency(rollout: Rollout, fleet: int) -> int:

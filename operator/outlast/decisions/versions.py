@@ -38,6 +38,10 @@ def version_key(version: str) -> Precedence:
     return parsed.major, parsed.minor, parsed.patch, not identifiers, identifiers
 
 
+def is_upgrade(running: str | None, version: str) -> bool:
+    return running is not None and version_key(version) > version_key(running)
+
+
 def is_prerelease(version: str) -> bool:
     return "-" in version.partition("+")[0]
 
@@ -178,6 +182,11 @@ class Package:
             self._by_version.setdefault(release.version, []).append(release)
         self._ranges: dict[str, list[Release]] = {}
         self._choices: dict[tuple[str, str | None, tuple[str, ...], str | None], Choice] = {}
+
+    def bars(self, namespace: str, version: str) -> bool:
+        """Whether this version is published, and the namespace may not use it."""
+        releases = self._by_version.get(version, ())
+        return bool(releases) and not any(release.allows(namespace) for release in releases)
 
     def choose(self, namespace: str, wanted: str | None, approved: Sequence[str], running: str | None) -> Choice:
         question = (namespace, wanted or None, tuple(approved), running)

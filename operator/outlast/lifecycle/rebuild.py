@@ -1,21 +1,16 @@
-"""Rebuilding a lost record from the objects that carry the Operand's labels."""
+"""Finding the objects that carry an Operand's labels, for a record that is lost or out of date."""
 
 import asyncio
-import re
 import time
-from collections import Counter
 
 from outlast.api import labels
-from outlast.api.base import SEMVER
-from outlast.api.objects import SECRET, Key, Obj, annotation, group_kind
-from outlast.api.record import Record, Revision
-from outlast.decisions import fields
-from outlast.decisions.revisions import enter_inventory
+from outlast.api.objects import Key, Obj, annotation, owner_of
+from outlast.api.record import Record
+from outlast.decisions.operand.rebuilding import rebuilt
 from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
 from outlast.kube.resources import Resource
-from outlast.manifests.ordering import in_apply_order, is_kept
-from outlast.rendering.generated import read_back
+from outlast.lifecycle.site import Site
 
 _AT_ONCE = 8
 
@@ -44,36 +39,26 @@ def _was_applied(obj: Obj) -> bool:
     return not made and annotation(obj, labels.DIGEST) is not None
 
 
-async def rebuild(api: Api, record: Record) -> None:
-    """Fill an empty record. Where only kept objects remain, an earlier Operand was deleted, and nothing runs."""
-    found = await labelled_objects(api, record.key)
-    if not found:
-        return
-    enter_inventory(record, found, reachable=True)
-    # Anyone can put these labels on an object of their own, so what lies in another namespace is not believed.
-    trusted = [obj for obj in found if obj["metadata"].get("namespace") in (None, record.namespace)]
-    for obj in trusted:
-        if group_kind(obj) == SECRET:
-            record.generated.update(read_back(obj))
-    record.rebuilt = True
-    stated = (annotation(obj, labels.VERSION) or "" for obj in trusted if not is_kept(obj))
-    if versions := Counter(version for version in stated if re.fullmatch(SEMVER, version)):
-        record.current = Revision(
-            version=versions.most_common(1)[0][0],
-            objects=in_apply_order([_as_applied(obj) for obj in trusted]),
-            generated=dict(record.generated),
-            sensitive=list(record.generated.values()),
-            started=time.time(),
-            settled=True,
-        )
+async def rebuild(api: Api, record: Record, operand: Obj | None) -> Record:
+    """A record that describes what runs, in place of one that is empty or out of date."""
+    shown = (operand or {}).get("status") or {}
+    return rebuilt(record, await labelled_objects(api, record.key), shown, time.time())
 
 
-def _as_applied(live: Obj) -> Obj:
-    """The fields that outlast owns or, where a restore from backup has dropped that knowledge, all of them."""
-    owned = fields.Owners.of(live).ours
-    body = fields.extract(live, owned) if owned else {key: value for key, value in live.items() if key != "status"}
-    metadata = {key: value for key, value in live["metadata"].items() if key in ("name", "namespace")}
-    for part in ("labels", "annotations", "finalizers"):
-        if value := body.get("metadata", {}).get(part):
-            metadata[part] = value
-    return {**body, "apiVersion": live["apiVersion"], "kind": live["kind"], "metadata": metadata}
+async def has_strangers(site: Site, objects: list[Obj]) -> bool:
+    """Whether any of these is live with the Operand's labels, and with a manifest that the record does not know."""
+    known = {_stamp(obj) for revision in site.record.revisions for obj in revision.objects}
+    for obj in objects:
+        try:
+            live = await site.find(obj)
+        except ApiError as error:
+            if error.transient:
+                raise
+            continue
+        if live and owner_of(live) == site.key and _stamp(live) not in known:
+            return True
+    return False
+
+
+def _stamp(obj: Obj) -> tuple[str | None, str | None]:
+    return annotation(obj, labels.DIGEST), annotation(obj, labels.VERSION)

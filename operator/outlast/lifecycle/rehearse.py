@@ -9,10 +9,10 @@ from outlast.api.record import Revision
 from outlast.decisions import drift
 from outlast.kube.errors import ApiError, UnknownKind
 from outlast.lifecycle.apply import wanted_objects
-from outlast.lifecycle.installation import Installation
 from outlast.lifecycle.objects import ownership, write
 from outlast.lifecycle.objects.converge import ignored_paths
 from outlast.lifecycle.objects.refusals import calls_for_replacement, refused
+from outlast.lifecycle.site import Site
 from outlast.manifests.ordering import phase
 
 
@@ -24,9 +24,9 @@ class Rehearsal:
     replaced: bool = False
 
 
-async def rehearse(installation: Installation, revision: Revision, *, everything: bool) -> AsyncIterator[Rehearsal]:
+async def rehearse(site: Site, revision: Revision, *, everything: bool) -> AsyncIterator[Rehearsal]:
     """Each object in turn or, unless `everything`, each whose manifest is new. Raises Refused or OwnershipConflict."""
-    wanted = await wanted_objects(installation, revision)
+    wanted = await wanted_objects(site, revision)
     first_phase = min(map(phase, wanted), default=0)
     unborn: set[str] = set()  # namespaces and API groups that this revision has yet to make or change
     for obj in wanted:
@@ -35,7 +35,7 @@ async def rehearse(installation: Installation, revision: Revision, *, everything
             if ref.namespace in unborn or ref.group in unborn or ref.group_kind == objects.POD:
                 rehearsal: Rehearsal | None = Rehearsal(obj, None, None)
             else:
-                rehearsal = await _try(installation, obj, everything)
+                rehearsal = await _try(site, obj, everything)
         except ApiError as error:
             if not (isinstance(error, UnknownKind) and phase(obj) > first_phase):  # an earlier phase may bring it
                 raise refused(obj, error, revision) from None
@@ -53,22 +53,22 @@ def _has_manifest(desired: Obj, live: Obj) -> bool:
     return annotation(live, labels.DIGEST) == annotation(desired, labels.DIGEST)
 
 
-async def _try(installation: Installation, desired: Obj, everything: bool) -> Rehearsal | None:
-    resource = await write.resource_for(installation, desired)
-    live = await installation.view.get(resource, *key_of(desired))
+async def _try(site: Site, desired: Obj, everything: bool) -> Rehearsal | None:
+    resource = await write.resource_for(site, desired)
+    live = await site.view.get(resource, *key_of(desired))
     if live and _has_manifest(desired, live) and not everything:
         return None
-    run = installation.record.jobs.get(annotation(desired, labels.DIGEST) or "")
+    run = site.record.jobs.get(annotation(desired, labels.DIGEST) or "")
     if live is None and run and run.outcome == "Complete":  # it was cleaned away, and will not run again
         return None
-    live = live or await installation.api.get(resource, *key_of(desired))
+    live = live or await site.api.get(resource, *key_of(desired))
     if live:
-        ownership.must_adopt(installation, live)
+        ownership.must_adopt(site, live)
         if is_terminating(live):
             return Rehearsal(desired, live, None)
-    manifest = drift.manifest(desired, live, await ignored_paths(installation, desired, live))
+    manifest = drift.manifest(desired, live, await ignored_paths(site, desired, live))
     try:
-        return Rehearsal(desired, live, await write.send(installation, resource, manifest, live, dry_run=True))
+        return Rehearsal(desired, live, await write.send(site, resource, manifest, live, dry_run=True))
     except ApiError as error:
         if not calls_for_replacement(desired, error):
             raise

@@ -1,18 +1,13 @@
-"""Making a revision: by rendering a template, or from an earlier one when only secrets or configuration changed."""
+"""Making a revision by rendering a template."""
 
 import base64
 import time
-from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass
-
-import orjson
+from collections.abc import Iterable, Mapping
 
 from outlast.api import labels
 from outlast.api.errors import InvalidValues, RecordLost
 from outlast.api.objects import (
     SECRET,
-    WORKLOADS,
     Obj,
     Ref,
     annotation,
@@ -23,11 +18,13 @@ from outlast.api.objects import (
     ref_of,
 )
 from outlast.api.operand import ValueSource
-from outlast.api.record import Record, Revision
+from outlast.api.record import Revision
 from outlast.api.template import TemplateSpec
+from outlast.decisions.operand.proposals import Inputs
+from outlast.decisions.operand.rebuilding import requested_rotations
 from outlast.kube.resources import SECRETS
-from outlast.lifecycle.installation import Installation
 from outlast.lifecycle.objects.ownership import is_ours, why_not_adopted
+from outlast.lifecycle.site import Site
 from outlast.rendering import generated
 from outlast.rendering.hardening import checksums
 from outlast.rendering.hardening.harden import harden
@@ -38,39 +35,24 @@ _RENDERED_FROM = {"values", "patches", "availability"}
 _TRIES_AGAIN = {"timeout", "condition_rules"}  # they render nothing, but may be why a revision failed
 
 
-@dataclass(frozen=True)
-class Inputs:
-    """Everything outside the template that a render depends on."""
-
-    sourced: tuple[SourcedValue, ...]
-    rotations: dict[str, str]
-    digest: str
-
-
-def requested_rotations(record: Record) -> dict[str, str]:
-    with suppress(orjson.JSONDecodeError):
-        asked = orjson.loads(record.annotations.get(labels.ROTATE, "{}"))
-        if isinstance(asked, dict):
-            return {name: str(token) for name, token in asked.items()}
-    raise InvalidValues(f"the annotation {labels.ROTATE} is not a JSON object; remove it, and use `outlast rotate`")
-
-
-async def gather(installation: Installation, template_digest: str) -> Inputs:
-    spec, record = installation.spec, installation.record
-    sourced = tuple([await _source(installation, index, entry) for index, entry in enumerate(spec.values_from)])
-    rotations = {**record.rotations, **requested_rotations(record)}
+async def gather(site: Site) -> Inputs:
+    """Read what a render depends on besides the template. Raises InvalidValues."""
+    spec, record = site.spec, site.record
     # Defaults are left out, so that a field which a later release adds renders nothing anew.
     own = spec.model_dump(mode="json", include=_RENDERED_FROM | _TRIES_AGAIN, exclude_defaults=True)
-    values = [(value.path, value.text) for value in sourced]
-    asked = record.annotations.get(labels.REQUESTED_AT)
     return Inputs(
-        sourced, rotations, digest([template_digest, own, bool(spec.approved_csvs), values, rotations, asked])
+        rendered_from={field: value for field, value in own.items() if field in _RENDERED_FROM},
+        tried_under={field: value for field, value in own.items() if field in _TRIES_AGAIN},
+        sourced=tuple([await _source(site, index, entry) for index, entry in enumerate(spec.values_from)]),
+        rotations={**record.rotations, **requested_rotations(record)},
+        approves_csvs=bool(spec.approved_csvs),
+        requested_at=record.annotations.get(labels.REQUESTED_AT),
     )
 
 
-async def _source(installation: Installation, index: int, entry: ValueSource) -> SourcedValue:
-    ref = Ref("", entry.kind, installation.key.namespace, entry.name)
-    found = await installation.around.config(ref)
+async def _source(site: Site, index: int, entry: ValueSource) -> SourcedValue:
+    ref = Ref("", entry.kind, site.key.namespace, entry.name)
+    found = await site.around.config(ref)
     if found is None:  # one message for both, or a tenant could probe for Secrets
         raise InvalidValues(f'valuesFrom[{index}]: {ref} does not exist, or lacks the label {labels.WATCH}: "true"')
     text = (found.get("data") or {}).get(entry.key)
@@ -85,10 +67,10 @@ async def _source(installation: Installation, index: int, entry: ValueSource) ->
 
 
 async def render(
-    installation: Installation, sandbox: Sandbox, template: TemplateSpec, template_digest: str, inputs: Inputs
+    site: Site, sandbox: Sandbox, template: TemplateSpec, template_digest: str, inputs: Inputs
 ) -> Revision:
     """A revision that is not yet recorded. Raises InvalidValues, RenderFailed or RecordLost."""
-    record, survey = installation.record, await installation.api.discovery.survey()
+    record, survey = site.record, await site.api.discovery.survey()
     rotated = [name for name, token in inputs.rotations.items() if record.rotations.get(name) != token]
     known = generated.renew(record.generated, time.time())
     for name in rotated:
@@ -97,19 +79,21 @@ async def render(
     async def with_values(values: Mapping[str, str]) -> Rendering:
         cluster = survey.version, survey.apis, survey.scopes
         return await sandbox.render(
-            Request(record.key, installation.spec, template, inputs.sourced, *cluster, values, time.time())
+            Request(record.key, site.spec, template, inputs.sourced, *cluster, values, time.time())
         )
 
     rendering = await with_values(known)
-    if inherited := await _inherited(installation, rendering, rotated):
+    if inherited := await _inherited(site, rendering, rotated):
         known |= inherited
         rendering = await with_values({**rendering.generated, **inherited})
     if record.rebuilt:
         _refuse_new_passwords(rendering, known, rotated)
 
-    watched = await watched_config(installation, rendering.objects)
-    spared = await _spared(installation, rendering.objects, watched)
-    objects = harden(rendering.objects, record.key, installation.spec, template.version, spared=spared)
+    config = await config_digests(site, checksums.external_config(rendering.objects))
+    # A Secret or ConfigMap that has gone keeps its last digest, and so rolls nothing.
+    watched = checksums.watched_by(rendering.objects, config, record.current.watched if record.current else {})
+    spared = await _spared(site, rendering.objects, watched)
+    objects = harden(rendering.objects, record.key, site.spec, template.version, spared=spared)
     for obj in objects:
         if ref_of(obj) in spared:
             obj["metadata"]["annotations"][labels.ADOPTED] = spared[ref_of(obj)]
@@ -117,8 +101,9 @@ async def render(
         package=template.package,
         version=template.version,
         template=template_digest,
-        inputs=inputs.digest,
-        objects=_stamped(checksums.stamp_checksums(objects, watched, spared=spared)),
+        inputs=inputs.digest(template_digest),
+        tenant=inputs.tenant,
+        objects=checksums.stamp_digests(checksums.stamp_checksums(objects, watched, spared=spared)),
         rules=rendering.rules,
         origins=rendering.origins,
         generated=rendering.generated,
@@ -129,16 +114,20 @@ async def render(
     )
 
 
-async def _inherited(installation: Installation, rendering: Rendering, rotated: list[str]) -> dict[str, str]:
-    """What live Secrets hold in place of values that were just generated: adopted ones, or a lost record's."""
-    found: dict[str, str] = {}
-    for obj in rendering.objects if installation.spec.adopt or installation.record.rebuilt else ():
+async def _inherited(site: Site, rendering: Rendering, rotated: list[str]) -> dict[str, str]:
+    """The values that live Secrets hold where the record has none or may be wrong. A password in use must stay."""
+    record, found = site.record, {}
+    unknown = {id for id in rendering.generated if record.rebuilt or id not in record.generated}
+    unknown = {id for id in unknown if id.partition(":")[2] not in rotated}
+    for obj in rendering.objects if unknown else ():
         if group_kind(obj) == SECRET and annotation(obj, labels.GENERATED):
-            live = await installation.api.get(SECRETS, *key_of(obj))
-            if live and (is_ours(installation, live) or not why_not_adopted(installation, live)):
-                found |= generated.prefer_live(obj, live)
-    known = installation.record.generated
-    return {id: value for id, value in found.items() if id not in known and id.partition(":")[2] not in rotated}
+            if site.spec.adopt or record.rebuilt:
+                live = await site.api.get(SECRETS, *key_of(obj))
+                if live and (is_ours(site, live) or not why_not_adopted(site, live)):
+                    found |= generated.prefer_live(obj, live)
+            elif record.current and (live := await site.find(obj)) and is_ours(site, live):
+                found |= generated.read_back(live)  # only what was generated: a fixed text is no password to keep
+    return {id: value for id, value in found.items() if id in unknown and value != rendering.generated[id]}
 
 
 def _refuse_new_passwords(rendering: Rendering, known: Mapping[str, str], rotated: list[str]) -> None:
@@ -151,90 +140,28 @@ def _refuse_new_passwords(rendering: Rendering, known: Mapping[str, str], rotate
             )
 
 
-async def _adoptable(installation: Installation, obj: Obj) -> Obj | None:
-    live = await installation.api.get(await installation.api.discovery.resource_of(obj), *key_of(obj))
-    return live if live and not is_ours(installation, live) and not why_not_adopted(installation, live) else None
+async def _adoptable(site: Site, obj: Obj) -> Obj | None:
+    live = await site.api.get(await site.api.discovery.resource_of(obj), *key_of(obj))
+    return live if live and not is_ours(site, live) and not why_not_adopted(site, live) else None
 
 
-async def _spared(installation: Installation, authored: list[Obj], watched: Mapping[str, str]) -> dict[Ref, str]:
+async def _spared(site: Site, authored: list[Obj], watched: Mapping[str, str]) -> dict[Ref, str]:
     """The adopted workloads whose pods have had no reason to roll, each with the digest that says so."""
-    recorded = [revision.by_ref() for revision in installation.record.revisions]
+    recorded = [revision.by_ref() for revision in site.record.revisions]
     spared = {}
     for obj in authored:
         if pod_template(obj) is None:
             continue
         ref = ref_of(obj)
         earlier = {annotation(objects[ref], labels.ADOPTED) for objects in recorded if ref in objects}
-        adopting = installation.spec.adopt and await _adoptable(installation, obj) is not None
+        adopting = site.spec.adopt and await _adoptable(site, obj) is not None
         if adopting or any(earlier):
-            stamp = digest([checksums.pod_digest(obj, authored), _used(obj, watched)])
+            stamp = digest([checksums.pod_digest(obj, authored), checksums.watched_by([obj], watched)])
             if adopting or stamp in earlier:
                 spared[ref] = stamp
     return spared
 
 
-def _used(workload: Obj, watched: Mapping[str, str]) -> dict[str, str]:
-    return {ref.id: watched[ref.id] for ref in checksums.external_config([workload]) if ref.id in watched}
-
-
-async def watched_config(installation: Installation, objects: list[Obj]) -> dict[str, str]:
-    """A digest of each labelled Secret and ConfigMap that the pods use. One that has gone rolls nothing."""
-    current = installation.record.current
-    watched = {}
-    for ref in checksums.external_config(objects):
-        if found := await installation.around.config(ref):
-            watched[ref.id] = checksums.data_digest(found)
-        elif current and ref.id in current.watched:
-            watched[ref.id] = current.watched[ref.id]
-    return watched
-
-
-async def has_changed(installation: Installation, watched: Mapping[str, str]) -> bool:
-    for id, before in watched.items():
-        found = await installation.around.config(Ref(*id.split("/", 3)))
-        if found and checksums.data_digest(found) != before:
-            return True
-    return False
-
-
-async def refreshed(installation: Installation, revision: Revision) -> Revision:
-    """The revision with today's generated values and watched configuration: itself, if it has those already."""
-    today = {id: installation.record.generated.get(id, value) for id, value in revision.generated.items()}
-    today = generated.renew(today, time.time())
-    watched = await watched_config(installation, revision.objects)
-    if (today, watched) == (revision.generated, revision.watched):
-        return revision
-    objects = generated.refresh(revision.objects, revision.generated, today)
-    spared = {
-        ref_of(obj)
-        for obj in objects
-        if group_kind(obj) in WORKLOADS and annotation(obj, labels.ADOPTED)
-        if _used(obj, watched) == _used(obj, revision.watched) and today == revision.generated
-        if labels.CHECKSUM not in obj["spec"]["template"].get("metadata", {}).get("annotations", {})
-    }
-    changes = {
-        "objects": _stamped(checksums.stamp_checksums(objects, watched, spared=spared)),
-        "generated": today,
-        "watched": watched,
-        "sensitive": [
-            *revision.sensitive,
-            *generated.disguises(set(today.values()) - set(revision.generated.values())),
-        ],
-        "rotations": installation.record.rotations,
-        "restored": False,
-    }
-    return revision.model_copy(update=changes)
-
-
-def _stamped(objects: list[Obj]) -> list[Obj]:
-    """With a digest of each manifest. It leaves out the version, so that an unchanged Job does not run again."""
-
-    def annotated(obj: Obj, annotations: dict[str, str]) -> Obj:
-        return {**obj, "metadata": {**obj["metadata"], "annotations": annotations}}
-
-    def stamp(obj: Obj) -> Obj:
-        annotations = obj["metadata"]["annotations"]
-        bare = {key: value for key, value in annotations.items() if key not in (labels.DIGEST, labels.VERSION)}
-        return annotated(obj, {**annotations, labels.DIGEST: digest(annotated(obj, bare))})
-
-    return [stamp(obj) for obj in objects]
+async def config_digests(site: Site, refs: Iterable[Ref]) -> dict[str, str]:
+    """By Ref.id, a digest of each of these Secrets and ConfigMaps that exists and is labelled to be watched."""
+    return {ref.id: checksums.data_digest(found) for ref in refs if (found := await site.around.config(ref))}

@@ -1,12 +1,12 @@
 """Loading and saving records."""
 
 from collections.abc import Awaitable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pydantic import ValidationError
 
 from outlast.api import labels
-from outlast.api.objects import Key, Obj, annotation
+from outlast.api.objects import Key, Obj, annotation, dig
 from outlast.api.record import Record
 from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
@@ -31,6 +31,16 @@ def templates_used(secret: Obj) -> list[str]:
     return (annotation(secret, TEMPLATES_USED) or "").split(",")
 
 
+def trimmed(secret: Obj) -> Obj:
+    """A record's Secret as a cache holds it."""
+    return {**secret, "metadata": {**secret["metadata"], "managedFields": _foreign_writers(secret)}}
+
+
+def _foreign_writers(secret: Obj) -> list[Obj]:
+    entries = secret["metadata"].get("managedFields") or ()
+    return [e for e in entries if e.get("manager") != labels.MANAGER and dig(e, "fieldsV1", "f:data", "f:data") == {}]
+
+
 async def owned_by_namespace(api: Api, namespace: str) -> list[Obj]:
     """From a live read, and never recorded: a reference to a stale UID would get the object collected."""
     live = await api.get(NAMESPACES, "", namespace, metadata_only=True)
@@ -46,6 +56,16 @@ class Slot:
     store: "Store"
     key: Key
     secret: Obj | None
+    record: Record | None = field(default=None, repr=False)  # as it was last loaded or saved
+
+    @property
+    def version(self) -> str | None:
+        return self.secret["metadata"]["resourceVersion"] if self.secret else None
+
+    @property
+    def was_put_back(self) -> bool:
+        """Whether something other than outlast wrote the record last, as a restore from a backup does."""
+        return self.secret is not None and bool(_foreign_writers(self.secret))
 
     async def load(self) -> Record | None:
         """Raises blobs.Unreadable."""
@@ -57,9 +77,13 @@ class Slot:
             raise blobs.damaged(self.secret) from None
         if record.key != self.key:
             raise blobs.damaged(self.secret)
+        self.record = record
         return record
 
     async def save(self, record: Record) -> None:
+        """The one function that writes a record. It writes nothing for the very record that was loaded or saved."""
+        if record is self.record:
+            return
         owners = self.secret["metadata"].get("ownerReferences") if self.secret else None
         metadata = {
             "name": record_name(self.key),
@@ -69,11 +93,12 @@ class Slot:
         }
         data = record.model_dump_json(exclude_defaults=True).encode()
         self.secret = await blobs.write(self.store.api, metadata, data, self.secret, self._through)
+        self.record = record
 
     async def delete(self) -> None:
         if self.secret:
             await blobs.delete(self.store.api, self.secret)
-            self.secret = None
+            self.secret = self.record = None
             if self.store.cache is not None:
                 self.store.cache.discard(Key(labels.STATE_NAMESPACE, record_name(self.key)))
         elif (await self.store.slot(self.key, live=True)).secret is None:  # a crash may have come before its parts went

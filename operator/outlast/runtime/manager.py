@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 from itertools import chain
@@ -13,17 +14,17 @@ from outlast.api.objects import Key, Obj
 from outlast.controllers.caches import Caches
 from outlast.controllers.catalog import Catalog
 from outlast.controllers.events import Events
-from outlast.controllers.fleet import Fleet
 from outlast.controllers.metrics import Metrics
-from outlast.controllers.operand.context import Services
 from outlast.controllers.operand.independence import Independence
 from outlast.controllers.operand.judge import Judge
 from outlast.controllers.operand.pods import Pods
 from outlast.controllers.operand.reconciler import OperandReconciler
+from outlast.controllers.operand.services import Services
 from outlast.controllers.operand.subscriptions import Subscriptions
 from outlast.controllers.source.reconciler import SourceReconciler
 from outlast.controllers.template.reconciler import TemplateReconciler
 from outlast.controllers.template.shipped import publish_shipped
+from outlast.decisions.fleet import Fleet
 from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
 from outlast.kube.informer import Informer
@@ -67,14 +68,15 @@ class Manager:
         self._catalog = Catalog(delivering, self._package_changed, self._sources.add)
         self._crds = Informer(api, CRDS, self._crd_changed, metadata_only=True, keep=_identity)
         self._subscriptions = Subscriptions(api, wake)
-        fleet, pods = Fleet(self._catalog, wake, self._packages.add_after), Pods(api, wake)
+        self._pods = Pods(api, wake)
+        fleet = Fleet(self._catalog, wake, self._packages.add_after, time.time())
         self._services = Services(
             caches=self._caches,
             catalog=self._catalog,
             fleet=fleet,
             sandbox=sandbox,
-            judge=Judge(sandbox, pods, self._subscriptions),
-            pods=pods,
+            judge=Judge(sandbox, self._pods, self._subscriptions),
+            subscriptions=self._subscriptions,
             independence=Independence(api, os.environ.get("POD_NAMESPACE"), self._wake_all),
             events=Events(partial(poster.post, api_services), busy=lambda: len(self._operands) > 0),
             metrics=metrics,
@@ -104,7 +106,7 @@ class Manager:
                 for worker in (self._operands, self._packages, self._sources, self._shipping, services.events):
                     tasks.create_task(worker.run())
         finally:
-            for watcher in (self._caches, self._catalog, services.pods):
+            for watcher in (self._caches, self._catalog, self._pods):
                 watcher.stop()
             services.independence.close()
             await self._subscriptions.close()

@@ -57,7 +57,7 @@ def command(cluster: Cluster, name: str, version: str, csv: bool, wait: float | 
                 out.note(f"Its {field} was empty, which approves everything. It is now: {', '.join(added)}.")
         if not csv and (obstacle := await _obstacle(api, operand, version)):
             out.warn(obstacle)
-        await conclude(api, [(target, operand)], wait, output)
+        await conclude(api, [(target, operand)], wait, output, must_move=not csv)
 
     cluster.run(approve)
 

@@ -1,8 +1,10 @@
 """`outlast diff`"""
 
+from dataclasses import replace
+
 import click
 
-from outlast.admin.census import Subject, open_installation, take_census
+from outlast.admin.census import Subject, open_site, take_census
 from outlast.admin.diff import preview
 from outlast.api import labels
 from outlast.api.errors import OutlastError
@@ -71,15 +73,14 @@ async def _compare(api: Api, sandbox: Sandbox, draft: Draft, template: Obj | Non
     if template and template["spec"]["package"] != draft.spec.package:
         package = template["spec"]["package"]
         raise OutlastError(f"{draft.key} is of the package {draft.spec.package}, the template of {package}")
-    installation = await open_installation(api, subject)
-    installation.spec = draft.spec
-    data = await previews.as_data(api, await installed(preview(installation, sandbox, template)))
+    site = replace(await open_site(api, subject), spec=draft.spec)
+    data = await previews.as_data(api, await installed(preview(site, subject.operand, sandbox, template)))
 
     before = {"spec": _stated(OperandSpec.stored(subject.operand["spec"]))} if subject.operand else None
     ref = Ref(labels.GROUP, "Operand", *draft.key)
     if text := previews.unified(ref, before, {"spec": _stated(draft.spec)}):
         own: Obj = {"object": str(ref), "action": "change" if before else "create", "restarts": False, "pods": []}
-        data["changes"].insert(0, own | {"diff": installation.redact(text)})
+        data["changes"].insert(0, own | {"diff": site.redact(text)})
     if draft.spec.suspend and data["changes"]:
         data["remarks"].append("it is suspended, so none of this happens until it is resumed")
     differs = bool(data["changes"]) or data["installedVersion"] != data["version"]

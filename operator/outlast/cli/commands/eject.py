@@ -6,7 +6,7 @@ import sys
 import click
 
 from outlast.admin import detach, eject
-from outlast.admin.census import Subject, open_installation, take_census
+from outlast.admin.census import Subject, open_site, slot_of, take_census
 from outlast.admin.remove import forget_templates
 from outlast.api import objects
 from outlast.api.objects import Obj, group_kind
@@ -56,7 +56,7 @@ def command(
         for subject in subjects:
             if subject.operand:
                 detach.refuse_if_tearing_down(subject.operand)
-            farewells.append(await eject.prepare(await open_installation(api, subject)))
+            farewells.append(await eject.prepare(await open_site(api, subject)))
         for subject, farewell in zip(subjects, farewells, strict=True):
             out.note(f"{subject.key}: {out.count(len(farewell.manifests), 'manifest')}")
             for remark in farewell.remarks:
@@ -94,8 +94,9 @@ async def _erase(api: Api, subjects: list[Subject], timeout: float) -> None:
     for subject in subjects:
         # Read again, since the operator may have recorded more objects before it let go.
         census = await take_census(api, *subject.key)
-        installation = await open_installation(api, census.subjects[0] if census.subjects else Subject(subject.key))
-        templates |= {revision.template for revision in installation.record.revisions}
-        erased = await eject.erase(installation)
+        orphan = census.subjects[0] if census.subjects else Subject(subject.key)
+        site = await open_site(api, orphan)
+        templates |= {revision.template for revision in site.record.revisions}
+        erased = await eject.erase(site, slot_of(api, orphan))
         out.note(f"{subject.key} ejected: {out.count(erased, 'object')} left running")
     await forget_templates(api, templates)

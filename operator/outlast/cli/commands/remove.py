@@ -4,7 +4,7 @@ import asyncio
 
 import click
 
-from outlast.admin.census import open_installation
+from outlast.admin.census import open_site, slot_of
 from outlast.admin.remove import forget_templates, remove
 from outlast.api.errors import OutlastError
 from outlast.cli import output as out
@@ -13,8 +13,8 @@ from outlast.cli.options import Cluster, Duration, namespaced, yes_option
 from outlast.cli.progress import State, display
 from outlast.cli.subjects import find_subject
 from outlast.kube.client import Api
-from outlast.lifecycle.installation import Installation
 from outlast.lifecycle.objects.delete import locate
+from outlast.lifecycle.site import Site
 from outlast.manifests.ordering import is_kept, is_teardown_hook
 
 
@@ -37,34 +37,35 @@ def command(cluster: Cluster, name: str, dry_run: bool, timeout: float, yes: boo
                 f"{subject.key} is no orphan; `kubectl delete operand {subject.key.name} -n {subject.key.namespace}` "
                 "tears it down. If that hangs because the operator is gone, run `outlast release` first"
             )
-        installation = await open_installation(api, subject)
-        await _announce(installation)
+        site = await open_site(api, subject)
+        await _announce(site)
         if dry_run:
             return
         out.confirm(f"Tear down {subject.key}?", yes=yes)
         waiting = "starting"
+        warnings: list[str] = []
         try:
             with display() as show:
                 async with asyncio.timeout(timeout):
-                    async for waiting in remove(installation):
-                        show(State(waiting))
+                    async for progress in remove(site, slot_of(api, subject)):
+                        warnings += (notice.message for notice in progress.notices if notice.warning)
+                        show(State(waiting := progress.waiting or "finishing"))
         except TimeoutError:
             raise Failure(f"gave up after {timeout:g}s, {waiting}; run it again to go on", Exit.TIMEOUT) from None
-        await forget_templates(api, {revision.template for revision in installation.record.revisions})
-        for notice in installation.notices:
-            if notice.warning:
-                out.warn(installation.redact(notice.message))
+        await forget_templates(api, {revision.template for revision in site.record.revisions})
+        for warning in warnings:
+            out.warn(warning)
         out.say(f"orphan {subject.key} removed")
 
     cluster.run(tear_down)
 
 
-async def _announce(installation: Installation) -> None:
-    record = installation.record
+async def _announce(site: Site) -> None:
+    record = site.record
     revision = record.healthy or record.current
     hooks = [ref for ref, obj in (revision.by_ref() if revision else {}).items() if is_teardown_hook(obj)]
     for ref, entry in record.entries().items():
         if ref in hooks:
             out.note(f"run     {ref}")
-        elif found := await locate(installation, ref, entry):
+        elif found := await locate(site, ref, entry):
             out.note(f"{'keep  ' if entry.keep or is_kept(found[1]) else 'delete'}  {ref}")

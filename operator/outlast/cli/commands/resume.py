@@ -1,8 +1,10 @@
 """`outlast resume`"""
 
+from dataclasses import replace
+
 import click
 
-from outlast.admin.census import open_installation, take_census
+from outlast.admin.census import open_site, take_census
 from outlast.admin.diff import preview
 from outlast.api.errors import OutlastError
 from outlast.api.objects import Obj, dig
@@ -65,9 +67,8 @@ async def _unsuspend(api: Api, target: Target) -> Obj:
 async def _show_what_is_undone(api: Api, sandbox: Sandbox, target: Target, operand: Obj, *, err: bool) -> None:
     try:
         (subject,) = (await take_census(api, target.namespace, target.name)).subjects
-        installation = await open_installation(api, subject)
-        installation.spec = OperandSpec.stored(operand["spec"])
-        data = await previews.as_data(api, await preview(installation, sandbox))
+        site = replace(await open_site(api, subject), spec=OperandSpec.stored(operand["spec"]))
+        data = await previews.as_data(api, await preview(site, operand, sandbox))
     except OutlastError as error:
         # A tenant may have no right to read templates; the operator's own report is the next best thing.
         drifted = holding(operand, "Drifted")

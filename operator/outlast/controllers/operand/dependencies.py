@@ -1,8 +1,15 @@
-"""dependsOn."""
+"""Finding out whether the Operands that one depends on are Ready."""
 
 from outlast.api.errors import DependencyNotReady
-from outlast.api.objects import Key, Obj, condition_of, is_terminating
+from outlast.api.objects import Key, Obj, condition_of, is_terminating, key_of
 from outlast.controllers.caches import Caches
+from outlast.decisions.operand.facts import Dependencies
+
+
+def dependencies_of(caches: Caches, operand: Obj) -> Dependencies:
+    key = key_of(operand)
+    cycle, unready = _cycle(caches, key, operand), _unready(caches, key, operand)
+    return Dependencies(*(DependencyNotReady(problem) if problem else None for problem in (cycle, unready)))
 
 
 def _needs(operand: Obj | None) -> list[str]:
@@ -14,25 +21,25 @@ def _look(caches: Caches, key: Key, name: str) -> Obj | None:
     return caches.operands.get(key.namespace, name)
 
 
-def refuse_cycle(caches: Caches, key: Key, operand: Obj) -> None:
+def _cycle(caches: Caches, key: Key, operand: Obj) -> str | None:
     seen: set[str] = set()
     paths = [[key.name, name] for name in _needs(operand)]
     while paths:
         path = paths.pop()
         if path[-1] == key.name:
-            raise DependencyNotReady(f"dependsOn has a cycle: {' -> '.join(path)}")
+            return f"dependsOn has a cycle: {' -> '.join(path)}"
         if path[-1] not in seen:
             seen.add(path[-1])
             paths += ([*path, name] for name in _needs(_look(caches, key, path[-1])))
+    return None
 
 
-def require_ready(caches: Caches, key: Key, operand: Obj) -> None:
+def _unready(caches: Caches, key: Key, operand: Obj) -> str | None:
     for name in _needs(operand):
         other = _look(caches, key, name)
         if other is None or is_terminating(other):
-            raise DependencyNotReady(
-                f"it depends on Operand {name}, which {'is being deleted' if other else 'does not exist'}"
-            )
+            return f"it depends on Operand {name}, which {'is being deleted' if other else 'does not exist'}"
         ready = condition_of(other, "Ready") or {}
         if ready.get("status") != "True" or ready.get("observedGeneration") != other["metadata"]["generation"]:
-            raise DependencyNotReady(f"it depends on Operand {name}, which is not Ready")
+            return f"it depends on Operand {name}, which is not Ready"
+    return None

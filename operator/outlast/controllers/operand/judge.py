@@ -1,45 +1,21 @@
 """Judging an Operand's objects: built-in health, what their pods say, OLM's verdict, and the condition rules."""
 
-from dataclasses import dataclass, field
+from dataclasses import replace
 
 from outlast.api.conditions import Condition
-from outlast.api.objects import JOB, POD, SUBSCRIPTION, WORKLOADS, Key, Obj, Ref, digest
+from outlast.api.objects import JOB, POD, SUBSCRIPTION, WORKLOADS, Key, Obj, Ref, digest, ref_of
 from outlast.api.record import Revision
 from outlast.api.rules import ConditionRule
 from outlast.controllers.operand.pods import Pods
-from outlast.controllers.operand.subscriptions import Review, Subscriptions
+from outlast.controllers.operand.subscriptions import Subscriptions
 from outlast.decisions.health import rules as policy
 from outlast.decisions.health.builtin import HEALTHY, Health, assess
-from outlast.lifecycle.installation import Installation
+from outlast.decisions.health.verdict import RuleResult, Verdict, stuck_pods
+from outlast.lifecycle.site import Site
 from outlast.sandbox.pool import Sandbox
 
 _HAS_PODS = WORKLOADS | {JOB, POD}
 Work = list[tuple[ConditionRule, Ref, Obj]]
-
-
-@dataclass(frozen=True)
-class RuleResult:
-    condition: Condition
-    gates_ready: bool
-    of_template: bool
-
-
-@dataclass
-class Verdict:
-    health: Health = HEALTHY
-    rules: list[RuleResult] = field(default_factory=list)
-    by_object: dict[Ref, list[Condition]] = field(default_factory=dict)
-    olm: Review | None = None
-    ailing: list[Obj] = field(default_factory=list)  # the unhealthy objects that have pods
-
-    def problem(self, *, by_template_alone: bool = False) -> str | None:
-        """What keeps these objects from counting as healthy."""
-        if self.olm and self.olm.condition.status == "False":
-            return self.olm.condition.message
-        if self.health.state != "Healthy":
-            return self.health.message
-        counted = (r.condition for r in self.rules if r.gates_ready and (r.of_template or not by_template_alone))
-        return next((f"{c.type} is {c.status}: {c.message}" for c in counted if c.status != "True"), None)
 
 
 class Judge:
@@ -54,42 +30,41 @@ class Judge:
         self._pods.explain(key, [])
         self._subscriptions.forget(key)
 
-    async def passes(self, installation: Installation, revision: Revision, live: dict[Ref, Obj]) -> bool:
+    async def passes(self, site: Site, revision: Revision, live: dict[Ref, Obj]) -> bool:
         """For the objects of some phases. A rule whose targets come later has no say."""
-        return (await self._judge(installation, revision, live, partial=True)).problem() is None
+        return (await self._judge(site, revision, live, partial=True)).problem() is None
 
-    async def verdict(self, installation: Installation, revision: Revision, live: dict[Ref, Obj]) -> Verdict:
-        return await self._judge(installation, revision, live, partial=False)
+    async def verdict(self, site: Site, revision: Revision, live: dict[Ref, Obj]) -> Verdict:
+        return await self._judge(site, revision, live, partial=False)
 
-    async def _judge(
-        self, installation: Installation, revision: Revision, live: dict[Ref, Obj], *, partial: bool
-    ) -> Verdict:
-        spec, verdict = installation.spec, Verdict()
+    async def _judge(self, site: Site, revision: Revision, live: dict[Ref, Obj], *, partial: bool) -> Verdict:
+        spec, olm, stuck = site.spec, None, []
         health = {ref: assess(obj) for ref, obj in live.items()}
         if subscriptions := [obj for ref, obj in live.items() if ref.group_kind == SUBSCRIPTION]:
-            approved, act = spec.approved_csvs, not spec.suspend
-            verdict.olm = await self._subscriptions.review(installation.key, subscriptions, approved, act=act)
-            health |= verdict.olm.health
+            olm = await self._subscriptions.review(site.key, subscriptions, spec.approved_csvs, act=not spec.suspend)
+            health |= olm.health
         elif not partial:
-            self._subscriptions.forget(installation.key)
-        replaced = await self._apply_rules(installation, revision, live, verdict, partial)
+            self._subscriptions.forget(site.key)
+        verdict, replaced = await self._apply_rules(site, revision, live, partial)
         health |= replaced
         if not partial:
-            ailing = (ref for ref, state in health.items() if state.state != "Healthy" and ref not in replaced)
-            verdict.ailing = [live[ref] for ref in ailing if ref.group_kind in _HAS_PODS]
-            for ref, cause in self._pods.explain(installation.key, verdict.ailing).items():
+            unhealthy = (ref for ref, state in health.items() if state.state != "Healthy" and ref not in replaced)
+            ailing = [live[ref] for ref in unhealthy if ref.group_kind in _HAS_PODS]
+            for ref, cause in self._pods.explain(site.key, ailing).items():
                 worse = cause if cause.state == "Unhealthy" else health[ref]
                 health[ref] = Health(worse.state, f"{ref}: {cause.message}")
+            stuck = [pod for obj in ailing for pod in stuck_pods(obj, self._pods.unready(ref_of(obj)))]
         problems = [state for state in health.values() if state.state != "Healthy"]
-        verdict.health = min(problems, key=lambda state: state.state != "Unhealthy", default=HEALTHY)
-        return verdict
+        worst = min(problems, key=lambda state: state.state != "Unhealthy", default=HEALTHY)
+        return replace(verdict, health=worst, olm=olm, stuck=tuple(stuck))
 
     async def _apply_rules(
-        self, installation: Installation, revision: Revision, live: dict[Ref, Obj], verdict: Verdict, partial: bool
-    ) -> dict[Ref, Health]:
-        """Adds the rules' results to the verdict, and returns the health of what a rule named Healthy targets."""
-        rules, refused = policy.merge(revision.rules, installation.spec.condition_rules)
-        verdict.rules += (RuleResult(condition, True, False) for condition in refused)
+        self, site: Site, revision: Revision, live: dict[Ref, Obj], partial: bool
+    ) -> tuple[Verdict, dict[Ref, Health]]:
+        """A verdict by the rules alone, and the health of the objects that a rule named Healthy targets."""
+        rules, refused = policy.merge(revision.rules, site.spec.condition_rules)
+        judged = [RuleResult(condition, True, False) for condition in refused]
+        by_object: dict[Ref, list[Condition]] = {}
         work = [
             (rule, ref, obj)
             for rule in rules
@@ -97,7 +72,7 @@ class Judge:
             if rule.target.matches(ref.group, ref.kind, ref.name) and ref.kind != "Secret"
         ]
         results: dict[str, dict[Ref, list[Condition]]] = {rule.condition: {} for rule in rules}
-        evaluated = await self._evaluate(installation, work, revision, partial)
+        evaluated = await self._evaluate(site, work, revision, partial)
         for (rule, ref, _), result in zip(work, evaluated, strict=True):
             results[rule.condition].setdefault(ref, []).append(result)
         health: dict[Ref, Health] = {}
@@ -107,23 +82,21 @@ class Judge:
                 for ref, found in by_ref.items()
             ]
             for ref, condition in merged:
-                verdict.by_object.setdefault(ref, []).append(condition)
+                by_object.setdefault(ref, []).append(condition)
             if type == "Healthy":
                 health = {ref: _as_health(ref, condition) for ref, condition in merged}
             elif merged or not partial:
                 gates = any(rule.gates_ready for rule in rules if rule.condition == type)
                 of_template = any(rule.condition == type for rule in revision.rules)
-                verdict.rules.append(RuleResult(policy.aggregate(type, merged), gates, of_template))
-        return health
+                judged.append(RuleResult(policy.aggregate(type, merged), gates, of_template))
+        return Verdict(rules=judged, by_object=by_object), health
 
-    async def _evaluate(
-        self, installation: Installation, work: Work, revision: Revision, partial: bool
-    ) -> list[Condition]:
+    async def _evaluate(self, site: Site, work: Work, revision: Revision, partial: bool) -> list[Condition]:
         """CEL runs only when a rule or one of its targets has changed."""
         if not work:
             return []
         signature = digest([(rule.wire(), ref.id, obj["metadata"].get("resourceVersion")) for rule, ref, obj in work])
-        remembered = self._evaluated.setdefault(installation.key, {})
+        remembered = self._evaluated.setdefault(site.key, {})
         if remembered.get(partial, ("",))[0] == signature:
             return remembered[partial][1]
         scripted = [(rule, _bare(obj)) for rule, _, obj in work if policy.needs_cel(rule)]
@@ -134,7 +107,7 @@ class Judge:
             found[:of_template] = await self._sandbox.evaluate(scripted[:of_template])
         answers = iter(found)
         results = [next(answers) if policy.needs_cel(rule) else policy.well_known(rule, obj) for rule, _, obj in work]
-        results = [Condition(c.type, c.status, c.reason, installation.redact(c.message)) for c in results]
+        results = [Condition(c.type, c.status, c.reason, site.redact(c.message)) for c in results]
         if all(result.reason != policy.INTERNAL_ERROR for result in results):
             remembered[partial] = signature, results
         return results

@@ -1,27 +1,33 @@
-"""The reconciler of Operands."""
+"""The reconciler of Operands. A pass observes, decides and acts until it comes to rest, and then reports."""
 
-from functools import partial
+import logging
+import time
 
-from outlast.api import conditions, labels
-from outlast.api.conditions import Condition, Report
-from outlast.api.errors import ApplyFailed, RecordLost, RolledBack
-from outlast.api.objects import Key, Obj, Ref, condition_of, dig, has_finalizer, is_terminating, label
+from outlast.api.conditions import Condition
+from outlast.api.errors import ApplyFailed, InvalidValues, OutlastError, RecordLost, Refused, StepError
+from outlast.api.objects import Key, Obj, Ref, has_finalizer, is_terminating
 from outlast.api.operand import OperandSpec
-from outlast.api.record import Revision
+from outlast.api.record import Record
 from outlast.controllers.caches import KINDS, CachedSurroundings
-from outlast.controllers.fleet import Standing
-from outlast.controllers.operand import findings, recording, reporting
-from outlast.controllers.operand.choose import choose_revision, running_version
-from outlast.controllers.operand.conclude import Course, conclude
-from outlast.controllers.operand.context import Pass, Services
+from outlast.controllers.operand.acting import Actor
 from outlast.controllers.operand.deletion import Deletions
+from outlast.controllers.operand.reporting import publish_status, tell
+from outlast.controllers.operand.services import Services
+from outlast.controllers.operand.world import CachedWorld
+from outlast.decisions.operand import status
+from outlast.decisions.operand.actions import Rest, RollBack
+from outlast.decisions.operand.facts import Observation
+from outlast.decisions.operand.revisions import mirrored, redact
+from outlast.decisions.operand.standing import standing_of
 from outlast.kube.errors import ApiError
 from outlast.kube.finalizers import drop_finalizer
 from outlast.kube.queue import Retry
-from outlast.lifecycle.apply import Deployed, apply, survey
-from outlast.lifecycle.installation import Installation
-from outlast.lifecycle.objects.refusals import Refused
+from outlast.lifecycle.observe import observe
 from outlast.lifecycle.orphan import orphan
+from outlast.lifecycle.site import Site
+from outlast.records.store import Slot
+
+log = logging.getLogger(__name__)
 
 _QUIET_TRIES = 3  # a hiccup of the API server is not worth a change of status
 
@@ -33,135 +39,130 @@ class OperandReconciler:
         self._mishaps: dict[Key, int] = {}
 
     async def reconcile(self, key: Key) -> float | None:
-        services = self._services
-        services.caches.interests.clear(key)
-        operand = services.caches.operands.get(*key)
+        """Returns the seconds until the next pass is due, or raises Retry."""
+        caches = self._services.caches
+        caches.interests.clear(key)
+        operand = caches.operands.get(*key)
         if operand is None or (is_terminating(operand) and not has_finalizer(operand)):
             await self._forget(key)
             return None
-        this = await self._start(key, operand)
+        slot = await caches.store.slot(key)
         try:
-            if not is_terminating(operand):
-                await self._tend(this)
-            elif await self._proceed_with_deletion(this):
-                return None
-            await self._release_held(key, this.spared)
+            again = await (self._delete if is_terminating(operand) else self._tend)(operand, slot)
+        except Retry:
             self._mishaps.pop(key, None)
-        except ApiError as error:
-            self._report_mishap(this, error)
+            raise
+        except Exception as error:
+            await self._report_mishap(operand, slot, error)
+            raise Retry from error
         finally:
-            reporting.tell_notices(services, this)
-        try:
-            await reporting.publish_status(services, this)
-        except ApiError as error:
-            if not error.absent:
-                raise
-        if this.retry:
-            raise Retry(this.again)
-        return this.again
+            self._services.fleet.heard_from(key)
+        self._mishaps.pop(key, None)
+        return again
 
-    async def _tend(self, this: Pass) -> None:
-        services = self._services
+    async def _tend(self, operand: Obj, slot: Slot) -> float | None:
+        services, key = self._services, slot.key
         try:
-            await recording.open_record(services, this)
+            stored = await slot.load()
         except RecordLost as error:
-            return self._report_unreadable(this, error)
-        if not services.fleet.knows(this.key):
-            services.fleet.note(this.key, _standing(this))
-        await choose_revision(services, this)
-        await self._run_revision(this)
-        services.fleet.note(this.key, _standing(this))
-        this.status["history"] = reporting.history(this.record.history)
-        return None
+            services.fleet.note(key, None)
+            await self._release_held(key)
+            return await publish_status(
+                services, operand, status.interrupted(operand, None, _failed(error), time.time())
+            )
+        site, world = self._site(operand, stored), CachedWorld(services, operand)
+        seen = await observe(site, operand, world, is_stored=stored is not None, was_put_back=slot.was_put_back)
+        if not services.fleet.knows(key):
+            services.fleet.note(key, standing_of(seen))
+        until = None
+        try:
+            async for action, seen in Actor(services, site, slot, world).run(seen):  # noqa: B007, B020
+                if isinstance(action, RollBack):
+                    services.metrics.rollbacks.inc()
+                until = action.until if isinstance(action, Rest) else None
+        finally:
+            tell(services, operand, seen.record, seen.notices)
+        services.fleet.note(key, standing_of(seen))
+        await self._release_held(key, sparing=seen.deployed.tended if seen.deployed else frozenset())
+        return await self._report(seen, until)
 
-    async def _run_revision(self, this: Pass) -> None:
-        services, revision = self._services, this.record.current
-        if revision is None:
-            this.spared = set()
-            return findings.report_installed(this)
-        deployed = await self._deploy(this, revision)
-        verdict = await services.judge.verdict(this.installation, revision, deployed.live)
-        course = await conclude(services, this, revision, deployed, verdict)
-        if course is Course.ROLLED_BACK and this.record.failure:
-            this.fail(RolledBack(this.record.failure.message))
-            return await self._run_revision(this)
-        findings.report_findings(services, this, revision, deployed, verdict, course)
-        this.report.add(await services.independence.check(this.key, revision.objects))
-        if this.status.get("availableVersion") == this.status["installedVersion"]:
-            this.status["availableVersion"] = None
-        return None
+    async def _report(self, seen: Observation, until: float | None) -> float | None:
+        services, current, errors = self._services, seen.record.current, list(status.errors_of(seen))
+        if any(isinstance(error, Refused) and error.unserved for error in errors):
+            services.caches.interests.note(seen.key, KINDS)
+        self._remember_renders(seen)
+        also = [await services.independence.check(seen.key, current.objects)] if current else []
+        again = await publish_status(services, seen.operand, status.status_of(seen, also))
+        if again is None and until is not None:
+            again = max(until - time.time(), 0)
+        if any(error.retry for error in errors):
+            raise Retry(again)
+        return again
 
-    async def _deploy(self, this: Pass, revision: Revision) -> Deployed:
-        services, installation = self._services, this.installation
-        if installation.spec.suspend:
-            deployed = await survey(installation, revision)
-        else:
-            gate = partial(services.judge.passes, installation, revision)
-            may_repair = partial(services.fights.may_repair, this.key)
-            deployed = await apply(installation, revision, gate, may_repair, confined=this.confined)
-        if any(isinstance(error, Refused) and error.unserved for error in deployed.errors):
-            services.caches.interests.note(this.key, KINDS)
-        this.spared = deployed.tended
-        return deployed
+    def _remember_renders(self, seen: Observation) -> None:
+        """Other failures than bad values may pass with no change of the inputs."""
+        waiting = {p.inputs: seen.renders[p.inputs] for p, _ in seen.held if p.cause.paced and p.inputs in seen.renders}
+        lasting: dict[str, StepError | None] = {
+            inputs: error and InvalidValues(str(error))  # a copy, which holds no frames
+            for inputs, error in waiting.items()
+            if error is None or isinstance(error, InvalidValues)
+        }
+        self._services.renders.pop(seen.key, None)
+        if lasting:
+            self._services.renders[seen.key] = lasting
 
-    async def _start(self, key: Key, operand: Obj) -> Pass:
-        caches = self._services.caches
-        spec, slot = OperandSpec.stored(operand["spec"]), await caches.store.slot(key)
-        around = CachedSurroundings(caches, key)
-        return Pass(operand, Installation(recording.blank_record(operand), spec, slot, caches.mirror, around))
+    async def _delete(self, operand: Obj, slot: Slot) -> float | None:
+        services = self._services
+        services.fleet.note(slot.key, None)
+        services.judge.forget(slot.key)
+        leaving = await self._deletions.proceed(self._site(operand, None), slot, operand)
+        tell(services, operand, leaving.record, leaving.notices)
+        if leaving.waiting is None:
+            return None
+        await self._release_held(slot.key)
+        waiting = Condition("Applied", "False", "TearingDown", leaving.waiting)
+        again = await publish_status(
+            services, operand, status.interrupted(operand, leaving.record, waiting, time.time())
+        )
+        return leaving.again if again is None else again
 
-    async def _proceed_with_deletion(self, this: Pass) -> bool:
-        self._services.fleet.note(this.key, None)
-        self._services.judge.forget(this.key)
-        return await self._deletions.proceed(this)
+    def _site(self, operand: Obj, stored: Record | None) -> Site:
+        caches, record = self._services.caches, mirrored(stored, operand, time.time())
+        return Site(record, OperandSpec.stored(operand["spec"]), caches.mirror, CachedSurroundings(caches, record.key))
 
-    async def _release_held(self, key: Key, spared: set[Ref] | None) -> None:
+    async def _release_held(self, key: Key, sparing: frozenset[Ref] = frozenset()) -> None:
         """A deleted workload that will not be recreated must still lose the finalizer."""
         api = self._services.caches.api
         for ref, workload in list(self._services.caches.held.get(key, {}).items()):
-            if spared is not None and ref not in spared:
+            if ref not in sparing:
                 await drop_finalizer(api, await api.discovery.resource_of(workload), workload)
 
     async def _forget(self, key: Key) -> None:
         services = self._services
-        await self._release_held(key, set())
+        await self._release_held(key)
         if services.fleet.knows(key) and (await services.caches.store.slot(key)).secret:
             await orphan(services.caches.api, key)  # it went without us: someone took its finalizer off
         services.fleet.note(key, None)
         services.metrics.operand_is(key, None)
+        services.renders.pop(key, None)
         self._mishaps.pop(key, None)
         for keeper in (services.judge, services.fights, self._deletions):
             keeper.forget(key)
 
-    def _report_unreadable(self, this: Pass, error: RecordLost) -> None:
-        self._services.fleet.note(this.key, None)
-        this.fail(error)
-        this.report.add(Condition("Installed", "Unknown", "LookupFailed", str(error)))
-        this.spared = set()
-
-    def _report_mishap(self, this: Pass, error: ApiError) -> None:
+    async def _report_mishap(self, operand: Obj, slot: Slot, error: Exception) -> None:
         """The pass was cut short, so its findings are void. Only a failure that lasts is shown."""
-        self._services.fleet.heard_from(this.key)
-        tries = self._mishaps[this.key] = self._mishaps.get(this.key, 0) + 1
-        if error.conflict or error.absent or tries < _QUIET_TRIES:
-            raise Retry(this.again) from error
-        this.report, this.status = Report(conditions.OPERAND, this.shown.get("conditions", ())), {}
-        this.fail(ApplyFailed(this.installation.redact(str(error))))
-        findings.report_installed(this)
+        tries = self._mishaps[slot.key] = self._mishaps.get(slot.key, 0) + 1
+        record = slot.record or mirrored(None, operand, time.time())
+        if isinstance(error, OutlastError):
+            if tries < _QUIET_TRIES or (isinstance(error, ApiError) and (error.conflict or error.absent)):
+                return
+            message = redact(record, str(error))
+        else:  # its text may hold anything, a secret included
+            log.error("the pass failed", exc_info=error, extra={"key": str(slot.key)})
+            message = f"the operator met an unexpected {type(error).__name__}; its log has the details"
+        cause = _failed(ApplyFailed(message))
+        await publish_status(self._services, operand, status.interrupted(operand, record, cause, time.time()))
 
 
-def _standing(this: Pass) -> Standing:
-    spec, record = this.installation.spec, this.record
-    healthy = this.report["Healthy"]
-    wave = label(this.operand, labels.WAVE) or "0"
-    return Standing(
-        package=spec.package,
-        wanted=spec.version,
-        approved=tuple(spec.approved_versions),
-        wave=int(wave) if wave.isdigit() else 0,
-        running=running_version(this),
-        settled=bool(record.current and record.current.settled),
-        healthy=(healthy.status if healthy else dig(condition_of(this.operand, "Healthy"), "status")) == "True",
-        upgrade=record.upgrade and record.upgrade.model_copy(),
-        blocked=this.blocked,
-    )
+def _failed(error: StepError) -> Condition:
+    return Condition(error.condition, "False", error.reason, str(error))

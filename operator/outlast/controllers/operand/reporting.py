@@ -1,66 +1,47 @@
 """The end of every pass: the status, the Events and the metrics."""
 
-import time
+from collections.abc import Iterable
 
-from outlast.api import labels
-from outlast.api.objects import Obj, annotation, condition_of
-from outlast.api.record import Past
-from outlast.api.times import timestamp
-from outlast.controllers.operand.context import Pass, Services
+from outlast.api.notices import Notice
+from outlast.api.objects import Obj, condition_of, key_of
+from outlast.api.operand import OperandStatus
+from outlast.api.record import Record
+from outlast.controllers.operand.services import Services
 from outlast.controllers.status import write_status
+from outlast.decisions.operand.revisions import redact
+from outlast.kube.errors import ApiError
 from outlast.kube.resources import OPERANDS
 
 _ROUTINE = frozenset({"Succeeded", "Progressing", "TearingDown", "DependencyNotReady"})
 
 
-def tell_notices(services: Services, this: Pass) -> None:
-    for notice in this.installation.notices:
-        message = this.installation.redact(notice.message)
-        services.events.record(this.operand, notice.reason, message, warning=notice.warning)
+def tell(services: Services, operand: Obj, record: Record, notices: Iterable[Notice]) -> None:
+    for notice in notices:
+        services.events.record(operand, notice.reason, redact(record, notice.message), warning=notice.warning)
         if notice.reason == "Repaired" and notice.about:
             services.metrics.repairs.labels(notice.about.kind).inc()
 
 
-async def publish_status(services: Services, this: Pass) -> None:
-    """Fields that the pass had no news of stay as they were."""
-    operand, generation = this.operand, this.operand["metadata"]["generation"]
-    fields = {**this.shown, **this.status}
-    success = f"version {fields.get('installedVersion')} is healthy"
-    conditions = this.report.summarise(generation, timestamp(time.time()), success)
-    status = {
-        **fields,
-        "observedGeneration": generation,
-        "lastHandledReconcileAt": annotation(operand, labels.REQUESTED_AT) or fields.get("lastHandledReconcileAt"),
-        "conditions": conditions,
-    }
-    services.metrics.operand_is(this.key, conditions)
-    if {field: value for field, value in status.items() if value is not None} == this.shown:
-        return
-    written = await services.caches.operands.through(
-        this.key, write_status(this.installation.api, OPERANDS, operand, status)
-    )
-    # Our own write is not announced, and its result may hold a change that this pass has not seen.
-    if _asked_of(written) != _asked_of(operand):
-        this.again_in(0)
-    services.caches.interests.changed(("operand", this.key))
-    ready = conditions[0]
+async def publish_status(services: Services, operand: Obj, status: OperandStatus) -> float | None:
+    """Write the status if it has changed. Returns 0 if the Operand has changed meanwhile, and needs another pass."""
+    key, fields, caches = key_of(operand), status.wire(), services.caches
+    services.metrics.operand_is(key, fields["conditions"])
+    if fields == operand.get("status"):
+        return None
+    try:
+        written = await caches.operands.through(key, write_status(caches.api, OPERANDS, operand, fields))
+    except ApiError as error:
+        if error.absent:
+            return None
+        raise
+    caches.interests.changed(("operand", key))
+    ready = fields["conditions"][0]
     if ready["reason"] != (condition_of(operand, "Ready") or {}).get("reason"):
         reason = "Ready" if ready["status"] == "True" else ready["reason"]
         services.events.record(operand, reason, ready["message"], warning=ready["reason"] not in _ROUTINE)
+    # Our own write is not announced, and its result may hold a change that this pass has not seen.
+    return 0 if _asked_of(written) != _asked_of(operand) else None
 
 
 def _asked_of(operand: Obj) -> list[object]:
     return [operand["metadata"].get(field) for field in ("generation", "labels", "annotations", "finalizers")]
-
-
-def history(entries: list[Past]) -> list[Obj] | None:
-    return [
-        {
-            "revision": past.number,
-            "version": past.version,
-            "startedAt": timestamp(past.started),
-            "outcome": past.outcome,
-            **({"cause": past.cause} if past.cause else {}),
-        }
-        for past in entries
-    ] or None

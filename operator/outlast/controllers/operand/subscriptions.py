@@ -3,14 +3,11 @@
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
-from outlast.api.conditions import Condition
-from outlast.api.objects import Key, Obj, Ref, dig, key_of, ref_of
+from outlast.api.objects import Key, Obj, dig, key_of, ref_of
 from outlast.decisions.health import installplans
-from outlast.decisions.health.builtin import Health
+from outlast.decisions.health.verdict import Review
 from outlast.kube.client import Api
-from outlast.kube.errors import ApiError
 from outlast.kube.informer import Informer
 from outlast.kube.resources import Resource
 
@@ -18,13 +15,6 @@ log = logging.getLogger(__name__)
 
 PLANS = Resource("operators.coreos.com", "v1alpha1", "installplans", "InstallPlan")
 CSVS = Resource("operators.coreos.com", "v1alpha1", "clusterserviceversions", "ClusterServiceVersion")
-
-
-@dataclass(frozen=True)
-class Review:
-    condition: Condition
-    plans: list[Obj]  # entries of status.installPlans
-    health: dict[Ref, Health]
 
 
 class Subscriptions:
@@ -38,26 +28,32 @@ class Subscriptions:
         self._plan_names: defaultdict[str, set[str]] = defaultdict(set)  # by namespace
 
     async def review(self, key: Key, subscriptions: list[Obj], approved: Sequence[str], *, act: bool) -> Review:
-        """Raises ApiError when OLM's objects cannot be read, or a plan cannot be approved."""
+        """Raises ApiError when OLM's objects cannot be read. With `act`, it names the plans to approve."""
         if not subscriptions:
             self.forget(key)
             return Review(installplans.overall([]), [], {})
         self._namespaces[key] = {subscription["metadata"]["namespace"] for subscription in subscriptions}
         plans, csvs = await self._watching()
-        conditions, health = [], {}
+        conditions, health, to_approve = [], {}, {}
         shown: dict[Key, Obj] = {}
         for subscription in subscriptions:
             namespace = subscription["metadata"]["namespace"]
             verdict = installplans.judge(subscription, self._related(plans, subscription), approved, act=act)
             conditions.append(verdict.condition)
-            if verdict.approve and not await self._approve(plans, key, verdict.approve):
-                conditions[-1] = Condition(
-                    installplans.CONDITION, "True", "InstallPlanRequiresApproval", "an InstallPlan has just changed"
-                )
+            if verdict.approve:
+                to_approve[key_of(verdict.approve)] = verdict.approve
             shown |= {key_of(plan): installplans.plan_status(plan) for plan in self._related(plans, subscription)}
             csv = csvs.get(namespace, dig(subscription, "status", "installedCSV") or "")
             health[ref_of(subscription)] = installplans.subscription_health(subscription, csv)
-        return Review(installplans.overall(conditions), [shown[plan] for plan in sorted(shown)], health)
+        entries = [shown[plan] for plan in sorted(shown)]
+        return Review(installplans.overall(conditions), entries, health, tuple(to_approve.values()))
+
+    async def approve(self, key: Key, plan: Obj) -> None:
+        """Conflicts if the plan is no longer the one that was reviewed."""
+        patch = {"metadata": {"resourceVersion": plan["metadata"]["resourceVersion"]}, "spec": {"approved": True}}
+        place, (plans, _) = key_of(plan), await self._watching()
+        await plans.through(place, self._api.patch(PLANS, place.namespace, place.name, patch))
+        log.info("%s: approved InstallPlan %s for %s", key, place, ", ".join(installplans.csv_names(plan)))
 
     def forget(self, key: Key) -> None:
         if self._namespaces.pop(key, None) is not None and not self._namespaces:
@@ -88,19 +84,6 @@ class Subscriptions:
         namespace = subscription["metadata"]["namespace"]
         nearby = [plan for name in self._plan_names.get(namespace, ()) if (plan := plans.get(namespace, name))]
         return installplans.related(subscription, nearby)
-
-    async def _approve(self, plans: Informer, key: Key, plan: Obj) -> bool:
-        """False if the plan is no longer the one that was judged; its watch then brings another review."""
-        patch = {"metadata": {"resourceVersion": plan["metadata"]["resourceVersion"]}, "spec": {"approved": True}}
-        place = key_of(plan)
-        try:
-            await plans.through(place, self._api.patch(PLANS, place.namespace, place.name, patch))
-        except ApiError as error:
-            if error.conflict or error.absent:
-                return False
-            raise
-        log.info("%s: approved InstallPlan %s for %s", key, place, ", ".join(installplans.csv_names(plan)))
-        return True
 
     def _changed(self, old: Obj | None, new: Obj | None) -> None:
         subject = new or old

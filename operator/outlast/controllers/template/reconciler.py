@@ -11,8 +11,8 @@ from outlast.api.objects import Obj, condition_of
 from outlast.api.times import timestamp
 from outlast.controllers.caches import Caches
 from outlast.controllers.catalog import Catalog
-from outlast.controllers.fleet import Fleet, rollout_token
 from outlast.controllers.status import write_status
+from outlast.decisions.fleet import Fleet, rollout_token
 from outlast.decisions.rollout import Plan
 from outlast.kube.resources import TEMPLATES
 from outlast.records import archive, charts, store
@@ -40,7 +40,7 @@ class TemplateReconciler:
         self._tidying = asyncio.Lock()
 
     async def reconcile(self, package: str) -> float | None:
-        plans = self._fleet.plan(package) if self._fleet.is_complete else None
+        plans = self._fleet.plan(package, time.time()) if self._fleet.is_complete else None
         pause = self._counted.get(package, 0) + _BETWEEN_COUNTS - time.monotonic()
         later, checks = None, 0
         for name in [template["metadata"]["name"] for template in self._catalog.templates(package)]:

@@ -2,16 +2,16 @@
 
 from outlast.api.objects import BUDGET, WORKLOADS, Obj, dig, group_kind, owner_of, ref_of, selects
 from outlast.api.record import Revision
-from outlast.lifecycle.installation import Installation
+from outlast.lifecycle.site import Site
 from outlast.lifecycle.surroundings import is_added
 from outlast.rendering.hardening.availability import pod_labels
 
 
-async def is_withdrawn(installation: Installation, obj: Obj, revision: Revision) -> bool:
+async def is_withdrawn(site: Site, obj: Obj, revision: Revision) -> bool:
     if group_kind(obj) != BUDGET or not is_added(obj):
         return False
     ref = ref_of(obj)
-    others = [budget for budget in await installation.around.budgets(ref.namespace) if _is_rival(budget, obj)]
+    others = [budget for budget in await site.around.budgets(ref.namespace) if _is_rival(budget, obj)]
     if not others:
         return False
     ours = {"matchLabels": dig(obj, "spec", "selector", "matchLabels")}

@@ -2,10 +2,10 @@
 
 from outlast.api import labels
 from outlast.api.objects import Obj, annotation, dig, is_terminating, key_of
-from outlast.api.record import JobRun
+from outlast.api.record import JobRun, Record
 from outlast.decisions.health.builtin import job_outcome
 from outlast.kube.resources import JOBS
-from outlast.lifecycle.installation import Installation
+from outlast.lifecycle.site import Site
 
 _TTL = "ttlSecondsAfterFinished"
 
@@ -19,14 +19,21 @@ def without_ttl(job: Obj) -> Obj:
     return {**job, "spec": {key: value for key, value in job["spec"].items() if key != _TTL}}
 
 
-async def finished(installation: Installation, desired: Obj, live: Obj | None) -> Obj | None:
-    """The Job as it ended, or None if it has yet to. Records an outcome that it sees for the first time."""
-    run = installation.record.jobs.get(_stamp(desired))
+def note_outcome(site: Site, desired: Obj, live: Obj | None) -> Record | None:
+    """The record with the outcome of a Job that has finished, if it lacks that yet."""
+    run = site.record.jobs.get(_stamp(desired))
+    if live is None or _stamp(live) != _stamp(desired) or (run and run.uid == live["metadata"]["uid"]):
+        return None
+    if (outcome := job_outcome(live)) is None:
+        return None
+    run = JobRun(uid=live["metadata"]["uid"], outcome=outcome, status=live["status"])
+    return site.record.but(jobs=site.record.jobs | {_stamp(desired): run})
+
+
+def finished(site: Site, desired: Obj, live: Obj | None) -> Obj | None:
+    """The Job as it ended according to the record, or None if it has yet to."""
+    run = site.record.jobs.get(_stamp(desired))
     same = live is not None and _stamp(live) == _stamp(desired)
-    if live and same and (outcome := job_outcome(live)) and (run is None or run.uid != live["metadata"]["uid"]):
-        run = JobRun(uid=live["metadata"]["uid"], outcome=outcome, status=live["status"])
-        installation.record.jobs[_stamp(desired)] = run
-        await installation.save()
     if run is None or run.outcome == "Retry":
         return None
     if live and same:
@@ -34,23 +41,23 @@ async def finished(installation: Installation, desired: Obj, live: Obj | None) -
     return {**desired, "metadata": {**desired["metadata"], "uid": run.uid}, "status": run.status}
 
 
-async def expire(installation: Installation, desired: Obj, live: Obj) -> None:
+async def expire(site: Site, desired: Obj, live: Obj) -> None:
     """For the Job that stands where a finished one belongs: let it be cleaned away."""
     ttl = dig(desired, "spec", _TTL)
     if _stamp(live) != _stamp(desired):  # a rolled-back revision's
-        await _delete(installation, live)
+        await _delete(site, live)
     elif ttl is not None and dig(live, "spec", _TTL) is None and not is_terminating(live):
-        await installation.api.patch(JOBS, *key_of(live), {"spec": {_TTL: ttl}})
+        await site.api.patch(JOBS, *key_of(live), {"spec": {_TTL: ttl}})
 
 
-async def make_way(installation: Installation, desired: Obj, live: Obj) -> bool:
+async def make_way(site: Site, desired: Obj, live: Obj) -> bool:
     """Delete a Job that is to run again, or whose manifest has changed. True if it did."""
-    run = installation.record.jobs.get(_stamp(desired))
+    run = site.record.jobs.get(_stamp(desired))
     stale = _stamp(live) != _stamp(desired) or (run is not None and run.uid == live["metadata"]["uid"])
     if stale:
-        await _delete(installation, live)
+        await _delete(site, live)
     return stale
 
 
-async def _delete(installation: Installation, job: Obj) -> None:
-    await installation.api.delete(JOBS, *key_of(job), propagation="Background", uid=job["metadata"]["uid"])
+async def _delete(site: Site, job: Obj) -> None:
+    await site.api.delete(JOBS, *key_of(job), propagation="Background", uid=job["metadata"]["uid"])

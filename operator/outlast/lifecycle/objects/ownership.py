@@ -4,25 +4,25 @@ from outlast.api import labels
 from outlast.api.errors import OwnershipConflict
 from outlast.api.objects import Obj, annotation, label, owner_of, ref_of
 from outlast.decisions.drift import by_hand
-from outlast.lifecycle.installation import Installation
+from outlast.lifecycle.site import Site
 
 _DEPLOY_TOOLS = frozenset(
     {"helm", "helm-controller", "kustomize-controller", "argocd-controller", "before-first-apply", "Terraform"}
 )
 
 
-def is_ours(installation: Installation, live: Obj) -> bool:
+def is_ours(site: Site, live: Obj) -> bool:
     """By its labels or, where they were stripped, by evidence. The inventory is none: it also lists mere intentions."""
     if owner := owner_of(live):
-        return owner == installation.key
-    if installation.view.last_owner(live["metadata"]["uid"]) == installation.key:
+        return owner == site.key
+    if site.view.last_owner(live["metadata"]["uid"]) == site.key:
         return True
     stamp = annotation(live, labels.DIGEST)  # it covers the owner's labels, so no other Operand's can equal it
-    revisions = installation.record.revisions
+    revisions = site.record.revisions
     return stamp is not None and any(stamp == annotation(obj, labels.DIGEST) for r in revisions for obj in r.objects)
 
 
-def why_not_adopted(installation: Installation, live: Obj) -> str | None:
+def why_not_adopted(site: Site, live: Obj) -> str | None:
     controller = next((ref for ref in live["metadata"].get("ownerReferences", ()) if ref.get("controller")), None)
     if owner := owner_of(live):
         return f"belongs to Operand {owner}"
@@ -30,16 +30,16 @@ def why_not_adopted(installation: Installation, live: Obj) -> str | None:
         return f"is controlled by {controller['kind']} {controller['name']}"
     if label(live, labels.COMPONENT) or ref_of(live).namespace == labels.STATE_NAMESPACE:
         return "belongs to outlast itself"
-    if ref_of(live).namespace != installation.key.namespace:
+    if ref_of(live).namespace != site.key.namespace:
         return "exists already, and only objects in the Operand's own namespace can be adopted"
-    return None if installation.spec.adopt else "exists already; set spec.adopt to take it over"
+    return None if site.spec.adopt else "exists already; set spec.adopt to take it over"
 
 
-def must_adopt(installation: Installation, live: Obj) -> bool:
+def must_adopt(site: Site, live: Obj) -> bool:
     """False if it is ours already. Raises if it can never be."""
-    if is_ours(installation, live):
+    if is_ours(site, live):
         return False
-    if why := why_not_adopted(installation, live):
+    if why := why_not_adopted(site, live):
         raise OwnershipConflict(f"{ref_of(live)} {why}")
     return True
 

@@ -2,12 +2,12 @@
 
 from outlast.api import objects
 from outlast.api.objects import Obj, dig, group_kind, has_finalizer, key_of, ref_of, selector_query
-from outlast.api.record import Carried
+from outlast.api.record import Carried, Record
 from outlast.decisions import drift
 from outlast.kube.client import Api
 from outlast.kube.finalizers import drop_finalizer
 from outlast.kube.resources import CLAIMS, CONTROLLER_REVISIONS, PODS, REPLICA_SETS, Resource
-from outlast.lifecycle.installation import Installation
+from outlast.lifecycle.site import Site
 
 _DEPENDENTS = {
     objects.DEPLOYMENT: (REPLICA_SETS,),
@@ -16,25 +16,32 @@ _DEPENDENTS = {
 }
 
 
-async def let_go(installation: Installation, resource: Resource, desired: Obj, live: Obj, ignored: list[str]) -> bool:
+def note_carried(site: Site, desired: Obj, live: Obj, ignored: list[str]) -> Record | None:
+    """For a deleted workload, the record with the values that its successor must keep, if it lacks them yet."""
+    if not has_finalizer(live) or (successor := drift.carried(desired, live, ignored)) == successor_of(site, desired):
+        return None
+    old = {key: value for key, value in live.items() if key != "status"}
+    carried = {id: each for id, each in site.record.carried.items() if id != ref_of(live).id}
+    if successor != desired:
+        carried[ref_of(live).id] = Carried(old=old, paths=ignored)
+    return site.record.but(carried=carried)
+
+
+async def let_go(site: Site, resource: Resource, live: Obj) -> bool:
     """One step for a terminating object. True once it is gone; until then, a change to it calls for the next step."""
-    api, finalizers = installation.api, live["metadata"].get("finalizers", ())
+    api, finalizers = site.api, live["metadata"].get("finalizers", ())
     if not has_finalizer(live) or "orphan" in finalizers:
         return False
     # A second plain delete strips the orphan finalizer, so its absence proves nothing. Only the dependents do.
     if "foregroundDeletion" not in finalizers and await _has_dependents(api, live):
         await api.delete(resource, *key_of(live), propagation="Orphan", uid=live["metadata"]["uid"])
         return False
-    if drift.carried(desired, live, ignored) != desired:
-        old = {key: value for key, value in live.items() if key != "status"}
-        installation.record.carried[ref_of(live).id] = Carried(old=old, paths=ignored)
-        await installation.save()
     await drop_finalizer(api, resource, live)
     return await api.get(resource, *key_of(live), metadata_only=True) is None
 
 
-def successor(installation: Installation, desired: Obj) -> Obj:
-    carried = installation.record.carried.get(ref_of(desired).id)
+def successor_of(site: Site, desired: Obj) -> Obj:
+    carried = site.record.carried.get(ref_of(desired).id)
     return drift.carried(desired, carried.old, carried.paths) if carried else desired
 
 

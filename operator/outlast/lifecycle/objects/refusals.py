@@ -3,7 +3,7 @@
 import re
 
 from outlast.api import labels, objects
-from outlast.api.errors import ApplyFailed
+from outlast.api.errors import Refused
 from outlast.api.objects import Obj, annotation, group_kind, ref_of
 from outlast.api.record import Revision
 from outlast.kube.errors import ApiError
@@ -15,14 +15,6 @@ _IMMUTABLE = re.compile(
     "|pod updates may not change"
 )
 _HOLDS_DATA = (objects.CLAIM, objects.CRD, objects.NAMESPACE, ("", "PersistentVolume"))
-
-
-class Refused(ApplyFailed):
-    def __init__(self, message: str, cause: ApiError) -> None:
-        super().__init__(message)
-        self.transient = cause.transient
-        self.unserved = cause.unserved  # its kind may be only moments away
-        self.denied = _is_denial(cause)  # a server that has just started denies all, until it has read the roles
 
 
 def _is_denial(error: ApiError) -> bool:
@@ -51,7 +43,8 @@ def _about_job_labels(obj: Obj, cause: Obj) -> bool:
 def refused(obj: Obj, error: ApiError, revision: Revision) -> Refused:
     ref = ref_of(obj)
     where = f"{ref} ({revision.origins[ref.id]})" if ref.id in revision.origins else str(ref)
-    return Refused(redact(f"{where}: {_why(obj, error)}", revision.sensitive), error)
+    message = redact(f"{where}: {_why(obj, error)}", revision.sensitive)
+    return Refused(message, transient=error.transient, unserved=error.unserved, denied=_is_denial(error))
 
 
 def _why(obj: Obj, error: ApiError) -> str:

@@ -1,5 +1,6 @@
-"""The checksum on a pod template that rolls the pods when their configuration changes."""
+"""The checksums on rendered objects: of each manifest, and of the configuration whose change rolls a workload's pods."""
 
+from collections import ChainMap
 from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
@@ -69,6 +70,12 @@ def external_config(objects: list[Obj]) -> set[Ref]:
     return {ref for obj in objects for ref in _rolls_for(obj)} - _rendered(objects).keys()
 
 
+def watched_by(objects: list[Obj], *known: Mapping[str, str]) -> dict[str, str]:
+    """By Ref.id, the digests of the configuration that these objects' pods use, from the first map that has each."""
+    digests = ChainMap(*map(dict, known))
+    return {ref.id: digests[ref.id] for ref in external_config(objects) if ref.id in digests}
+
+
 def stamp_checksums(objects: list[Obj], watched: Mapping[str, str], *, spared: Container[Ref] = ()) -> list[Obj]:
     """Return the objects with a checksum of its configuration in each workload's pod template.
 
@@ -98,3 +105,17 @@ def stamp_checksums(objects: list[Obj], watched: Mapping[str, str], *, spared: C
 def pod_digest(workload: Obj, objects: list[Obj]) -> str:
     """Of authored objects. It changes exactly when the workload would roll even without hardening."""
     return digest([pod_template(workload), _digests(_rolls_for(workload), _rendered(objects), {})])
+
+
+def stamp_digests(objects: list[Obj]) -> list[Obj]:
+    """Give each manifest its digest. That leaves out the version, so that an unchanged Job does not run again."""
+
+    def annotated(obj: Obj, annotations: dict[str, str]) -> Obj:
+        return {**obj, "metadata": {**obj["metadata"], "annotations": annotations}}
+
+    def stamp(obj: Obj) -> Obj:
+        annotations = obj["metadata"]["annotations"]
+        bare = {key: value for key, value in annotations.items() if key not in (labels.DIGEST, labels.VERSION)}
+        return annotated(obj, {**annotations, labels.DIGEST: digest(annotated(obj, bare))})
+
+    return [stamp(obj) for obj in objects]

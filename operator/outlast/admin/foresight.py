@@ -1,0 +1,60 @@
+"""Asking the operator's own decision which revision an Operand would run, once nothing makes it wait."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from outlast.admin.published import Published, read_published
+from outlast.api.errors import StepError
+from outlast.api.objects import Obj
+from outlast.api.record import Record
+from outlast.api.template import TemplateSpec
+from outlast.decisions.operand.facts import Dependencies, Observation
+from outlast.decisions.operand.proposals import Offer
+from outlast.decisions.versions import Package, Release
+from outlast.kube.client import Api
+from outlast.lifecycle.choosing import foresee
+from outlast.lifecycle.site import Site
+from outlast.records import charts
+from outlast.records.archive import content_digest
+from outlast.sandbox.pool import Sandbox
+
+
+@dataclass(frozen=True)
+class PatientWorld:
+    """One package as it is published, in which every turn has come and every dependency is Ready."""
+
+    api: Api
+    published: Published
+    leading_since: float = 0
+
+    def package(self, name: str) -> Package:
+        return self.published.package if name == self.published.package.name else Package(name, ())
+
+    def offer(self, record: Record, package: str, template: str) -> Offer:
+        found = self.published.templates[template]
+        return Offer(template, found["spec"]["version"], content_digest(found), template=found)
+
+    async def template(self, offer: Offer) -> TemplateSpec:
+        return await charts.whole(self.api, offer.template)
+
+    def dependencies(self) -> Dependencies:
+        return Dependencies()
+
+    def earlier_renders(self) -> Mapping[str, StepError | None]:
+        return {}
+
+
+async def look_ahead(
+    site: Site, operand: Obj | None, sandbox: Sandbox, template: Obj | None = None
+) -> tuple[Site, Observation]:
+    """A given OperandTemplate, published or not, is taken as if the Operand were pinned to it and had approved it."""
+    spec = site.spec.model_copy(update={"suspend": False})
+    if template is None:
+        published = await read_published(site.api, spec.package)
+    else:
+        name, version = template["metadata"]["name"], template["spec"]["version"]
+        release = Release(name, version, allowed=("*",), privileged=False, offered=True)
+        published = Published(Package(spec.package, [release]), {name: template}, [])
+        spec = spec.model_copy(update={"version": version, "approved_versions": []})
+    subject = operand or {"metadata": site.key._asdict()}
+    return await foresee(replace(site, spec=spec), subject, PatientWorld(site.api, published), sandbox)

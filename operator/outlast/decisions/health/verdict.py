@@ -1,0 +1,54 @@
+"""The verdict on an Operand's live objects."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from outlast.api.conditions import Condition
+from outlast.api.objects import STATEFUL_SET, Obj, Ref, dig, group_kind, is_terminating, label
+from outlast.decisions.health.builtin import HEALTHY, Health
+
+
+@dataclass(frozen=True)
+class RuleResult:
+    condition: Condition
+    gates_ready: bool
+    of_template: bool
+
+
+@dataclass(frozen=True)
+class Review:
+    """What OLM says of the rendered Subscriptions."""
+
+    condition: Condition
+    plans: list[Obj]  # entries of status.installPlans
+    health: dict[Ref, Health]
+    to_approve: tuple[Obj, ...] = ()
+
+
+@dataclass(frozen=True)
+class Verdict:
+    health: Health = HEALTHY
+    rules: list[RuleResult] = field(default_factory=list)
+    by_object: dict[Ref, list[Condition]] = field(default_factory=dict)
+    olm: Review | None = None
+    stuck: tuple[Obj, ...] = ()  # see `stuck_pods`
+
+    def problem(self, *, by_template_alone: bool = False) -> str | None:
+        """What keeps these objects from counting as healthy."""
+        if self.olm and self.olm.condition.status == "False":
+            return self.olm.condition.message
+        if self.health.state != "Healthy":
+            return self.health.message
+        counted = (r.condition for r in self.rules if r.gates_ready and (r.of_template or not by_template_alone))
+        return next((f"{c.type} is {c.status}: {c.message}" for c in counted if c.status != "True"), None)
+
+
+def stuck_pods(workload: Obj, unready: Iterable[Obj]) -> list[Obj]:
+    """A StatefulSet's unready pods of a template that has since been replaced. It would wait on them for ever."""
+    status = workload.get("status") or {}
+    is_current = status.get("observedGeneration") == workload["metadata"].get("generation")
+    is_manual = dig(workload, "spec", "updateStrategy", "type") == "OnDelete"
+    if group_kind(workload) != STATEFUL_SET or not is_current or is_manual:
+        return []
+    wanted = (status.get("currentRevision"), status.get("updateRevision"))
+    return [pod for pod in unready if label(pod, "controller-revision-hash") not in wanted and not is_terminating(pod)]

@@ -1,0 +1,102 @@
+"""The decision: from an observation to the one thing to do next. A pass asks again until the answer is Rest."""
+
+from outlast.api.errors import NamespaceNotAllowed, RolledBack
+from outlast.api.record import Revision
+from outlast.decisions.operand import gates, trial
+from outlast.decisions.operand.actions import (
+    Action,
+    Amend,
+    ApprovePlans,
+    Assess,
+    Begin,
+    Converge,
+    Hold,
+    Keep,
+    Prune,
+    Rebuild,
+    Rest,
+    Settle,
+    Unstick,
+)
+from outlast.decisions.operand.facts import Observation
+from outlast.decisions.operand.inventory import leftovers
+from outlast.decisions.operand.proposals import Proposal
+from outlast.decisions.operand.rebuilding import is_lost_or_stale
+from outlast.decisions.operand.states import State, state_of
+from outlast.rendering import generated
+
+
+def decide(seen: Observation) -> Action:
+    """Trust the record, then choose the revision, then run it."""
+    if Rebuild not in seen.done and is_lost_or_stale(seen):
+        return Rebuild()
+    if seen.proposals:
+        return _consider(seen, seen.proposals[0])
+    if seen.record.current is None:
+        return _rest(seen)
+    return _look_after(seen, seen.record.current) or _conclude(seen, seen.record.current)
+
+
+def _consider(seen: Observation, proposal: Proposal) -> Action:
+    current, failure = seen.record.current, seen.record.failure
+    if failure and proposal.offer and proposal.inputs == failure.inputs and not _has_new_config(seen, failure.watched):
+        return Hold(RolledBack(failure.message), alone=True)
+    if current and proposal.offer and proposal.inputs == current.inputs and not seen.misplaced:
+        return Keep()
+    # New inputs for a revision that has not settled begin it anew, as a fresh try with a fresh timeout.
+    is_retry = current is not None and proposal.offer is not None and not current.settled
+    if current and proposal.revision and proposal.revision.same_objects(current) and not is_retry:
+        return Amend(proposal)
+    return gates.first_closed(seen, proposal) or Begin(proposal)
+
+
+def _has_new_config(seen: Observation, before: dict[str, str]) -> bool:
+    return any(seen.config.get(id, digest) != digest for id, digest in before.items())
+
+
+def _look_after(seen: Observation, current: Revision) -> Action | None:
+    """What is done in every state that has a revision."""
+    if seen.deployed is None:
+        confined = seen.barred or isinstance(seen.choice.error, NamespaceNotAllowed)
+        return Converge(current, look_only=seen.spec.suspend, confined=confined)
+    if seen.verdict is None:
+        return Assess(current)
+    if seen.verdict.olm and seen.verdict.olm.to_approve and ApprovePlans not in seen.done:
+        return ApprovePlans(seen.verdict.olm.to_approve)
+    return None
+
+
+def _conclude(seen: Observation, current: Revision) -> Action:
+    """What follows from the revision's health."""
+    assert seen.verdict
+    is_healthy = seen.problem is None
+    match state_of(seen.record):
+        case State.ABSENT | State.REBUILT:  # a rebuilt revision may lack objects that are in use, so it prunes none
+            return _rest(seen)
+        case State.SETTLED | State.ROLLED_BACK:
+            may_prune = is_healthy and not seen.spec.suspend and Prune not in seen.done
+            return Prune(current) if may_prune and leftovers(seen.record, current) else _rest(seen)
+        case State.INSTALLING | State.CHANGING | State.ROLLING_BACK | State.FAILED:
+            if is_healthy:
+                return Settle()
+            if seen.spec.suspend:
+                return _rest(seen)
+            if seen.verdict.stuck and Unstick not in seen.done:
+                return Unstick(seen.verdict.stuck)
+            action = trial.next_action(seen, current)
+            return _rest(seen, action.until) if isinstance(action, Rest) else action
+
+
+def _rest(seen: Observation, deadline: float | None = None) -> Rest:
+    """Rest until the first moment at which something is due that no watch would announce."""
+    current = seen.record.current
+    renewal = generated.renew_at(current.generated) if current and not seen.spec.suspend else None
+    if renewal is not None and any(proposal.revision and not proposal.offer for proposal, _ in seen.held):
+        renewal = max(renewal, seen.now + 60)  # it may be overdue and held, which must not become a busy loop
+    moments = (
+        deadline,
+        None if renewal is None else max(renewal, seen.now + 1),
+        seen.deployed.next_repair if seen.deployed else None,
+        *(hold.until for _, hold in seen.held),
+    )
+    return Rest(min((moment for moment in moments if moment is not None), default=None))

@@ -1,0 +1,141 @@
+"""What each action does to the record and the observation. Whoever acts passes in what the cluster answered."""
+
+from dataclasses import replace
+
+from outlast.api import labels
+from outlast.api.errors import Refused, RolledBack, StepError
+from outlast.api.notices import Notice
+from outlast.api.record import Record, Revision, Upgrade
+from outlast.decisions.operand import revisions
+from outlast.decisions.operand.actions import (
+    Amend,
+    Begin,
+    Bookkeeping,
+    Fail,
+    Hold,
+    Keep,
+    LeaveRollout,
+    RollBack,
+    Settle,
+)
+from outlast.decisions.operand.facts import Observation
+from outlast.decisions.operand.proposals import CONFIGURATION, ROLLBACK, UPGRADE, Proposal
+
+
+def taken(seen: Observation, action: Bookkeeping) -> Observation:
+    """The observation after an action that needs nothing from the cluster."""
+    record, current = seen.record, seen.record.current
+    match action:
+        case Keep():
+            forgets = record.failure is not None and not seen.proposals[0].stand_in
+            return replace(seen, record=record.but(failure=None) if forgets else record, proposals=_refreshes(seen))
+        case Hold():
+            rest = _refreshes(seen) if action.alone else seen.proposals[1:]
+            return replace(seen, proposals=rest, held=(*seen.held, (seen.proposals[0], action)))
+        case Amend(proposal):
+            assert current and proposal.revision
+            return _chosen(seen, proposal, revisions.amend(record, current, proposal.revision))
+        case Begin(proposal):
+            assert proposal.revision
+            begun = revisions.begin(record, proposal.revision, seen.now).but(upgrade=_part_in_rollout(seen, proposal))
+            notices = (Notice("Revised", _difference(current, proposal)),) if current else ()
+            return replace(_chosen(seen, proposal, begun), notices=(*seen.notices, *notices))
+        case Settle():
+            assert current
+            return replace(seen, record=revisions.settle(record, current))
+        case LeaveRollout():
+            return replace(seen, record=record.but(upgrade=None))
+        case RollBack(restored, cause, upgrade):
+            assert current
+            record = revisions.roll_back(record.but(upgrade=upgrade), current, restored, cause, seen.now)
+            assert record.failure
+            held = (*seen.held, (Proposal(ROLLBACK, current.version), Hold(RolledBack(record.failure.message))))
+            return replace(seen, record=record, held=held, renewals={}, deployed=None, verdict=None)
+        case Fail(cause, upgrade):
+            assert current
+            record = record if upgrade == record.upgrade else record.but(upgrade=upgrade)
+            return replace(seen, record=revisions.conclude(record, current, "Failed", cause), done=seen.done | {Fail})
+
+
+def rendered(seen: Observation, result: Revision | StepError) -> Observation:
+    proposal = seen.proposals[0]
+    if isinstance(result, StepError):
+        return replace(seen, renders={**seen.renders, proposal.inputs: result})
+    proposals = (replace(proposal, revision=result), *seen.proposals[1:])
+    return replace(seen, renders={**seen.renders, proposal.inputs: None}, proposals=proposals)
+
+
+def rehearsed(seen: Observation, refusal: StepError | None) -> Observation:
+    """A lasting refusal goes into the history and, of an upgrade, counts as a failure in the rollout."""
+    proposal, record = seen.proposals[0], seen.record
+    if refusal and revisions.is_final(refusal) and record.current:
+        record = revisions.refuse(record, proposal.version, str(refusal), seen.now)
+        if record is not seen.record and proposal.cause is UPGRADE:
+            at_fault = isinstance(refusal, Refused) and not refusal.denied
+            upgrade = revisions.failed_upgrade(
+                _set_out(seen, proposal), proposal.offer, at_fault=at_fault, evident=True
+            )
+            record = record.but(upgrade=upgrade)
+    proposals = (replace(proposal, is_rehearsed=True, refusal=refusal), *seen.proposals[1:])
+    return replace(seen, record=record, proposals=proposals)
+
+
+def did(seen: Observation, action: object, record: Record | None = None, *notices: Notice) -> Observation:
+    """The observation after an action that a pass takes only once."""
+    record = record or seen.record
+    return replace(seen, record=record, done=seen.done | {type(action)}, notices=(*seen.notices, *notices))
+
+
+def _refreshes(seen: Observation) -> tuple[Proposal, ...]:
+    """The later proposals that need no template."""
+    return tuple(proposal for proposal in seen.proposals[1:] if proposal.offer is None)
+
+
+def _chosen(seen: Observation, proposal: Proposal, record: Record) -> Observation:
+    """A revision that was just rendered is up to date in every way, so the other proposals lapse."""
+    if proposal.offer is None:
+        return replace(seen, record=record, proposals=(), renewals={})
+    return replace(seen, record=record.but(failure=None), proposals=(), renewals={}, barred=False)
+
+
+def _part_in_rollout(seen: Observation, proposal: Proposal) -> Upgrade | None:
+    assert proposal.revision
+    upgrade, current = seen.record.upgrade, seen.record.current
+    if proposal.cause is UPGRADE:
+        return _set_out(seen, proposal)
+    if upgrade is None or upgrade.failed:
+        return upgrade
+    if upgrade.version != proposal.version:  # it has turned back
+        return None
+    is_edit = proposal.cause is CONFIGURATION or _differs(current, proposal.revision)
+    return upgrade.but(edited=upgrade.edited or is_edit, started=upgrade.started or (current.started if current else 0))
+
+
+def _set_out(seen: Observation, proposal: Proposal) -> Upgrade:
+    """A second try keeps the time of the first, so that no tenant can hold a place by trying again and again."""
+    assert proposal.offer and proposal.revision
+    earlier = seen.record.upgrade
+    return Upgrade(
+        version=proposal.version,
+        was_healthy=seen.was_healthy,
+        requested_at=seen.record.annotations.get(labels.REQUESTED_AT, ""),
+        started=(earlier.started if earlier and earlier.version == proposal.version else 0) or seen.now,
+        edited=_differs(seen.record.healthy, proposal.revision),
+        rollout_token=proposal.offer.token,
+    )
+
+
+def _differs(before: Revision | None, after: Revision) -> bool:
+    """Whether the tenant has changed something between the two."""
+    if before is None:
+        return False
+    has_new_config = any(before.watched.get(id, digest) != digest for id, digest in after.watched.items())
+    return has_new_config or before.tenant not in ("", after.tenant)
+
+
+def _difference(before: Revision, proposal: Proposal) -> str:
+    if proposal.offer is None:
+        return proposal.cause.name
+    if before.version != proposal.version:
+        return f"moving from {before.version} to {proposal.version}"
+    return f"applying a new revision of {proposal.version}"

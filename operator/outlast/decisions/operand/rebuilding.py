@@ -1,0 +1,114 @@
+"""Noticing that a record is lost or out of date, and making one from the objects that carry the Operand's labels."""
+
+import re
+from collections import Counter
+from contextlib import suppress
+
+import orjson
+
+from outlast.api import labels
+from outlast.api.base import SEMVER
+from outlast.api.errors import InvalidValues
+from outlast.api.objects import SECRET, Obj, annotation, group_kind, has_finalizer
+from outlast.api.record import Past, Record, Revision
+from outlast.api.times import epoch_of
+from outlast.decisions import fields
+from outlast.decisions.health.builtin import assess
+from outlast.decisions.operand import inventory, revisions
+from outlast.decisions.operand.facts import Observation
+from outlast.manifests.ordering import in_apply_order, is_kept
+from outlast.rendering import generated
+
+
+def is_lost_or_stale(seen: Observation) -> bool:
+    """The finalizer goes on just before the first record is written, and the status is written after each."""
+    shown = seen.shown.get("history")
+    if not seen.is_stored:
+        return seen.has_strangers or has_finalizer(seen.operand) or bool(shown)
+    recorded = seen.record.history[0].number if seen.record.history else 0
+    return seen.has_strangers or bool(shown and shown[0]["revision"] > recorded)
+
+
+def requested_rotations(record: Record) -> dict[str, str]:
+    with suppress(orjson.JSONDecodeError):
+        asked = orjson.loads(record.annotations.get(labels.ROTATE, "{}"))
+        if isinstance(asked, dict):
+            return {name: str(token) for name, token in asked.items()}
+    raise InvalidValues(f"the annotation {labels.ROTATE} is not a JSON object; remove it, and use `outlast rotate`")
+
+
+def rebuilt(old: Record, found: list[Obj], shown: Obj, now: float) -> Record:
+    """`old` is empty or out of date, `found` are the labelled objects, and `shown` is the Operand's status.
+
+    Where only kept objects remain, an earlier Operand was deleted, and nothing runs.
+    """
+    history = max(old.history, _history(shown), key=lambda entries: entries[0].number if entries else 0)
+    if not found:
+        return old.but(history=revisions.superseded(history))
+    # Anyone can put these labels on an object of their own, so what lies in another namespace is not believed.
+    trusted = [obj for obj in found if obj["metadata"].get("namespace") in (None, old.namespace)]
+    asked: dict[str, str] = {}
+    with suppress(InvalidValues):  # the pass reports it
+        asked = requested_rotations(old)
+    values = old.generated
+    for name in (name for name, token in asked.items() if old.rotations.get(name) != token):
+        values = generated.forget(values, name)
+    for secret in (obj for obj in trusted if group_kind(obj) == SECRET):
+        values = values | generated.read_back(secret)
+    current = _running(trusted, values, history, now)
+    record = inventory.entered(old, found, reachable=True).but(
+        current=current,
+        previous=None,
+        failure=None,
+        upgrade=None,
+        generated=values,
+        rotations=old.rotations | asked,  # an old request must not make a new password now
+        history=revisions.superseded(history, sparing=current.number if current else None),
+        rebuilt=True,
+    )
+    return revisions.conclude(record, current, "Healthy", None) if current and current.settled else record
+
+
+def _history(shown: Obj) -> list[Past]:
+    return [
+        Past(
+            number=entry["revision"],
+            version=entry["version"],
+            started=epoch_of(entry["startedAt"]),
+            outcome=entry["outcome"],
+            cause=entry.get("cause"),
+        )
+        for entry in shown.get("history") or ()
+    ]
+
+
+def _running(objects: list[Obj], values: dict[str, str], history: list[Past], now: float) -> Revision | None:
+    """It counts as settled, and so as something to go back to, only on evidence that it is or was healthy."""
+    stated = (annotation(obj, labels.VERSION) or "" for obj in objects if not is_kept(obj))
+    versions = Counter(version for version in stated if re.fullmatch(SEMVER, version))
+    if not versions:
+        return None
+    version = versions.most_common(1)[0][0]
+    latest = history[0] if history and history[0].version == version else None
+    was_healthy = latest is not None and latest.outcome == "Healthy"
+    is_healthy = len(versions) == 1 and all(assess(obj).state == "Healthy" for obj in objects)
+    return Revision(
+        number=latest.number if latest and latest.outcome in ("Healthy", "Progressing") else 0,
+        version=version,
+        objects=in_apply_order([_as_applied(obj) for obj in objects]),
+        generated=values,
+        sensitive=generated.disguises(values.values()),
+        started=now,
+        settled=was_healthy or is_healthy,
+    )
+
+
+def _as_applied(live: Obj) -> Obj:
+    """The fields that outlast owns or, where a restore from backup has dropped that knowledge, all of them."""
+    owned = fields.Owners.of(live).ours
+    body = fields.extract(live, owned) if owned else {key: value for key, value in live.items() if key != "status"}
+    metadata = {key: value for key, value in live["metadata"].items() if key in ("name", "namespace")}
+    for part in ("labels", "annotations", "finalizers"):
+        if value := body.get("metadata", {}).get(part):
+            metadata[part] = value
+    return {**body, "apiVersion": live["apiVersion"], "kind": live["kind"], "metadata": metadata}

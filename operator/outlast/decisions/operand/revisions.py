@@ -1,0 +1,123 @@
+"""How a record moves from one revision to the next. Each function returns a new record, or the same if none is due."""
+
+from outlast.api import labels, limits
+from outlast.api.conditions import printable
+from outlast.api.errors import Refused, StepError
+from outlast.api.objects import Obj, annotation, key_of
+from outlast.api.record import Failure, Outcome, Past, Record, Revision, Upgrade
+from outlast.decisions.operand import inventory
+from outlast.decisions.operand.proposals import Offer
+from outlast.rendering import generated
+
+_INPUTS = (labels.REQUESTED_AT, labels.ROTATE)
+
+
+def mirrored(record: Record | None, operand: Obj, now: float) -> Record:
+    """The record with the Operand as it is today, from which `outlast restore` can make it again."""
+    metadata = operand["metadata"]
+    copied = {
+        "spec": operand["spec"],
+        "labels": metadata.get("labels", {}),
+        "annotations": {key: value for key, value in metadata.get("annotations", {}).items() if key in _INPUTS},
+    }
+    if record is None:
+        return Record(**key_of(operand)._asdict(), **copied)
+    if all(getattr(record, field) == value for field, value in copied.items()):
+        return record
+    if record.spec.get("suspend") and record.current:  # time spent suspended is not the revision's fault
+        record = record.but(current=record.current.but(started=now))
+    return record.but(**copied)
+
+
+def begin(record: Record, revision: Revision, now: float) -> Record:
+    revision = revision.but(number=_next_number(record), started=now, settled=False)
+    record = _take_over(record.but(previous=record.healthy, history=superseded(record.history)), revision)
+    return _remember(_with_runs_reviewed(record), Past(number=revision.number, version=revision.version, started=now))
+
+
+def amend(record: Record, current: Revision, revision: Revision) -> Record:
+    restored = current.restored and not current.settled
+    kept = revision.but(number=current.number, started=current.started, settled=current.settled, restored=restored)
+    return _take_over(record, kept)
+
+
+def settle(record: Record, current: Revision) -> Record:
+    upgrade = None if record.upgrade and record.upgrade.version == current.version else record.upgrade
+    record = record.but(current=current.but(settled=True), previous=None, upgrade=upgrade)
+    return conclude(record, current, "Healthy", None)
+
+
+def roll_back(record: Record, failed: Revision, restored: Revision, cause: str, now: float) -> Record:
+    what = f"version {failed.version}" if failed.version != restored.version else f"revision {failed.number}"
+    message = f"{what} was rolled back, and {restored.version} runs as before: {cause}"
+    failure = Failure(inputs=failed.inputs, watched=failed.watched, message=printable(message))
+    return begin(conclude(record, failed, "RolledBack", cause).but(failure=failure), restored.but(restored=True), now)
+
+
+def refuse(record: Record, version: str, cause: str, now: float) -> Record:
+    """Enter in the history a revision that the dry run refused, once however often it is tried."""
+    cause, since = printable(cause), record.current.number if record.current else 0
+    if any(past.number > since and (past.version, past.cause) == (version, cause) for past in record.history):
+        return record
+    past = Past(number=_next_number(record), version=version, started=now, outcome="Failed", cause=cause)
+    return _remember(record, past)
+
+
+def conclude(record: Record, revision: Revision, outcome: Outcome, cause: str | None) -> Record:
+    """Enter in the history how a revision has ended."""
+    history = [
+        past.but(outcome=outcome, cause=cause and printable(cause))
+        if past.number == revision.number and past.outcome != outcome
+        else past
+        for past in record.history
+    ]
+    return record if history == record.history else record.but(history=history)
+
+
+def superseded(history: list[Past], *, sparing: int | None = None) -> list[Past]:
+    """The history with every revision that was in progress ended, but for the one of that number."""
+    return [p.but(outcome="Superseded") if p.outcome == "Progressing" and p.number != sparing else p for p in history]
+
+
+def is_final(refusal: StepError) -> bool:
+    """Whether a dry run's refusal would be the same a moment later."""
+    return not (isinstance(refusal, Refused) and refusal.transient)
+
+
+def failed_upgrade(upgrade: Upgrade, offer: Offer | None, *, at_fault: bool, evident: bool) -> Upgrade:
+    """`at_fault`: it failed by the template's own rules. `evident`: more time would not have helped."""
+    suspected = upgrade.was_healthy and at_fault
+    blamed = suspected and evident and not upgrade.edited
+    return upgrade.but(failed=True, suspected=suspected, blamed=blamed, rollout_token=offer.token if offer else "")
+
+
+def redact(record: Record, message: str) -> str:
+    for revision in record.revisions:
+        message = generated.redact(message, revision.sensitive)
+    return message
+
+
+def _take_over(record: Record, revision: Revision) -> Record:
+    record = record.but(
+        current=revision,
+        generated=record.generated | revision.generated,
+        rotations=record.rotations if revision.restored else record.rotations | revision.rotations,
+        rebuilt=record.rebuilt and not revision.is_rendered,
+        hooks_done=False,
+    )
+    return inventory.entered(record, revision.objects)
+
+
+def _next_number(record: Record) -> int:
+    return record.history[0].number + 1 if record.history else 1
+
+
+def _remember(record: Record, past: Past) -> Record:
+    return record.but(history=[past, *record.history][: limits.HISTORY])
+
+
+def _with_runs_reviewed(record: Record) -> Record:
+    """At a new revision, a Job that failed gets another try, and one that no revision has is forgotten."""
+    known = {annotation(obj, labels.DIGEST) for revision in record.revisions for obj in revision.objects}
+    kept = ((stamp, run) for stamp, run in record.jobs.items() if stamp in known)
+    return record.but(jobs={stamp: run.but(outcome="Retry") if run.outcome == "Failed" else run for stamp, run in kept})

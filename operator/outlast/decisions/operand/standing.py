@@ -1,0 +1,31 @@
+"""What the fleet needs to know of one Operand."""
+
+from outlast.api import labels
+from outlast.api.errors import StepError
+from outlast.api.objects import label
+from outlast.decisions.fleet import Standing
+from outlast.decisions.operand.facts import Observation
+
+
+def standing_of(seen: Observation) -> Standing:
+    spec, current, upgrade = seen.spec, seen.record.current, seen.record.upgrade
+    if upgrade and current and not upgrade.started:  # an earlier release of outlast did not record it
+        upgrade = upgrade.but(started=current.started)
+    if seen.deployed and seen.verdict:
+        healthy = seen.deployed.complete and seen.verdict.health.state == "Healthy"
+    else:
+        healthy = seen.was_healthy
+    held_back = any(p.offer and p.cause.paced and not hold.keeps_place for p, hold in seen.held)
+    wave = label(seen.operand, labels.WAVE) or "0"
+    return Standing(
+        package=spec.package,
+        wanted=spec.version,
+        approved=tuple(spec.approved_versions),
+        wave=int(wave) if wave.isdigit() else 0,
+        running=seen.running,
+        settled=bool(current and current.settled),
+        healthy=healthy,
+        upgrade=upgrade,
+        blocked=held_back or spec.suspend or isinstance(seen.inputs, StepError),
+        disturbed=bool(upgrade and current and (spec.suspend or current.started != upgrade.started)),
+    )

@@ -1,0 +1,47 @@
+"""The states of an Operand. Each is derived from the record, and none is stored."""
+
+from enum import Enum, auto
+
+from outlast.api.operand import OperandSpec
+from outlast.api.record import Record
+from outlast.decisions.versions import is_approved
+
+
+class State(Enum):
+    ABSENT = auto()  # no revision has begun
+    INSTALLING = auto()  # a revision has begun, and none has been healthy before it
+    CHANGING = auto()  # a revision has begun in place of a healthy one
+    ROLLING_BACK = auto()  # the last healthy revision is being put back
+    FAILED = auto()  # a revision ran out of time with no way back, and settles if it recovers
+    SETTLED = auto()  # the current revision has been healthy
+    ROLLED_BACK = auto()  # the same, but what is asked for is a revision that failed
+    REBUILT = auto()  # what runs is known only from live objects
+
+
+def state_of(record: Record) -> State:
+    current = record.current
+    if current is None:
+        return State.ABSENT
+    if current.settled:
+        if not current.is_rendered:
+            return State.REBUILT
+        return State.ROLLED_BACK if record.failure else State.SETTLED
+    if any(past.number == current.number and past.outcome == "Failed" for past in record.history):
+        return State.FAILED
+    if current.restored:
+        return State.ROLLING_BACK
+    return State.CHANGING if record.previous else State.INSTALLING
+
+
+def running_version(record: Record, spec: OperandSpec) -> str | None:
+    """The current revision's version, unless an earlier Operand of this name left one of another package."""
+    current = record.current
+    return current.version if current and current.package in ("", spec.package) else None
+
+
+def is_on_trial(record: Record, spec: OperandSpec) -> bool:
+    """Whether the current revision would be rolled back if it failed."""
+    current, previous = record.current, record.previous
+    if current is None or previous is None or current.restored:
+        return False
+    return spec.rollback and current.reversible and is_approved(previous.version, spec.approved_versions)

@@ -1,0 +1,179 @@
+"""The report: an Operand's status, from the observation with which its pass ended."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from outlast.api import conditions, labels
+from outlast.api.conditions import Condition, Report, stamp
+from outlast.api.errors import StepError
+from outlast.api.objects import Obj, Ref, annotation, dig, group_of, ref_of
+from outlast.api.operand import HistoryEntry, ObjectStatus, OperandStatus
+from outlast.api.record import Record
+from outlast.api.times import timestamp
+from outlast.decisions.drift import describe
+from outlast.decisions.health.verdict import Verdict
+from outlast.decisions.operand.actions import Fail
+from outlast.decisions.operand.facts import Deployed, Observation
+from outlast.decisions.operand.revisions import redact, superseded
+from outlast.decisions.operand.states import is_on_trial
+
+
+def errors_of(seen: Observation) -> Iterator[StepError]:
+    """All that went wrong in a pass, most telling first."""
+    if seen.choice.error:
+        yield seen.choice.error
+    elif isinstance(seen.inputs, StepError):
+        yield seen.inputs
+    yield from (hold.error for _, hold in seen.held if hold.error)
+    if seen.dependencies.cycle:
+        yield seen.dependencies.cycle
+    yield from seen.deployed.errors if seen.deployed else ()
+
+
+def status_of(seen: Observation, also: Iterable[Condition] = ()) -> OperandStatus:
+    """Of a pass that came to rest. `also` are conditions that no decision depends on."""
+    report, choice = _report(seen.operand), seen.choice
+    report.add(seen.pending or Condition("UpgradePending", "False"))
+    for condition in (*also, choice.approved):
+        if condition:
+            report.add(condition)
+    for error in errors_of(seen):
+        if (known := report[error.condition]) is None or known.status == "True":
+            report.fail(error)
+    if choice.release:
+        report.succeed("Resolved", f"OperandTemplate {choice.release.name}")
+        if report["Rendered"] is None:
+            report.succeed("Rendered")
+    installed = _installed_version(seen)
+    report.add(_installed(installed, seen.deployed))
+    news: dict[str, Any] = {
+        "installed_version": installed,
+        "available_version": None if choice.available == installed else choice.available,
+        "history": _history(seen.record),
+    }
+    if seen.deployed and seen.verdict:
+        news |= _report_objects(report, seen, seen.deployed, seen.verdict)
+    return _status(seen.operand, report, seen.now, news)
+
+
+def interrupted(operand: Obj, record: Record | None, cause: Condition, now: float) -> OperandStatus:
+    """Of a pass that has only this to say: it was cut short, or is a teardown. No record means an unreadable one."""
+    report = _report(operand)
+    report.add(cause)
+    if record is None:
+        report.add(Condition("Installed", "Unknown", "LookupFailed", cause.message))
+        return _status(operand, report, now, {})
+    installed = dig(operand, "status", "installedVersion") or (record.healthy.version if record.healthy else None)
+    report.add(_installed(installed, None))
+    return _status(operand, report, now, {"installed_version": installed})
+
+
+def _report(operand: Obj) -> Report:
+    return Report(conditions.OPERAND, dig(operand, "status", "conditions") or ())
+
+
+def _status(operand: Obj, report: Report, now: float, news: dict[str, Any]) -> OperandStatus:
+    """Fields that the pass has no news of stay as they were."""
+    shown, generation = operand.get("status") or {}, operand["metadata"]["generation"]
+    fields = {name: shown[f.alias] for name, f in OperandStatus.model_fields.items() if f.alias in shown} | news
+    fields["observed_generation"] = generation
+    if requested := annotation(operand, labels.REQUESTED_AT):
+        fields["last_handled_reconcile_at"] = requested
+    success = f"version {fields.get('installed_version')} is healthy"
+    return OperandStatus.stored(fields | {"conditions": report.summarise(generation, timestamp(now), success)})
+
+
+def _installed_version(seen: Observation) -> str | None:
+    """An upgrade that may yet be rolled back changes nothing here, since the pods that serve are the old ones."""
+    current, healthy = seen.record.current, seen.record.healthy
+    if healthy and is_on_trial(seen.record, seen.spec):
+        return healthy.version
+    if current and seen.deployed and seen.deployed.complete:
+        return current.version
+    return seen.shown.get("installedVersion") or (healthy.version if healthy else None)
+
+
+def _installed(version: str | None, deployed: Deployed | None) -> Condition:
+    if deployed and deployed.unreadable:
+        return Condition("Installed", "Unknown", "LookupFailed", str(deployed.errors[0]))
+    if version:
+        return Condition("Installed", "True", message=f"version {version} is deployed")
+    return Condition("Installed", "False", "Absent", "no revision is fully applied")
+
+
+def _report_objects(report: Report, seen: Observation, deployed: Deployed, verdict: Verdict) -> dict[str, Any]:
+    """Add the conditions that describe the live objects, and return the fields that do."""
+    healthy = _healthy(seen, deployed, verdict)
+    report.add(healthy)
+    report.add(report["Applied"] or _applied(seen, deployed, verdict, healthy))
+    report.add(_drifted(seen, deployed))
+    for rule in verdict.rules:
+        report.add(rule.condition, gates_ready=rule.gates_ready)
+    olm = verdict.olm if seen.spec.approved_csvs else None
+    if olm:
+        report.add(olm.condition)
+    return {"install_plans": olm.plans if olm else None, "objects": _objects(seen, deployed, verdict)}
+
+
+def _healthy(seen: Observation, deployed: Deployed, verdict: Verdict) -> Condition:
+    state = verdict.health.state
+    if state == "Healthy" and deployed.complete:
+        return Condition("Healthy", "True")
+    message = _explained(seen, verdict.health.message or deployed.shortfall or "")
+    if Fail in seen.done:
+        return Condition("Healthy", "False", "TimedOut", message)
+    return Condition("Healthy", "False", "Unhealthy" if state == "Unhealthy" else "Progressing", message)
+
+
+def _applied(seen: Observation, deployed: Deployed, verdict: Verdict, healthy: Condition) -> Condition:
+    if deployed.complete:
+        return Condition("Applied", "True")
+    if seen.spec.suspend:
+        return Condition("Applied", "False", "Suspended", f"{deployed.shortfall}, and the Operand is suspended")
+    # Ready takes this message, so it has to carry the cause.
+    message = _explained(seen, ": ".join(filter(None, (deployed.shortfall, verdict.problem()))))
+    return Condition("Applied", "False", healthy.reason, message)
+
+
+def _explained(seen: Observation, problem: str) -> str:
+    is_stranded = Fail in seen.done and seen.record.previous is None
+    return redact(seen.record, problem) + ("; there is nothing to go back to" if is_stranded else "")
+
+
+def _drifted(seen: Observation, deployed: Deployed) -> Condition:
+    if not deployed.drift:
+        return Condition("Drifted", "False")
+    message = redact(seen.record, "; ".join(describe(ref, changes) for ref, changes in deployed.drift.items()))
+    if deployed.next_repair is None:
+        return Condition("Drifted", "True", "NotRepaired", message)
+    advice = "each repair is undone, so repairs are slowed; stop that, or add the path to spec.drift.ignore"
+    return Condition("Drifted", "True", "Contested", f"{message}; {advice}")
+
+
+def _objects(seen: Observation, deployed: Deployed, verdict: Verdict) -> list[ObjectStatus]:
+    before = {
+        (Ref(group_of(entry["apiVersion"]), entry["kind"], entry.get("namespace", ""), entry["name"]), c["type"]): c
+        for entry in seen.shown.get("objects", ())
+        for c in entry.get("conditions", ())
+    }
+    generation, now, entries = seen.operand["metadata"]["generation"], timestamp(seen.now), []
+    for obj in deployed.wanted:
+        ref = ref_of(obj)
+        results = [stamp(c, before.get((ref, c.type)), generation, now) for c in verdict.by_object.get(ref, ())]
+        entry = {"apiVersion": obj["apiVersion"], "kind": ref.kind, "namespace": ref.namespace or None}
+        entries.append(ObjectStatus.stored(entry | {"name": ref.name, "conditions": results or None}))
+    return entries
+
+
+def _history(record: Record) -> list[HistoryEntry] | None:
+    """Only the current revision can be in progress, whatever an earlier release of outlast recorded."""
+    return [
+        HistoryEntry(
+            revision=past.number,
+            version=past.version,
+            started_at=timestamp(past.started),
+            outcome=past.outcome,
+            cause=past.cause or None,
+        )
+        for past in superseded(record.history, sparing=record.current.number if record.current else None)
+    ] or None

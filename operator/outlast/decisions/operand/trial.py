@@ -1,0 +1,65 @@
+"""A revision that is not healthy yet: how long it has, whose fault a failure is, and what it goes back to."""
+
+from outlast.api.errors import Refused, StepError
+from outlast.api.objects import CRD, ref_of
+from outlast.api.record import Revision, Upgrade
+from outlast.api.times import seconds
+from outlast.decisions.operand import gates
+from outlast.decisions.operand.actions import Fail, LeaveRollout, Rest, RollBack
+from outlast.decisions.operand.facts import Observation
+from outlast.decisions.operand.proposals import ROLLBACK, Proposal
+from outlast.decisions.operand.refreshing import refreshed
+from outlast.decisions.operand.revisions import failed_upgrade, redact
+from outlast.decisions.operand.states import is_on_trial
+from outlast.decisions.rollout import deadline, patience
+
+
+def next_action(seen: Observation, current: Revision) -> Rest | LeaveRollout | RollBack | Fail:
+    """A tenant's own rules and timeout can fail its revision, but say little about the release."""
+    assert seen.deployed and seen.verdict
+    if Fail in seen.done:
+        return Rest()
+    upgrade = seen.record.upgrade if seen.record.upgrade and seen.record.upgrade.version == current.version else None
+    offer = seen.offers.get(current.version)
+    rollout = offer.rollout if upgrade and offer else None
+    fleet_limit = rollout.timeout if rollout else None
+    release_at_fault = bool(seen.deployed.errors or seen.verdict.problem(by_template_alone=True))
+    limit = min(seen.spec.timeout, fleet_limit, key=seconds) if fleet_limit and release_at_fault else seen.spec.timeout
+    own_end = deadline(current.started, seconds(limit), seen.leading_since)
+    fleet_end = deadline(current.started, patience(rollout), seen.leading_since)
+    is_overdue_for_fleet = seen.now >= fleet_end
+
+    is_hopeless = is_on_trial(seen.record, seen.spec) and any(map(_is_hopeless, seen.deployed.errors))
+    if not is_hopeless and seen.now < own_end:
+        if upgrade and not release_at_fault and (seen.deployed.complete or is_overdue_for_fleet):
+            return LeaveRollout()
+        return Rest(min(own_end, fleet_end) if upgrade and not is_overdue_for_fleet else own_end)
+
+    cause = redact(seen.record, f"{seen.problem}" if is_hopeless else f"not healthy after {limit}: {seen.problem}")
+    part: Upgrade | None = seen.record.upgrade
+    if upgrade and not upgrade.failed:
+        is_plainly_broken = fleet_limit is None and seen.verdict.health.state == "Unhealthy"
+        evident = is_hopeless or is_overdue_for_fleet or is_plainly_broken
+        part = failed_upgrade(upgrade, offer, at_fault=release_at_fault, evident=evident)
+    restored = _way_back(seen, current)
+    return RollBack(restored, cause, part) if restored else Fail(cause, part)
+
+
+def _is_hopeless(error: StepError) -> bool:
+    """Whether waiting for the timeout could not help."""
+    return not (isinstance(error, Refused) and (error.transient or error.unserved or error.denied))
+
+
+def _way_back(seen: Observation, failed: Revision) -> Revision | None:
+    """The last healthy revision with today's secrets, or None where that is not allowed or would change nothing."""
+    assert seen.deployed
+    previous = seen.record.previous
+    if previous is None or not is_on_trial(seen.record, seen.spec):
+        return None
+    restored = refreshed(seen, previous, seen.config)
+    # Objects may already be stored under a CRD's new schema, so a CRD stays as it is.
+    crds = {ref: obj for ref, obj in failed.by_ref().items() if ref.group_kind == CRD and ref in seen.deployed.live}
+    restored = restored.but(objects=[crds.get(ref_of(obj), obj) for obj in restored.objects])
+    if restored.same_objects(failed):
+        return None
+    return None if gates.first_closed(seen, Proposal(ROLLBACK, restored.version, revision=restored)) else restored

@@ -1,0 +1,46 @@
+"""One Operand's record and spec, with the means to reach its objects."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+from outlast.api.objects import Key, Obj
+from outlast.api.operand import OperandSpec
+from outlast.api.record import Record
+from outlast.decisions.operand.revisions import redact
+from outlast.kube.client import Api
+from outlast.kube.mirror import View
+from outlast.lifecycle.surroundings import Surroundings
+
+
+@dataclass(frozen=True)
+class Site:
+    """What a verb reads. It cannot change or save anything here; it returns what it did."""
+
+    record: Record
+    spec: OperandSpec
+    view: View
+    around: Surroundings
+
+    @classmethod
+    def live(cls, api: Api, record: Record) -> Self:
+        """For a command, which has no caches."""
+        return cls(record, record.operand_spec, View(api), Surroundings(api))
+
+    @property
+    def key(self) -> Key:
+        return self.record.key
+
+    @property
+    def api(self) -> Api:
+        return self.view.api
+
+    def with_record(self, record: Record) -> Self:
+        return self if record is self.record else replace(self, record=record)
+
+    async def find(self, obj: Obj) -> Obj | None:
+        """The live counterpart of a rendered object, as far as the view shows it."""
+        resource = await self.api.discovery.resource_of(obj)
+        return await self.view.get(resource, obj["metadata"].get("namespace", ""), obj["metadata"]["name"])
+
+    def redact(self, message: str) -> str:
+        return redact(self.record, message)
