@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from outlast.api import labels
-from outlast.api.objects import SERVICE_ACCOUNT, WORKLOADS, Obj, dig, group_kind, is_terminating, ref_of
+from outlast.api.objects import SERVICE_ACCOUNT, WORKLOADS, Obj, Ref, dig, group_kind, is_terminating, ref_of
 from outlast.api.operand import Drift
 from outlast.decisions import fields
 from outlast.decisions.fields import Node, Owners, Path, Paths

@@ -116,7 +116,8 @@ async def render(
 
 async def _inherited(site: Site, rendering: Rendering, rotated: list[str]) -> dict[str, str]:
     """The values that live Secrets hold where the record has none or may be wrong. A password in use must stay."""
-    record, found = site.record, {}
+    record = site.record
+    found: dict[str, str] = {}
     unknown = {id for id in rendering.generated if record.rebuilt or id not in record.generated}
     unknown = {id for id in unknown if id.partition(":")[2] not in rotated}
     for obj in rendering.objects if unknown else ():

@@ -19,8 +19,6 @@ from outlast.lifecycle.site import Site
 from outlast.manifests.ordering import Stage, is_teardown_hook, stage
 from outlast.records.store import Slot
 
-_RUNS_PODS = objects.WORKLOADS | {objects.JOB, objects.CRON_JOB, objects.POD}
-
 
 @dataclass(frozen=True)
 class Progress:
@@ -61,7 +59,7 @@ async def _advance(site: Site, since: float) -> Progress:
 
 
 def _rank(item: tuple[Ref, Entry]) -> tuple[int, bool]:
-    return -item[1].phase, item[0].group_kind in _RUNS_PODS
+    return -item[1].phase, item[0].group_kind in objects.WITH_PODS
 
 
 async def _delete_all(site: Site, entries: dict[Ref, Entry]) -> str | None:
@@ -69,7 +67,7 @@ async def _delete_all(site: Site, entries: dict[Ref, Entry]) -> str | None:
     lingering = [
         ref
         for ref, entry in entries.items()
-        if await delete(site, ref, entry, "Foreground" if ref.group_kind in _RUNS_PODS else "Background")
+        if await delete(site, ref, entry, "Foreground" if ref.group_kind in objects.WITH_PODS else "Background")
     ]
     return f"waiting for {lingering[0]} to go" if lingering else None
 

@@ -13,7 +13,7 @@ from outlast.kube.resources import SECRETS
 from outlast.records import blobs, charts
 
 SELECTOR = f"{labels.STATE}=template"
-_OWN_ANNOTATIONS = (labels.DIGEST, labels.VERIFIED_BY, labels.WRAPPER)
+_OWN_ANNOTATIONS = (labels.DIGEST, labels.VERIFIED_BY, labels.VERIFIED_WITH, labels.WRAPPER)
 _PREFIX = "template."
 _TERMS = f"{labels.GROUP}/terms"
 # Named one by one, so that a default which a later CRD adds changes no digest, and so renders nothing anew.

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from outlast.api.conditions import Condition
-from outlast.api.objects import JOB, POD, SUBSCRIPTION, WORKLOADS, Key, Obj, Ref, digest, ref_of
+from outlast.api.objects import SUBSCRIPTION, WITH_PODS, Key, Obj, Ref, digest, ref_of
 from outlast.api.record import Revision
 from outlast.api.rules import ConditionRule
 from outlast.controllers.operand.pods import Pods
@@ -14,7 +14,6 @@ from outlast.decisions.health.verdict import RuleResult, Verdict, stuck_pods
 from outlast.lifecycle.site import Site
 from outlast.sandbox.pool import Sandbox
 
-_HAS_PODS = WORKLOADS | {JOB, POD}
 Work = list[tuple[ConditionRule, Ref, Obj]]
 
 
@@ -49,7 +48,7 @@ class Judge:
         health |= replaced
         if not partial:
             unhealthy = (ref for ref, state in health.items() if state.state != "Healthy" and ref not in replaced)
-            ailing = [live[ref] for ref in unhealthy if ref.group_kind in _HAS_PODS]
+            ailing = [live[ref] for ref in unhealthy if ref.group_kind in WITH_PODS]
             for ref, cause in self._pods.explain(site.key, ailing).items():
                 worse = cause if cause.state == "Unhealthy" else health[ref]
                 health[ref] = Health(worse.state, f"{ref}: {cause.message}")

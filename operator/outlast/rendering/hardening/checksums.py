@@ -1,4 +1,4 @@
-"""The checksums on rendered objects: of each manifest, and of the configuration whose change rolls a workload's pods."""
+"""The checksums on rendered objects: of each manifest, and of the configuration that a workload rolls for."""
 
 from collections import ChainMap
 from collections.abc import Container, Iterator, Mapping
