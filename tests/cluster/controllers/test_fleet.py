@@ -2,8 +2,9 @@
 
 import pytest
 
-from testkit.harness.waiting import consistently, eventually
-from tests.cluster.versioned_app import PARAMETERS, app, image_of, runs
+from testkit.harness.looking import image_of, runs
+from testkit.harness.waiting import eventually
+from testkit.sample import PARAMETERS, app
 
 
 @pytest.fixture
@@ -29,7 +30,9 @@ def on(image, operands):
 
 def holds_at(expected, operands):
     eventually(lambda: len(on("slow", operands)) >= len(expected))
-    consistently(lambda: on("slow", operands) == expected, 0.7)
+    for operand in operands:
+        operand.next_pass()
+    assert on("slow", operands) == expected
 
 
 def finish(*operands):
@@ -85,7 +88,9 @@ def test_a_halted_rollout_can_be_resumed(first, fleet, how):
     b.wait("UpgradePending", True, "RolloutHalted")
     second.patch(rollout={"timeout": "1m", "maxConcurrent": 2, "maxFailures": int(how == "maxFailures")})
     if how == "request":
-        consistently(lambda: image_of(b) == "app:1", 0.7)
+        eventually(lambda: second.status()["observedGeneration"] == second.get()["metadata"]["generation"])
+        b.next_pass()
+        assert image_of(b) == "app:1"
         second.reconcile()
     eventually(lambda: not second.status().get("halted"))
 
@@ -116,13 +121,12 @@ OWN_GATE = {
 
 
 def test_an_operands_own_rule_halts_nobody(first, fleet):
-    [picky], others = fleet("a", conditionRules=[OWN_GATE]), fleet("bc")
+    [picky], [other] = fleet("a", conditionRules=[OWN_GATE]), fleet("b")
+    picky.patch(timeout="5s")
+    picky.wait()
     second = first.release("1.1.0", app("app:2"), rollout={"maxConcurrent": 1})
-    eventually(lambda: all(runs(operand, "1.1.0") for operand in others))
-    picky.wait("Pinned", False)
-    picky.patch(timeout="1s")
-    picky.wait("Ready", False, "RolledBack")
-    second.reconcile()
+    picky.wait("Ready", False, "RolledBack", "Pinned")
+    eventually(lambda: runs(other, "1.1.0") and counts(second)[:2] == (1, 0))
     assert not second.status().get("halted")
 
 
@@ -173,4 +177,5 @@ def test_a_halt_holds_when_the_operator_is_killed(operator, first, fleet):
     operator.kill()
     operator.start()
     b.reconcile()
-    consistently(lambda: on("app:1", [a, b]) == "ab" and b.matching("UpgradePending", True, "RolloutHalted"))
+    b.next_pass()
+    assert on("app:1", [a, b]) == "ab" and b.matching("UpgradePending", True, "RolloutHalted")
