@@ -66,6 +66,7 @@ async def preview(site: Site, operand: Obj | None, sandbox: Sandbox, template: O
         remarks.append(f"the same is not tried again until `outlast reconcile`: {error}")
     revision, deployed = seen.record.current, site.record.healthy or site.record.current
     assert revision
+    remarks += (f"warning: {warning}" for warning in revision.warnings)
     return Preview(deployed.version if deployed else None, revision.version, await compare(site, revision), remarks)
 
 

@@ -52,6 +52,7 @@ class Revision(Stored):
     rotations: dict[str, str] = {}  # the tokens of outlast.dev/rotate that it was rendered under
     sensitive: list[str] = []  # what no message may show
     watched: dict[str, str] = {}  # Ref.id -> digest, of the users' watched configuration that the pods use
+    warnings: list[str] = []  # of the old names and deprecated values that it was rendered from
     reversible: bool = True
     started: float = 0
     settled: bool = False  # it has been healthy

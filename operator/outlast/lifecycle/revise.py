@@ -110,6 +110,7 @@ async def render(
         rotations=inputs.rotations,
         sensitive=rendering.sensitive,
         watched=watched,
+        warnings=list(rendering.warnings),
         reversible=template.rollback,
     )
 

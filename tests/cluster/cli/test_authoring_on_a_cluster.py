@@ -1,6 +1,8 @@
 """What an author does with a cluster: `lint --cluster`, `test --cluster`, and the comparison in `publish`."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -127,7 +129,13 @@ def test_publish_counts_the_operands_that_each_change_holds_back(
 
     for name in ("large", "secret"):
         operands[name].wait("Rendered", "False", "InvalidValues")
-    eventually(lambda: operands["small"].installed_version() == "1.1.0")
+    small, warning = operands["small"], "values.name is now called values.title"
+    eventually(lambda: small.installed_version() == "1.1.0")
+    told = eventually(lambda: [event for event in small.events() if event["reason"] == "DeprecatedValues"])
+    assert [(event["type"], event["message"]) for event in told] == [("Warning", warning)]
+    unchanged = json.dumps(small.get())
+    for command in (["diff", "-"], ["render", "-", "--template", path]):
+        assert warning in cluster.outlast(*command, input=unchanged).stderr
 
 
 def test_a_misspelt_package_gets_a_suggestion_only_if_the_namespace_may_use_it(publish, create_operand, package):
@@ -158,3 +166,16 @@ def test_a_charts_test_hooks_run(cluster, operator, package, tmp_path, image, co
     done = cluster.outlast("test", tmp_path, "--cluster", "--timeout", "60s", check=False)
     assert (done.returncode, said in done.stdout) == (code, True), done.stdout + done.stderr
     assert nothing_is_left(cluster, package)
+
+
+def test_a_run_that_is_cancelled_cleans_up(cluster, operator, package, folder):
+    path = folder("1.0.0", OLD, APP.replace("COUNT", "replicas"), {"image": "slow:1"})
+    command = [sys.executable, "-m", "outlast", "test", path, "--cluster", "--kubeconfig", cluster.kubeconfig]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as running:
+        try:
+            scratch = running.stderr.readline().split()[-1]
+            eventually(lambda: cluster.get("Deployment", "web", scratch))
+        finally:
+            running.terminate()
+        assert running.wait(90) == 130
+    assert (cluster.list("Operand", scratch), nothing_is_left(cluster, package)) == ([], True)

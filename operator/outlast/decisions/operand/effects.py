@@ -34,12 +34,16 @@ def taken(seen: Observation, action: Bookkeeping) -> Observation:
             return replace(seen, proposals=rest, held=(*seen.held, (seen.proposals[0], action)))
         case Amend(proposal):
             assert current and proposal.revision
-            return _chosen(seen, proposal, revisions.amend(record, current, proposal.revision))
+            amended = _chosen(seen, proposal, revisions.amend(record, current, proposal.revision))
+            return replace(amended, notices=(*seen.notices, *_warnings(current, proposal.revision)))
         case Begin(proposal):
             assert proposal.revision
             begun = revisions.begin(record, proposal.revision, seen.now).but(upgrade=_part_in_rollout(seen, proposal))
             notices = (Notice("Revised", _difference(current, proposal)),) if current else ()
-            return replace(_chosen(seen, proposal, begun), notices=(*seen.notices, *notices))
+            return replace(
+                _chosen(seen, proposal, begun),
+                notices=(*seen.notices, *notices, *_warnings(current, proposal.revision)),
+            )
         case Settle():
             assert current
             return replace(seen, record=revisions.settle(record, current))
@@ -55,6 +59,13 @@ def taken(seen: Observation, action: Bookkeeping) -> Observation:
             assert current
             record = record if upgrade == record.upgrade else record.but(upgrade=upgrade)
             return replace(seen, record=revisions.conclude(record, current, "Failed", cause), done=seen.done | {Fail})
+
+
+def _warnings(current: Revision | None, revision: Revision) -> tuple[Notice, ...]:
+    """A tenant hears of old names and deprecated values whenever its values are rendered into a recorded revision."""
+    if not revision.warnings or (current and current.inputs == revision.inputs):
+        return ()
+    return (Notice("DeprecatedValues", "; ".join(revision.warnings), warning=True),)
 
 
 def rendered(seen: Observation, result: Revision | StepError) -> Observation:
