@@ -12,10 +12,10 @@ from outlast.api.objects import Obj, Ref, condition_of, dig, has_finalizer, is_t
 from outlast.api.times import timestamp
 from outlast.decisions.drain import Neighbours, Risk, drain_risks
 from outlast.decisions.health.builtin import is_available
+from outlast.decisions.operand.refreshing import renewal_due
 from outlast.kube import resources
 from outlast.kube.client import Api
 from outlast.kube.resources import Resource
-from outlast.rendering.generated import renew_at
 
 Check = Literal["uninstall", "drain"]
 _RELEASER = Ref("apps", "Deployment", labels.STATE_NAMESPACE, labels.RELEASER)
@@ -92,7 +92,7 @@ def _of_an_operand(subject: Subject) -> Iterator[Risk]:
             yield Risk("BeingDeleted", "its teardown would stop half-way; `outlast remove` would have to finish it")
         elif dig(next(iter(dig(operand, "status", "history") or ()), None), "outcome") == "Progressing":
             yield Risk("RollingOut", "nothing would finish its new revision, or roll it back; wait until it is Ready")
-    if record and record.current and (due := renew_at(record.current.generated)):
+    if record and record.current and (due := renewal_due(record.current)):
         message = (
             f"a generated certificate is due for renewal on {timestamp(due)[:10]}, and only the operator renews it"
         )

@@ -36,6 +36,16 @@ class Entry(Stored):
     reachable: bool = True  # False while its kind has never been open to the operator, which so cannot have made it
 
 
+class ChartState(Stored):
+    """What a chart's revision passes on to the next render, and to the renewal of its certificates."""
+
+    upgrade: bool = False  # it was rendered as an upgrade
+    memory: dict[str, list[list[str]]] = {}  # for each field with random text: [text, shape, context] of each piece
+    steps: list[tuple[float, dict[str, list[str]]]] = []  # of renewals under way: a time, and the PEM blocks to swap
+    renew_at: float | None = None
+    render_at: float | None = None  # when a certificate is due that only Helm can make
+
+
 class Revision(Stored):
     """One set of objects that an Operand runs, or has been asked to run."""
 
@@ -53,6 +63,7 @@ class Revision(Stored):
     sensitive: list[str] = []  # what no message may show
     watched: dict[str, str] = {}  # Ref.id -> digest, of the users' watched configuration that the pods use
     warnings: list[str] = []  # of the old names and deprecated values that it was rendered from
+    chart: ChartState | None = None
     reversible: bool = True
     started: float = 0
     settled: bool = False  # it has been healthy
@@ -62,6 +73,12 @@ class Revision(Stored):
     def is_rendered(self) -> bool:
         """False if it was pieced together from live objects, and so may lack some."""
         return bool(self.inputs)
+
+    @property
+    def chart_due(self) -> float | None:
+        """When a certificate that its chart made next needs the operator."""
+        times = (self.chart.renew_at, self.chart.render_at) if self.chart else ()
+        return min((time for time in times if time is not None), default=None)
 
     def by_ref(self) -> dict[Ref, Obj]:
         return {ref_of(obj): obj for obj in self.objects}

@@ -14,6 +14,7 @@ from outlast.decisions.operand.proposals import Inputs, Offer
 from outlast.decisions.operand.states import running_version
 from outlast.decisions.versions import Package
 from outlast.lifecycle import revise
+from outlast.lifecycle.charts import release as charts
 from outlast.lifecycle.rebuild import has_strangers
 from outlast.lifecycle.site import Site
 from outlast.rendering import generated
@@ -65,6 +66,7 @@ async def observe(
         dependencies=world.dependencies(),
         config=await revise.config_digests(site, _config_in_use(record)),
         renewals=dict(generated.renew(in_use, now).items() - in_use.items()),
+        renewed=(current, renewed) if current and (renewed := await charts.renewed(current, now)) else None,
         misplaced=await _is_misplaced(site),
         has_strangers=was_put_back and current is not None and await has_strangers(site, current.objects),
         renders=world.earlier_renders(),

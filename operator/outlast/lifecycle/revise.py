@@ -23,12 +23,13 @@ from outlast.api.template import TemplateSpec
 from outlast.decisions.operand.proposals import Inputs
 from outlast.decisions.operand.rebuilding import requested_rotations
 from outlast.kube.resources import SECRETS
+from outlast.lifecycle.charts import release as charts
 from outlast.lifecycle.objects.ownership import is_ours, why_not_adopted
 from outlast.lifecycle.site import Site
 from outlast.rendering import generated
 from outlast.rendering.hardening import checksums
 from outlast.rendering.hardening.harden import harden
-from outlast.rendering.request import Rendering, Request, SourcedValue
+from outlast.rendering.request import Release, Rendering, Request, SourcedValue
 from outlast.sandbox.pool import Sandbox
 
 _RENDERED_FROM = {"values", "patches", "availability"}
@@ -76,11 +77,12 @@ async def render(
     for name in rotated:
         known = generated.forget(known, name)
 
+    release = await charts.release_of(site, inputs.digest(template_digest)) if template.chart else Release()
+
     async def with_values(values: Mapping[str, str]) -> Rendering:
         cluster = survey.version, survey.apis, survey.scopes
-        return await sandbox.render(
-            Request(record.key, site.spec, template, inputs.sourced, *cluster, values, time.time())
-        )
+        request = Request(record.key, site.spec, template, inputs.sourced, *cluster, values, time.time(), release)
+        return await (charts.render(site, sandbox, request) if template.chart else sandbox.render(request))
 
     rendering = await with_values(known)
     if inherited := await _inherited(site, rendering, rotated):
@@ -111,6 +113,7 @@ async def render(
         sensitive=rendering.sensitive,
         watched=watched,
         warnings=list(rendering.warnings),
+        chart=charts.state_after(site, release, rendering) if template.chart else None,
         reversible=template.rollback,
     )
 

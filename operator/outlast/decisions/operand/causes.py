@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from outlast.decisions.operand.facts import Observation
 from outlast.decisions.operand.proposals import CERTIFICATE, CONFIGURATION, EDIT, UPGRADE, Inputs, Proposal
-from outlast.decisions.operand.refreshing import refreshed
+from outlast.decisions.operand.refreshing import refreshed, restamped
 from outlast.decisions.versions import is_upgrade
 
 
@@ -42,11 +42,18 @@ def due_certificate(seen: Observation) -> Iterator[Proposal]:
         yield Proposal(CERTIFICATE, current.version, revision=revision)
 
 
+def due_chart_certificate(seen: Observation) -> Iterator[Proposal]:
+    """The same for the certificates that a chart made."""
+    if seen.renewed and seen.renewed[0] is seen.record.current:
+        yield Proposal(CERTIFICATE, seen.renewed[0].version, revision=restamped(*seen.renewed))
+
+
 CAUSES: tuple[Callable[[Observation], Iterator[Proposal]], ...] = (
     unapproved_version,
     chosen_version,
     changed_configuration,
     due_certificate,
+    due_chart_certificate,
 )
 
 

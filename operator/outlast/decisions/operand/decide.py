@@ -22,8 +22,8 @@ from outlast.decisions.operand.facts import Observation
 from outlast.decisions.operand.inventory import leftovers
 from outlast.decisions.operand.proposals import Proposal
 from outlast.decisions.operand.rebuilding import is_lost_or_stale
+from outlast.decisions.operand.refreshing import renewal_due
 from outlast.decisions.operand.states import State, state_of
-from outlast.rendering import generated
 
 
 def decide(seen: Observation) -> Action:
@@ -41,13 +41,19 @@ def _consider(seen: Observation, proposal: Proposal) -> Action:
     current, failure = seen.record.current, seen.record.failure
     if failure and proposal.offer and proposal.inputs == failure.inputs and not _has_new_config(seen, failure.watched):
         return Hold(RolledBack(failure.message), alone=True)
-    if current and proposal.offer and proposal.inputs == current.inputs and not seen.misplaced:
+    if current and proposal.offer and proposal.inputs == current.inputs and not _is_outdated(seen, current):
         return Keep()
     # New inputs for a revision that has not settled begin it anew, as a fresh try with a fresh timeout.
     is_retry = current is not None and proposal.offer is not None and not current.settled
     if current and proposal.revision and proposal.revision.same_objects(current) and not is_retry:
         return Amend(proposal)
     return gates.first_closed(seen, proposal) or Begin(proposal)
+
+
+def _is_outdated(seen: Observation, current: Revision) -> bool:
+    """Whether the same inputs would now render something else."""
+    render_at = current.chart.render_at if current.chart else None
+    return seen.misplaced or (render_at is not None and render_at <= seen.now)
 
 
 def _has_new_config(seen: Observation, before: dict[str, str]) -> bool:
@@ -90,7 +96,7 @@ def _conclude(seen: Observation, current: Revision) -> Action:
 def _rest(seen: Observation, deadline: float | None = None) -> Rest:
     """Rest until the first moment at which something is due that no watch would announce."""
     current = seen.record.current
-    renewal = generated.renew_at(current.generated) if current and not seen.spec.suspend else None
+    renewal = renewal_due(current) if current and not seen.spec.suspend else None
     if renewal is not None and any(proposal.revision and not proposal.offer for proposal, _ in seen.held):
         renewal = max(renewal, seen.now + 60)  # it may be overdue and held, which must not become a busy loop
     moments = (

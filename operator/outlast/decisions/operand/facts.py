@@ -8,7 +8,7 @@ from outlast.api.errors import StepError
 from outlast.api.notices import Notice
 from outlast.api.objects import Key, Obj, Ref, condition_of, dig, ref_of
 from outlast.api.operand import OperandSpec
-from outlast.api.record import Record
+from outlast.api.record import Record, Revision
 from outlast.decisions.drift import Change
 from outlast.decisions.health.verdict import Verdict
 from outlast.decisions.operand.actions import Hold
@@ -64,6 +64,7 @@ class Observation:
     dependencies: Dependencies = field(default_factory=Dependencies)
     config: Mapping[str, str] = field(default_factory=dict)  # by Ref.id: digests of the watched configuration in use
     renewals: Mapping[str, str] = field(default_factory=dict, repr=False)  # successors of certificates that are due
+    renewed: tuple[Revision, Revision] | None = None  # the current one, and it with a chart's renewal a step on
     misplaced: bool = False  # the current revision took a kind to be namespaced that has turned out not to be
     has_strangers: bool = False  # objects that carry its labels are unknown to the record
 

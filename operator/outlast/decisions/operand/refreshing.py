@@ -35,3 +35,22 @@ def refreshed(seen: Observation, revision: Revision, config: Mapping[str, str]) 
         rotations=seen.record.rotations,
         restored=False,
     )
+
+
+def restamped(before: Revision, renewed: Revision) -> Revision:
+    """The renewed revision with checksums that roll only the pods whose certificates changed."""
+    spared = {
+        ref_of(old)
+        for old, new in zip(before.objects, renewed.objects, strict=True)
+        if annotation(old, labels.ADOPTED)
+        and not dig(old, "spec", "template", "metadata", "annotations", labels.CHECKSUM)
+        if checksums.pod_digest(old, before.objects) == checksums.pod_digest(new, renewed.objects)
+    }
+    objects = checksums.stamp_checksums(renewed.objects, renewed.watched, spared=spared)
+    return renewed.but(objects=checksums.stamp_digests(objects), restored=False)
+
+
+def renewal_due(revision: Revision) -> float | None:
+    """When one of its certificates next needs the operator."""
+    times = generated.renew_at(revision.generated), revision.chart_due
+    return min((time for time in times if time is not None), default=None)

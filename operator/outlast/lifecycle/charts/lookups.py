@@ -1,0 +1,93 @@
+"""What of the cluster a chart's `lookup` may see."""
+
+from collections.abc import Container
+
+from outlast.api import labels
+from outlast.api.errors import RenderFailed
+from outlast.api.objects import CONFIG_MAP, SECRET, Obj, Ref, annotation, group_kind, label, ref_of
+from outlast.kube.errors import ApiError
+from outlast.kube.resources import Resource
+from outlast.lifecycle.objects.ownership import is_ours, why_not_adopted
+from outlast.lifecycle.site import Site
+from outlast.rendering.helm.runs import Kind
+from outlast.sandbox.lookups import Seen
+
+_RELEASE = ("meta.helm.sh/release-namespace", "meta.helm.sh/release-name")
+
+
+class ClusterReader:
+    """An open chart sees all that the operator may read, but for outlast's own state.
+
+    A wrapped chart sees the Operand's objects, those that it is adopting, and the watched Secrets and ConfigMaps of its
+    namespace. All else is absent, whether it exists or not.
+    """
+
+    def __init__(self, site: Site, *, is_open: bool, rendered: Container[Ref] = ()) -> None:
+        """`rendered` are objects that the chart is known to render."""
+        self._site, self._is_open, self._rendered = site, is_open, rendered
+        self.adoptable: set[Ref] = set()  # it came across these, which are the Operand's only if the chart renders them
+
+    async def lookup(self, kind: Kind, namespace: str, name: str) -> list[Seen]:
+        found = await self._read(kind, namespace, name)
+        if name and not found and (recorded := self._recorded(Ref(kind.group, kind.kind, namespace, name))):
+            return [Seen(recorded, own=True)]
+        seen = (Seen(obj, self._is_own(obj)) for obj in found)
+        return [each for each in seen if each.own or self._is_open or self._is_watched(each.obj)]
+
+    async def counterpart(self, kind: Kind, namespace: str, name: str) -> Obj | None:
+        found = await self._read(kind, namespace, name)
+        return next((obj for obj in found if self._is_ours(obj) or not why_not_adopted(self._site, obj)), None)
+
+    async def _read(self, kind: Kind, namespace: str, name: str) -> list[Obj]:
+        api, resource = self._site.api, Resource(*kind)
+        try:
+            if name:
+                found = [obj] if (obj := await api.get(resource, namespace, name)) else []
+            elif self._is_open:
+                found = await api.list(resource, namespace)
+            else:
+                found = await self._candidates(resource, namespace)
+        except ApiError as error:
+            if error.code in (404, 405) or (error.code in (400, 403) and not self._is_open):
+                return []
+            what = " ".join(filter(None, (kind.kind, "/".join(filter(None, (namespace, name))))))
+            advice = f"; grant it in a ClusterRole labelled {labels.AGGREGATE}" if error.code == 403 else ""
+            raise RenderFailed(f"the chart looks up {what}, which outlast cannot read: {error}{advice}") from None
+        for obj in found:
+            obj["metadata"].pop("managedFields", None)
+        return [obj for obj in found if ref_of(obj).namespace != labels.STATE_NAMESPACE]
+
+    async def _candidates(self, resource: Resource, namespace: str) -> list[Obj]:
+        """A list that holds what a wrapped chart may see, without reading every Secret of the cluster."""
+        api, home = self._site.api, self._site.key.namespace
+        found = await api.list(resource, namespace, labels=labels.owner_selector(*self._site.key))
+        if resource.namespaced and namespace in ("", home):
+            if self._site.spec.adopt:
+                found += await api.list(resource, home)
+            elif resource.group_kind in (SECRET, CONFIG_MAP):
+                found += await api.list(resource, home, labels=f"{labels.WATCH}=true")
+        return [obj for _, obj in sorted({ref_of(obj): obj for obj in found}.items())]
+
+    def _recorded(self, ref: Ref) -> Obj | None:
+        """A deleted Secret is about to be repaired. A chart that did not find it would make a new password."""
+        current = self._site.record.current
+        return current.by_ref().get(ref) if current and ref.group_kind in (SECRET, CONFIG_MAP) else None
+
+    def _is_ours(self, obj: Obj) -> bool:
+        """Anyone can put our labels on an object in a namespace of their own."""
+        ref, site = ref_of(obj), self._site
+        return is_ours(site, obj) and (ref.namespace == site.key.namespace or ref.id in site.record.inventory)
+
+    def _is_own(self, obj: Obj) -> bool:
+        if self._is_ours(obj):
+            return True
+        if why_not_adopted(self._site, obj):
+            return False
+        if tuple(annotation(obj, key) for key in _RELEASE) == self._site.key or ref_of(obj) in self._rendered:
+            return True
+        self.adoptable.add(ref_of(obj))
+        return False
+
+    def _is_watched(self, obj: Obj) -> bool:
+        is_home = ref_of(obj).namespace == self._site.key.namespace
+        return is_home and group_kind(obj) in (SECRET, CONFIG_MAP) and label(obj, labels.WATCH) == "true"

@@ -1,0 +1,87 @@
+"""Rendering a chart as the next revision of a release, and carrying its random values from one to the next."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from outlast.api.objects import Ref, ref_of
+from outlast.api.record import ChartState, Revision
+from outlast.kube.queue import step_aside
+from outlast.kube.resources import CONFIG_MAPS, SECRETS
+from outlast.lifecycle.charts.lookups import ClusterReader
+from outlast.lifecycle.site import Site
+from outlast.rendering import generated
+from outlast.rendering.helm.runs import Kind
+from outlast.rendering.request import Memory, Release, Rendering, Request
+from outlast.sandbox.pool import Sandbox
+
+Steps = Sequence[tuple[float, dict[str, list[str]]]]
+
+
+async def release_of(site: Site, attempt: str) -> Release:
+    """What the Operand's past means for the chart."""
+    record = site.record
+    states = [revision.chart for revision in reversed(record.revisions) if revision.chart]
+    upgrade = record.healthy is not None or any(state.upgrade for state in states)
+    return Release(
+        upgrade=upgrade or (site.spec.adopt and await _has_helm_release(site)),
+        memory={field: pieces for state in states for field, pieces in state.memory.items()},
+        inherit=not states and (site.spec.adopt or record.rebuilt or record.current is not None),
+        attempt=attempt,
+    )
+
+
+async def _has_helm_release(site: Site) -> bool:
+    selector = f"owner=helm,name={site.key.name}"
+    for storage in (SECRETS, CONFIG_MAPS):
+        if await site.api.list(storage, site.key.namespace, labels=selector, metadata_only=True):
+            return True
+    return False
+
+
+async def render(site: Site, sandbox: Sandbox, request: Request) -> Rendering:
+    """Raises InvalidValues or RenderFailed."""
+    served = (await site.api.discovery.survey()).resources.values()
+    request = replace(request, kinds=tuple(map(Kind._make, served)))
+    step_aside()
+    is_open = request.template.is_open_chart
+    rendering = await sandbox.render(request, reader := ClusterReader(site, is_open=is_open))
+    # An object that Helm did not install is known to be adopted only once the chart has rendered it.
+    rendered: set[Ref] = {ref_of(obj) for obj in rendering.objects}
+    if reader.adoptable & rendered:
+        return await sandbox.render(request, ClusterReader(site, is_open=is_open, rendered=rendered))
+    return rendering
+
+
+def state_after(site: Site, release: Release, rendering: Rendering) -> ChartState:
+    """A renewal that is under way goes on through a new render."""
+    before = site.record.current.chart if site.record.current else None
+    return _state(rendering.memory, before.steps if before else (), release.upgrade, time.time())
+
+
+async def renewed(revision: Revision, now: float) -> Revision | None:
+    """The revision with its chart's certificates one step on, and not yet stamped. None if no step is due."""
+    state = revision.chart
+    if state is None or state.renew_at is None or now < state.renew_at:
+        return None
+    from outlast.rendering.helm import renewal
+
+    done = await asyncio.to_thread(renewal.renew, revision.objects, state.memory, state.steps, now)  # RSA is slow
+    return revision.but(
+        objects=done.objects,
+        chart=_state(done.memory, done.steps, state.upgrade, now),
+        sensitive=[*revision.sensitive, *generated.disguises(done.keys)],
+    )
+
+
+def _state(memory: Memory, steps: Steps, upgrade: bool, now: float) -> ChartState:
+    """With the times worked out once, so that a pass at rest reads no certificate."""
+    state = ChartState(upgrade=upgrade, memory=memory, steps=list(steps))
+    if not steps and not any("-----BEGIN" in piece[0] for pieces in memory.values() for piece in pieces):
+        return state
+    from outlast.rendering.helm import renewal  # `cryptography` loads only with a certificate
+
+    renew_at, renders = renewal.due_times(memory, steps)
+    # One that is overdue after a render is kept by the chart itself, and another render would not help.
+    return state.but(renew_at=renew_at, render_at=next((due for due in renders if due > now), None))
