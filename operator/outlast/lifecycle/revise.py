@@ -27,7 +27,7 @@ from outlast.lifecycle.charts import release as charts
 from outlast.lifecycle.objects.ownership import is_ours, why_not_adopted
 from outlast.lifecycle.site import Site
 from outlast.rendering import generated
-from outlast.rendering.hardening import checksums
+from outlast.rendering.hardening import checksums, traces
 from outlast.rendering.hardening.harden import harden
 from outlast.rendering.request import Release, Rendering, Request, SourcedValue
 from outlast.sandbox.pool import Sandbox
@@ -153,13 +153,16 @@ async def _adoptable(site: Site, obj: Obj) -> Obj | None:
 async def _spared(site: Site, authored: list[Obj], watched: Mapping[str, str]) -> dict[Ref, str]:
     """The adopted workloads whose pods have had no reason to roll, each with the digest that says so."""
     recorded = [revision.by_ref() for revision in site.record.revisions]
+    hardened = harden(authored, site.record.key, site.spec, version="") if site.spec.adopt else []
+    unspared = {ref_of(obj): obj for obj in checksums.stamp_checksums(hardened, watched)}
     spared = {}
     for obj in authored:
         if pod_template(obj) is None:
             continue
         ref = ref_of(obj)
         earlier = {annotation(objects[ref], labels.ADOPTED) for objects in recorded if ref in objects}
-        adopting = site.spec.adopt and await _adoptable(site, obj) is not None
+        live = await _adoptable(site, obj) if site.spec.adopt else None
+        adopting = live is not None and not traces.was_hardened(obj, unspared[ref], live)
         if adopting or any(earlier):
             stamp = digest([checksums.pod_digest(obj, authored), checksums.watched_by([obj], watched)])
             if adopting or stamp in earlier:
