@@ -89,6 +89,7 @@ class LocalCluster(Cluster):
             controllers=controllers,
             leader_elect=False,
             secure_port=0,
+            horizontal_pod_autoscaler_sync_period="2s",  # also how long a new autoscaler waits for its first turn
             kube_api_qps=2000,
             kube_api_burst=4000,
             service_account_private_key_file=directory / "service-accounts.key",

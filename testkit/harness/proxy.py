@@ -81,7 +81,9 @@ class Proxy:
     `rule` is asked about each call, on the proxy's own thread. `faults` lists what it answered.
     """
 
-    def __init__(self, cluster: Client) -> None:
+    def __init__(self, cluster: Client, *, as_admin: bool = False) -> None:
+        """`as_admin` adds the cluster's own credentials, for kubectl, which sends none over plain HTTP."""
+        self._credentials = cluster.headers if as_admin else {}
         self.rule: Callable[[Call], Fault | None] = lambda _: None
         self.faults: list[tuple[Call, Fault]] = []
         self.url = ""
@@ -177,7 +179,7 @@ class Proxy:
 
     async def _forward(self, request: web.BaseRequest, call: Call, fault: Fault | None) -> web.StreamResponse | None:
         passed = ("Accept", "Authorization", "Content-Type", "User-Agent")
-        headers = {name: request.headers[name] for name in passed if name in request.headers}
+        headers = {name: request.headers[name] for name in passed if name in request.headers} | self._credentials
         url = URL(self._cluster.server + request.raw_path, encoded=True)
         async with self._session.request(call.method, url, data=call.body or None, headers=headers) as reply:
             if call.is_watch and reply.ok and fault is None:

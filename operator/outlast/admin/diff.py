@@ -1,6 +1,5 @@
 """What the operator would do with a spec, found out by rendering it and by dry runs on the API server."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -10,14 +9,14 @@ from outlast.api.errors import RolledBack
 from outlast.api.objects import Obj, Ref, clone, dig, group_kind, key_of, pod_template, ref_of
 from outlast.api.record import Revision
 from outlast.decisions import drift, fields
-from outlast.decisions.fields import Node, Owners
+from outlast.decisions.fields import Owners
 from outlast.decisions.operand.inventory import leftovers
 from outlast.decisions.operand.status import errors_of
-from outlast.kube.errors import ApiError
+from outlast.decisions.updates.replacement import keeps_pods
 from outlast.lifecycle.objects import write
-from outlast.lifecycle.objects.converge import ignored_paths
 from outlast.lifecycle.objects.delete import locate
-from outlast.lifecycle.objects.ownership import is_deploy_tool, is_ours
+from outlast.lifecycle.objects.intent import ignored_paths
+from outlast.lifecycle.objects.ownership import is_ours
 from outlast.lifecycle.rehearse import Rehearsal, rehearse
 from outlast.lifecycle.site import Site
 from outlast.manifests.ordering import is_kept
@@ -74,7 +73,7 @@ async def compare(site: Site, revision: Revision) -> list[Difference]:
     sensitive = [text for each in (revision, *site.record.revisions) for text in each.sensitive]
     found = []
     async for rehearsal in rehearse(site, revision, everything=True):
-        if difference := await _difference(site, rehearsal, sensitive):
+        if difference := await _difference(site, revision, rehearsal, sensitive):
             found.append(difference)
     for ref, entry in leftovers(site.record, revision).items():
         located = None if entry.keep else await locate(site, ref, entry)
@@ -83,7 +82,7 @@ async def compare(site: Site, revision: Revision) -> list[Difference]:
     return found
 
 
-async def _difference(site: Site, rehearsal: Rehearsal, sensitive: list[str]) -> Difference | None:
+async def _difference(site: Site, revision: Revision, rehearsal: Rehearsal, sensitive: list[str]) -> Difference | None:
     desired, live, result = rehearsal.desired, rehearsal.live, rehearsal.result
     ref = ref_of(desired)
     if live is None and result is None:  # it could not be tried, and nobody has looked for it
@@ -94,7 +93,7 @@ async def _difference(site: Site, rehearsal: Rehearsal, sensitive: list[str]) ->
             return None
         return Difference(ref, "create", *_shown(None, desired, sensitive))
     adopting = not is_ours(site, live)
-    ignored = await ignored_paths(site, desired, live)
+    ignored = await ignored_paths(site, revision, desired, live)
     repairing = site.spec.drift.mode == "Repair"
     if write.is_applied(desired, live) and not (repairing and drift.changes(desired, live, ignored)):
         return None
@@ -104,13 +103,8 @@ async def _difference(site: Site, rehearsal: Rehearsal, sensitive: list[str]) ->
         before, after = _shown({**fields.extract(live, ours), **_named(live)} if ours else live, desired, sensitive)
         if not rehearsal.replaced:
             return Difference(ref, "change", before, after) if before != after else None
-        moved = dig(desired, "spec", "selector") != dig(live, "spec", "selector")
-        rolls = (
-            moved or ref.group_kind != objects.STATEFUL_SET or pod_template(before or {}) != pod_template(after or {})
-        )
+        rolls = not keeps_pods(desired, live) or pod_template(before or {}) != pod_template(after or {})
         return Difference(ref, "replace", before, after, _has_pods(live) and rolls)
-    if adopting or repairing:
-        result = await _without_fields_of(is_deploy_tool if adopting else drift.by_hand, site, result, ignored)
     restarts = _has_pods(live) and pod_template(live) != pod_template(result) and _rolls_by_itself(result)
     before, after = _shown(live, result, sensitive)
     if before == after and not (adopting or restarts):
@@ -128,46 +122,6 @@ def _has_pods(live: Obj) -> bool:
 
 def _rolls_by_itself(workload: Obj) -> bool:
     return not workload["spec"].get("paused") and dig(workload, "spec", "updateStrategy", "type") != "OnDelete"
-
-
-async def _without_fields_of(managers: Callable[[str], bool], site: Site, applied: Obj, ignored: list[str]) -> Obj:
-    """The operator takes these managers' fields and then applies, which drops those that are not rendered.
-
-    A dry run cannot build on another, so they are dropped here, and the server puts its defaults back.
-    """
-    entries = drift.absorb(applied, managers, ignored)
-    if entries is None:
-        return applied
-    others = Owners.of({"metadata": {"managedFields": entries[1:]}}).others
-    stripped = clone(applied)
-    _strip(stripped, entries[0]["fieldsV1"], Owners(Owners.of(applied).ours, others))
-    if stripped == applied:
-        return applied
-    del stripped["metadata"]["resourceVersion"]
-    resource = await site.api.discovery.resource_of(applied)
-    try:
-        return await site.api.request("PUT", resource.path(*key_of(applied)), {"dryRun": "All"}, stripped)
-    except ApiError as error:
-        if error.code == 0:
-            raise
-        return stripped
-
-
-def _strip(value: Any, node: Node, keepers: Owners) -> None:
-    doomed = []
-    for key, child in node.items():
-        if (place := fields.locate(key, value)) is None:
-            continue
-        below = keepers.step(key)
-        kept = below.ours is not None or bool(below.others)
-        if child and (kept or "." not in child):
-            _strip(value[place], child, below)
-            if kept or value[place]:
-                continue
-        if not kept:
-            doomed.append(place)
-    for place in sorted(doomed, reverse=True):
-        del value[place]
 
 
 def _shown(before: Obj | None, after: Obj | None, sensitive: list[str]) -> tuple[Obj | None, Obj | None]:

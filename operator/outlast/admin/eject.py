@@ -14,8 +14,8 @@ from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
 from outlast.kube.resources import Resource
 from outlast.lifecycle.objects import write
-from outlast.lifecycle.objects.converge import ignored_paths
 from outlast.lifecycle.objects.delete import locate
+from outlast.lifecycle.objects.intent import ignored_paths
 from outlast.lifecycle.site import Site
 from outlast.manifests.ordering import is_teardown_hook
 from outlast.records.store import Slot
@@ -50,7 +50,7 @@ async def prepare(site: Site) -> Farewell:
         live = await _find(site, ref, desired)
         if live is None and ref.group_kind in (objects.JOB, objects.BUDGET):  # finished, or withdrawn
             continue
-        ignored = await ignored_paths(site, desired, live)
+        ignored = await ignored_paths(site, record.current, desired, live) if record.current else []
         farewell.manifests.append(plain(drift.manifest(desired, live, ignored)))
         farewell.remarks += _remarks(desired, live, ignored)
     for ref, entry in record.entries().items():

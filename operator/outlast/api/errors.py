@@ -77,11 +77,20 @@ class ApplyFailed(StepError):
 class Refused(ApplyFailed):
     """The API server refused a rendered object."""
 
-    def __init__(self, message: str, *, transient: bool = False, unserved: bool = False, denied: bool = False) -> None:
+    def __init__(
+        self,
+        message: str,
+        *,
+        transient: bool = False,
+        unserved: bool = False,
+        denied: bool = False,
+        unchangeable: bool = False,
+    ) -> None:
         super().__init__(message)
         self.transient = transient
         self.unserved = unserved  # its kind may be only moments away
         self.denied = denied  # a server that has just started denies all, until it has read the roles
+        self.unchangeable = unchangeable  # a new object could have this manifest, but the live one cannot
 
 
 class Suspended(StepError):

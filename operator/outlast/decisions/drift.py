@@ -4,16 +4,31 @@ Values alone cannot tell an edit from a server's default or an admission webhook
 field that outlast still owns is as the server made it from our apply. Indexes in paths are those of the live object.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 from outlast.api import labels
-from outlast.api.objects import SERVICE_ACCOUNT, WORKLOADS, Obj, Ref, dig, group_kind, is_terminating, ref_of
+from outlast.api.objects import (
+    SECRET,
+    SERVICE_ACCOUNT,
+    WEBHOOKS,
+    WORKLOADS,
+    Obj,
+    Ref,
+    dig,
+    group_kind,
+    is_terminating,
+    ref_of,
+)
 from outlast.api.operand import Drift
 from outlast.decisions import fields
-from outlast.decisions.fields import Node, Owners, Path, Paths
+from outlast.decisions.fields import Node, Owners, Path, Paths, by_hand
 from outlast.decisions.quantities import quantity
+from outlast.decisions.updates import places
+from outlast.decisions.updates.installers import installers
+from outlast.decisions.updates.places import Place
 from outlast.rendering.hardening.traces import as_first_stored
 
 SOMEONE = "someone"  # removing a field leaves no trace of who did it
@@ -23,6 +38,8 @@ _LAST_APPLIED = fields.pointer(("metadata", "annotations", "kubectl.kubernetes.i
 _QUANTITIES = frozenset(
     {"limits", "requests", "hard", "capacity", "overhead", "sizeLimit", "divisor", "averageValue", "target"}
 )
+_SELECTORS = ("namespaceSelector", "objectSelector")
+_AUTOSCALING_CONTROLLER = "kube-controller-manager"
 _ABSENT: Any = object()
 
 
@@ -33,13 +50,9 @@ class Change:
     added: bool
 
 
-def by_hand(manager: str) -> bool:
-    return manager.startswith("kubectl")
-
-
 def changes(desired: Obj, live: Obj, ignored: Sequence[str]) -> list[Change]:
     owners = Owners.of(live)
-    exempt = ("/apiVersion", "/status", _RESTARTED_AT, _LAST_APPLIED, *_injected(desired, live))
+    exempt = ("/apiVersion", "/status", _RESTARTED_AT, _LAST_APPLIED, *_appended(desired, live))
     skip = fields.parse_pointers((*exempt, *ignored))
     # There is no shortcut for an object without other managers: whoever only removes a field gets no entry.
     found = list(_changed(desired, live, owners, skip, ()))
@@ -69,7 +82,9 @@ def _changed(desired: Any, live: Any, owners: Owners, skip: Paths, path: Path) -
                 element = live[index]
                 yield from _changed(item, element, owners.element(element), skip.step(index), (*path, str(index)))
             elif not skip.step(position).here:
-                yield Change(fields.pointer((*path, str(position))), SOMEONE, False)
+                edit = owners.edits(desired, live).get(position)
+                manager = SOMEONE if edit is None else owners.element(live[edit]).others[-1][0]
+                yield Change(fields.pointer((*path, str(position if edit is None else edit))), manager, False)
     elif live is _ABSENT and isinstance(desired, dict) and desired:
         yield from _changed(desired, {}, owners if owners.children() else Owners(None, ()), skip, path)
     elif live is _ABSENT and not desired and owners.others:
@@ -117,27 +132,51 @@ def _added(desired: Any, live: Any, node: Node, owners: Owners, skip: Paths, pat
             yield from _added(inner, live[place], child, owners.step(key), skip.step(place), below)
 
 
-def ignored_paths(desired: Obj, live: Obj | None, spec: Drift, autoscaled: bool) -> list[str]:
+def ignored_paths(
+    desired: Obj, live: Obj | None, spec: Drift, autoscaled: bool, *, settled: bool = True, earlier: Obj | None = None
+) -> list[str]:
+    """The fields that keep their live value. `earlier` is the manifest that the live object has, if that is known."""
     ref = ref_of(desired)
     paths = [path for rule in spec.ignore if rule.matches(ref.group, ref.kind, ref.name) for path in rule.paths]
     if ref.group_kind in WORKLOADS:
         paths.append(_RESTARTED_AT)
-    scalers = (e.get("manager", "") for e in (fields.entries(live) if live else ()) if e.get("subresource") == "scale")
+    scalers = {e.get("manager", "") for e in (fields.entries(live) if live else ()) if e.get("subresource") == "scale"}
+    if not settled:  # a new revision takes back the count that an autoscaler, now gone, has left behind
+        scalers.discard(_AUTOSCALING_CONTROLLER)
     if autoscaled or not all(map(by_hand, scalers)):
         paths.append("/spec/replicas")
-    return [*paths, *_injected(desired, live)] if live else paths
+    if live is None:
+        return paths
+    adopted_from = installers(desired, live) if Owners.of(live).ours is None else frozenset()
+    return [*paths, *_appended(desired, live, earlier, adopted_from)]
 
 
-def _injected(desired: Obj, live: Obj) -> tuple[str, ...]:
-    """Return the paths of fields that other controllers fill in, which are not drift.
+def _appended(desired: Obj, live: Obj, earlier: Obj | None = None, besides: Container[str] = ()) -> Iterator[str]:
+    """The atomic fields to which a controller has only added, and which it has thereby taken as a whole.
 
-    A ServiceAccount's pull secrets are an atomic list, so a controller that adds one takes them all.
+    OpenShift does that to a ServiceAccount's pull secrets, and AKS to a webhook's namespaceSelector. Such a field is
+    left alone for as long as it has all that is rendered, and nothing that only an earlier manifest had.
     """
-    if group_kind(desired) != SERVICE_ACCOUNT:
-        return ()
-    managers = [manager for manager, _ in Owners.of(live).step("f:imagePullSecrets").others]
-    intact = all(secret in (live.get("imagePullSecrets") or ()) for secret in desired.get("imagePullSecrets") or ())
-    return ("/imagePullSecrets",) if intact and managers and not any(map(by_hand, managers)) else ()
+    shared: list[tuple[Place, Path]] = []
+    if group_kind(desired) == SERVICE_ACCOUNT:
+        shared = [(places.of_fields("imagePullSecrets"), ("imagePullSecrets",))]
+    elif group_kind(desired) in WEBHOOKS:
+        for key in Owners.of(live).step("f:webhooks").children():
+            index = str(fields.index_of(key, live.get("webhooks") or []))
+            shared += [(("f:webhooks", key, f"f:{name}"), ("webhooks", index, name)) for name in _SELECTORS]
+    for place, path in shared:
+        managers = [manager for manager, _ in reduce(Owners.step, place, Owners.of(live)).others]
+        wanted, there, before = (_terms(places.value_at(obj, place)) for obj in (desired, live, earlier))
+        intact = all(term in there for term in wanted) and all(term in wanted for term in before if term in there)
+        if intact and managers and not any(by_hand(manager) or manager in besides for manager in managers):
+            yield fields.pointer(path)
+
+
+def _terms(value: Any) -> list[Any]:
+    """The elements of a list, or the terms of a label selector."""
+    if isinstance(value, dict):
+        return [*(value.get("matchLabels") or {}).items(), *(value.get("matchExpressions") or ())]
+    return list(value or ())
 
 
 def manifest(desired: Obj, live: Obj | None, ignored: Sequence[str]) -> Obj:
@@ -206,22 +245,33 @@ def _keeping(desired: Any, live: Any, owners: Owners, skip: Paths, *, whole: boo
 def absorb(live: Obj, managers: Callable[[str], bool], ignored: Sequence[str]) -> list[Obj] | None:
     """managedFields in which outlast owns what those managers did, so that an apply drops what is not rendered."""
     skip = fields.parse_pointers(("/status", _RESTARTED_AT, *ignored))
-    ours: Obj = {"manager": labels.MANAGER, "operation": "Apply", "apiVersion": live["apiVersion"]}
-    kept, taken = [], None
+    ours: Obj | None = None
+    kept, taken, version = [], None, live["apiVersion"]
     for entry in live["metadata"].get("managedFields") or ():
         if entry.get("subresource") == "status":
             kept.append(entry)
         elif fields.is_ours(entry):
             ours = entry
         elif managers(entry.get("manager", "")):
-            take, leave = _split(entry.get("fieldsV1") or {}, live, skip)
+            take, leave = _split(_as_stored(entry.get("fieldsV1") or {}, live), live, skip)
+            if take and taken is None:  # a field set is in the terms of the version that its manager used
+                version = entry.get("apiVersion", version)
             taken = fields.union(taken, take) if take else taken
             kept += [{**entry, "fieldsV1": leave}] if leave else []
         else:
             kept.append(entry)
     if taken is None:
         return None
-    return [{**ours, "fieldsType": "FieldsV1", "fieldsV1": fields.union(ours.get("fieldsV1") or None, taken)}, *kept]
+    ours = ours or fields.new_entry(version)
+    return [{**ours, "fieldsV1": fields.union(ours.get("fieldsV1") or None, taken)}, *kept]
+
+
+def _as_stored(node: Node, live: Obj) -> Node:
+    """Whoever applies a Secret's stringData owns that, while the keys of `data` that it became have no owner."""
+    if group_kind(live) != SECRET or not node.get("f:stringData"):
+        return node
+    rest = {key: child for key, child in node.items() if key != "f:stringData"}
+    return fields.union(rest or None, {"f:data": node["f:stringData"]})
 
 
 def _split(node: Node, live: Any, skip: Paths) -> tuple[Node, Node]:

@@ -52,6 +52,15 @@ def is_ours(entry: Obj) -> bool:
     return entry.get("manager") == MANAGER and entry.get("operation") == "Apply"
 
 
+def new_entry(api_version: str) -> Obj:
+    """An entry for outlast, as yet without fields."""
+    return {"manager": MANAGER, "operation": "Apply", "apiVersion": api_version, "fieldsType": "FieldsV1"}
+
+
+def by_hand(manager: str) -> bool:
+    return manager.startswith("kubectl")
+
+
 class Owners(NamedTuple):
     """Who owns what at one place in an object."""
 
@@ -94,6 +103,36 @@ class Owners(NamedTuple):
         names = {name for key in keys for name in _decode(key)}
         wanted = {name: value for name in names if (value := item.get(name, _KEY_DEFAULTS.get(name))) is not None}
         return _find(wanted, live)
+
+    def edits(self, rendered: list[Any], live: list[Any]) -> dict[int, int]:
+        """For each rendered element whose key someone has changed, its position and its index in the live list.
+
+        To the server that is one element removed and another added. What tells it from an unrelated addition is that
+        at least half of its other fields are the same or, if it has no others, that it is in the same position.
+        """
+        keys = [key for key in self.children() if key.startswith("k:")]
+        indexes = [self.counterpart(item, live) for item in rendered]
+        if None not in indexes:
+            return {}
+        names = {name for key in keys for name in _decode(key)}
+        strangers = {index_of(key, live) for key in keys if self.step(key).ours is None} - set(indexes)
+        found: dict[int, int] = {}
+        for position, item in enumerate(rendered):
+            for index in sorted(i for i in strangers if i is not None and i not in found.values()):
+                if indexes[position] is None and position not in found and isinstance(item, dict):
+                    same = [_covers(live[index].get(name), item[name]) for name in item.keys() - names]
+                    if 2 * sum(same) >= len(same) if same else index == position:
+                        found[position] = index
+        return found
+
+
+def _covers(live: Any, rendered: Any) -> bool:
+    """Whether a live value is the rendered one, but for the fields that the server may have added."""
+    if isinstance(live, dict) and isinstance(rendered, dict):
+        return all(_covers(live.get(name), value) for name, value in rendered.items())
+    if isinstance(live, list) and isinstance(rendered, list):
+        return len(live) == len(rendered) and all(map(_covers, live, rendered))
+    return bool(live == rendered)
 
 
 @lru_cache(maxsize=4096)

@@ -1,9 +1,10 @@
 """Reading managed objects: straight from the API server, or from a watched copy of them."""
 
+import time
 from collections.abc import Awaitable, Callable
 
 from outlast.api import labels
-from outlast.api.objects import Key, Obj, owner_of
+from outlast.api.objects import Key, Obj, Ref, is_terminating, owner_of, ref_of
 from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
 from outlast.kube.informer import Informer, OnChange
@@ -26,6 +27,10 @@ class View:
         """Who owned an object before its labels were stripped, if we saw that happen."""
         return None
 
+    def has_just_gone(self, ref: Ref) -> bool:
+        """Whether an object of this name was terminating within the last second, and has now gone."""
+        return False
+
 
 class Mirror(View):
     """Holds only labelled objects, of the kinds that were asked for. So None may also mean "exists, but unlabelled"."""
@@ -37,6 +42,7 @@ class Mirror(View):
         self._exists = exists
         self._informers: dict[Resource, Informer] = {}
         self._departed: dict[str, Key] = {}
+        self._gone: dict[Ref, float] = {}  # when each went, oldest first
 
     def watch(self, resource: Resource) -> Informer:
         if resource not in self._informers:
@@ -71,6 +77,9 @@ class Mirror(View):
     def last_owner(self, uid: str) -> Key | None:
         return self._departed.get(uid)
 
+    def has_just_gone(self, ref: Ref) -> bool:
+        return ref in self._gone and time.monotonic() < self._gone[ref] + 1
+
     def forget(self, owner: Key) -> None:
         """Call it when an Operand has gone: what was ejected does not belong to the next one of that name."""
         self._departed = {uid: key for uid, key in self._departed.items() if key != owner}
@@ -80,4 +89,9 @@ class Mirror(View):
             self._departed[old["metadata"]["uid"]] = owner
             if len(self._departed) > 1000:
                 del self._departed[next(iter(self._departed))]
+        if old and not new and is_terminating(old):
+            self._gone.pop(ref_of(old), None)
+            self._gone[ref_of(old)] = time.monotonic()
+            if len(self._gone) > 1000:
+                del self._gone[next(iter(self._gone))]
         self._on_change(old, new)

@@ -12,6 +12,7 @@ from outlast.api.record import Record, Revision
 from outlast.decisions.drift import Change
 from outlast.decisions.health.builtin import assess, is_available
 from outlast.decisions.operand.facts import Deployed
+from outlast.decisions.updates.rivals import is_displaced
 from outlast.kube.errors import ApiError, UnknownKind
 from outlast.lifecycle.objects import write
 from outlast.lifecycle.objects.budgets import is_withdrawn
@@ -104,7 +105,7 @@ class _Walk:
 
     async def look_at(self, obj: Obj) -> None:
         try:
-            self.note(obj, await observe(self.site, obj))
+            self.note(obj, await observe(self.site, obj, self.revision))
         except UnknownKind:
             pass
         except ApiError as error:
@@ -159,6 +160,8 @@ class _Walk:
         previous = self.site.record.previous
         for obj in await wanted_objects(self.site, previous) if previous else ():
             if ref_of(obj) in self.tended or group_kind(obj) in (objects.JOB, objects.BUDGET):
+                continue
+            if previous and is_displaced(obj, previous.objects, self.revision.objects):
                 continue
             try:
                 live = await self.site.find(obj)

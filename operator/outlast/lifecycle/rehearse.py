@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from outlast.api import labels, objects
 from outlast.api.objects import Obj, annotation, dig, is_terminating, key_of, ref_of
 from outlast.api.record import Revision
-from outlast.decisions import drift
+from outlast.decisions.updates.replacement import may_replace
+from outlast.decisions.updates.rivals import is_about_a_rival
 from outlast.kube.errors import ApiError, UnknownKind
 from outlast.lifecycle.apply import wanted_objects
-from outlast.lifecycle.objects import ownership, write
-from outlast.lifecycle.objects.converge import ignored_paths
-from outlast.lifecycle.objects.refusals import calls_for_replacement, refused
+from outlast.lifecycle.objects import make_way, ownership, write
+from outlast.lifecycle.objects.intent import ignored_paths, update_for
+from outlast.lifecycle.objects.refusals import Unchangeable, refused
 from outlast.lifecycle.site import Site
 from outlast.manifests.ordering import phase
 
@@ -35,7 +36,7 @@ async def rehearse(site: Site, revision: Revision, *, everything: bool) -> Async
             if ref.namespace in unborn or ref.group in unborn or ref.group_kind == objects.POD:
                 rehearsal: Rehearsal | None = Rehearsal(obj, None, None)
             else:
-                rehearsal = await _try(site, obj, everything)
+                rehearsal = await _try(site, revision, obj, everything)
         except ApiError as error:
             if not (isinstance(error, UnknownKind) and phase(obj) > first_phase):  # an earlier phase may bring it
                 raise refused(obj, error, revision) from None
@@ -53,7 +54,7 @@ def _has_manifest(desired: Obj, live: Obj) -> bool:
     return annotation(live, labels.DIGEST) == annotation(desired, labels.DIGEST)
 
 
-async def _try(site: Site, desired: Obj, everything: bool) -> Rehearsal | None:
+async def _try(site: Site, revision: Revision, desired: Obj, everything: bool) -> Rehearsal | None:
     resource = await write.resource_for(site, desired)
     live = await site.view.get(resource, *key_of(desired))
     if live and _has_manifest(desired, live) and not everything:
@@ -62,14 +63,23 @@ async def _try(site: Site, desired: Obj, everything: bool) -> Rehearsal | None:
     if live is None and run and run.outcome == "Complete":  # it was cleaned away, and will not run again
         return None
     live = live or await site.api.get(resource, *key_of(desired))
-    if live:
-        ownership.must_adopt(site, live)
-        if is_terminating(live):
-            return Rehearsal(desired, live, None)
-    manifest = drift.manifest(desired, live, await ignored_paths(site, desired, live))
+    adopting = live is not None and ownership.must_adopt(site, live)
+    if live and is_terminating(live):
+        return Rehearsal(desired, live, None)
     try:
-        return Rehearsal(desired, live, await write.send(site, resource, manifest, live, dry_run=True))
-    except ApiError as error:
-        if not calls_for_replacement(desired, error):
+        if live is None:
+            return Rehearsal(desired, None, await write.send(site, resource, desired, None, dry_run=True))
+        unscaled = bool(await make_way.dropped_autoscalers(site, revision, desired))
+        ignored = await ignored_paths(site, revision, desired, live, unscaled=unscaled)
+        change = update_for(site, resource, desired, live, ignored, adopting=adopting, unscaled=unscaled)
+        return Rehearsal(desired, live, (await change.plan(exact=everything)).result)
+    except Unchangeable:
+        if not (live and may_replace(desired, live, rolling_back=revision.restored)):
             raise
         return Rehearsal(desired, live, None, replaced=True)
+    except ApiError as error:
+        if not (
+            is_about_a_rival(resource.group_kind, str(error)) and await make_way.rivals_of(site, revision, desired)
+        ):
+            raise
+        return Rehearsal(desired, live, None)

@@ -8,7 +8,7 @@ import yaml
 
 from outlast.api.objects import clone
 from outlast.api.operand import Drift
-from outlast.decisions import drift
+from outlast.decisions import drift, fields
 from testkit.clusters.tools import tool
 from testkit.harness.waiting import eventually
 
@@ -77,7 +77,7 @@ class Managed:
         live = self.live()
         return drift.changes(self.desired, live, self.ignored(live))
 
-    def repair(self, managers=drift.by_hand):
+    def repair(self, managers=fields.by_hand):
         live = self.live()
         if live and (entries := drift.absorb(live, managers, self.ignored(live))):
             patch = {"metadata": {"managedFields": entries}}
@@ -276,7 +276,7 @@ def test_what_another_installer_made_is_taken_over_unchanged_and_can_then_shrink
     web = manage(DEPLOYMENT)
     for subject in (web, manage(SERVICE)):
         before = subject.live()["spec"]
-        subject.repair(lambda manager: manager == "helm" or drift.by_hand(manager))
+        subject.repair(lambda manager: manager == "helm" or fields.by_hand(manager))
         assert subject.live()["spec"] == before
         assert subject.changes() == []
     del web.desired["spec"]["template"]["spec"]["tolerations"]

@@ -1,5 +1,6 @@
 """Bringing one live object to its rendered state."""
 
+import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -7,26 +8,29 @@ from outlast.api import objects
 from outlast.api.notices import Notice
 from outlast.api.objects import Obj, Ref, dig, has_finalizer, is_terminating, key_of, owner_of, ref_of
 from outlast.api.record import Record, Revision
-from outlast.decisions import drift
+from outlast.decisions import drift, fields
 from outlast.decisions.operand import inventory
+from outlast.decisions.updates import rivals
+from outlast.decisions.updates.installers import UNKNOWN
+from outlast.decisions.updates.replacement import may_replace
 from outlast.kube.errors import ApiError
 from outlast.kube.finalizers import add_finalizer
 from outlast.kube.resources import Resource
-from outlast.lifecycle.objects import jobs, ownership, recreate, restart, write
+from outlast.lifecycle.objects import jobs, make_way, ownership, recreate, replacing, restart, write
+from outlast.lifecycle.objects.intent import ignored_paths, update_for
 from outlast.lifecycle.objects.outcome import Outcome
+from outlast.lifecycle.objects.refusals import Unchangeable
 from outlast.lifecycle.site import Site
+from outlast.lifecycle.surroundings import Surroundings
 
 MayRepair = Callable[[Ref], bool]
 _TRIES = 3
+# A server goes on checking against a CRD's old schema for a moment after the CRD has changed, and nothing says when it
+# stops. Kubernetes itself allows five seconds for all servers to see a new CRD.
+_SCHEMA_PAUSES = (0.1, 0.4, 1.5, 3.0)
 
 
-async def ignored_paths(site: Site, desired: Obj, live: Obj | None) -> list[str]:
-    scalable = live is not None and dig(live, "spec", "replicas") is not None
-    autoscaled = scalable and await site.around.is_autoscaled(ref_of(desired))
-    return drift.ignored_paths(desired, live, site.spec.drift, autoscaled)
-
-
-async def observe(site: Site, desired: Obj) -> Outcome:
+async def observe(site: Site, desired: Obj, revision: Revision) -> Outcome:
     """The state of an object, changing nothing in the cluster."""
     live = await site.find(desired)
     live = live if live and ownership.is_ours(site, live) else None
@@ -37,11 +41,31 @@ async def observe(site: Site, desired: Obj) -> Outcome:
         return Outcome(ended or live, ended is not None or (live is not None and write.is_applied(desired, live)))
     if live is None or not write.is_applied(desired, live):
         return Outcome(live, False)
-    return Outcome(live, True, drift.changes(desired, live, await ignored_paths(site, desired, live)))
+    return Outcome(live, True, drift.changes(desired, live, await ignored_paths(site, revision, desired, live)))
 
 
 async def converge(site: Site, desired: Obj, revision: Revision, may_repair: MayRepair) -> Outcome:
     """Raises ApiError or OwnershipConflict."""
+    for pause in _SCHEMA_PAUSES if _may_have_new_schema(desired, revision) else ():
+        try:
+            return await _converge(site, desired, revision, may_repair)
+        except ApiError as error:
+            if error.transient or error.code == 403:
+                raise
+        await asyncio.sleep(pause)
+    return await _converge(site, desired, revision, may_repair)
+
+
+def _may_have_new_schema(desired: Obj, revision: Revision) -> bool:
+    if revision.settled or revision.restored:  # a rollback leaves CRDs as they are
+        return False
+    group = ref_of(desired).group
+    return "." in group and any(
+        obj["kind"] == objects.CRD[1] and dig(obj, "spec", "group") == group for obj in revision.objects
+    )
+
+
+async def _converge(site: Site, desired: Obj, revision: Revision, may_repair: MayRepair) -> Outcome:
     resource = await write.resource_for(site, desired)
     live = await site.view.get(resource, *key_of(desired))
     if not site.record.inventory[ref_of(desired).id].reachable:
@@ -69,59 +93,101 @@ class _Step:
     may_repair: MayRepair
 
     async def run(self, live: Obj | None) -> Outcome:
-        site, desired = self.site, self.desired
+        """Converge. If the server says that something is taken, and an old object has it, take it and try again."""
+        site, desired, revision = self.site, self.desired, self.revision
+        try:
+            return await self._run(live)
+        except ApiError as error:
+            is_taken = not revision.settled and rivals.is_about_a_rival(self.resource.group_kind, str(error))
+            if not (is_taken and (found := await make_way.rivals_of(site, revision, desired))):
+                raise
+        notices = await make_way.displace(site, found, desired)
+        return (await self._run(live)).telling(*notices)
+
+    async def _run(self, live: Obj | None) -> Outcome:
+        site, desired, revision = self.site, self.desired, self.revision
         adopting = live is not None and ownership.must_adopt(site, live)
         if self.resource.group_kind == objects.JOB:
             return await self._job(live, adopting)
-        ignored = await ignored_paths(site, desired, live)
+        notices = await make_way.displace(site, await make_way.dropped_autoscalers(site, revision, desired), desired)
+        # A cache would still show the autoscaler that has just been deleted.
+        unscaled = bool(notices) and not await Surroundings(site.api).is_autoscaled(ref_of(desired))
+        ignored = await ignored_paths(site, revision, desired, live, unscaled=unscaled)
         if live and is_terminating(live):
             if record := recreate.note_carried(site, desired, live, ignored):
-                return Outcome(to_record=record)
+                return Outcome(to_record=record, notices=notices)
             if not await recreate.let_go(site, self.resource, live):
-                return Outcome(live, write.is_applied(desired, live))
-            live = None
-        if live is None:
-            outcome = await self._create(recreate.successor_of(site, desired))
+                return Outcome(live, write.is_applied(desired, live), notices=notices)
+            outcome = await self._create(has_lingered=True)
+        elif live is None:
+            outcome = await self._create(has_lingered=site.view.has_just_gone(ref_of(desired)))
         elif adopting:
-            live = await write.take_fields(site, self.resource, live, ownership.is_deploy_tool, ignored)
-            outcome = self._told(await self._update(live, ignored), "Adopted", f"{ref_of(desired)} is adopted")
+            outcome = await self._adopt(live, ignored)
         else:
-            outcome = await self._repair(live, ignored)
-        return replace(outcome, to_record=self._without_what_was_due()) if outcome.applied else outcome
+            outcome = await self._repair(live, ignored, unscaled)
+        if outcome.applied:
+            outcome = replace(outcome, to_record=self._without_what_was_due())
+        may_inherit_pods = not revision.settled and (revision.number > 1 or site.spec.adopt)
+        if may_inherit_pods and self.resource.group_kind == objects.STATEFUL_SET:
+            outcome = await replacing.roll_misfits(site.api, revision, outcome)
+        return outcome.telling(*notices)
 
-    async def _create(self, manifest: Obj) -> Outcome:
-        is_account = self.resource.group_kind == objects.SERVICE_ACCOUNT
-        if is_account and (planned := await restart.plan_restarts(self.site, manifest, self.revision)):
+    async def _create(self, *, has_lingered: bool) -> Outcome:
+        site, revision, kind = self.site, self.revision, self.resource.group_kind
+        manifest = recreate.successor_of(site, self.desired)
+        if kind == objects.SERVICE_ACCOUNT and (planned := await restart.plan_restarts(site, manifest, revision)):
             return planned
-        manifest = restart.with_restart(self.site, manifest)
-        outcome = Outcome(await write.send(self.site, self.resource, manifest, None), True)
+        # Nothing refuses a workload whose host port or volume is taken. Its pods just never start.
+        found = (
+            await make_way.rivals_of(site, revision, manifest)
+            if kind in objects.WORKLOADS and not revision.settled
+            else []
+        )
+        notices = await make_way.displace(site, found, manifest)
+        if has_lingered:
+            await recreate.leave_vacant()
+        created = await write.send(site, self.resource, restart.with_restart(site, manifest), None)
+        outcome = Outcome(created, True, notices=notices)
         message = f"{ref_of(manifest)} was deleted, and is back"
-        return self._told(outcome, "Repaired", message) if self.revision.settled else outcome
+        return self._told(outcome, "Repaired", message) if revision.settled else outcome
 
-    async def _update(self, live: Obj, ignored: list[str]) -> Outcome:
-        manifest = restart.with_restart(self.site, drift.manifest(self.desired, live, ignored))
-        return await write.update(self.site, self.resource, manifest, live)
+    async def _adopt(self, live: Obj, ignored: list[str]) -> Outcome:
+        outcome = await self._update(self.desired, live, ignored, adopting=True)
+        # An object without managedFields gets an entry for its earlier fields only with the first apply.
+        if outcome.live and any(entry.get("manager") == UNKNOWN for entry in fields.entries(outcome.live)):
+            outcome = await self._update(self.desired, outcome.live, ignored, adopting=True)
+        return self._told(outcome, "Adopted", f"{ref_of(self.desired)} is adopted")
 
-    async def _repair(self, live: Obj, ignored: list[str]) -> Outcome:
+    async def _update(
+        self, desired: Obj, live: Obj, ignored: list[str], *, adopting: bool = False, unscaled: bool = False
+    ) -> Outcome:
+        """Where a field cannot change, this may delete the object, so that the next pass creates it anew."""
+        change = update_for(self.site, self.resource, desired, live, ignored, adopting=adopting, unscaled=unscaled)
+        try:
+            return Outcome(await write.update(self.site, self.resource, change), True)
+        except Unchangeable as error:
+            if not may_replace(desired, live, rolling_back=self.revision.restored):
+                raise
+            return Outcome(notices=await replacing.remove(self.site.api, self.resource, desired, live, error.fields))
+
+    async def _repair(self, live: Obj, ignored: list[str], unscaled: bool) -> Outcome:
         site, desired, ref = self.site, self.desired, ref_of(self.desired)
         if has_finalizer(desired) and not has_finalizer(live):  # by itself, so that it undoes no tolerated drift
             patch = add_finalizer(site.api, self.resource, live)
             live = await site.view.through(self.resource, *key_of(live), patch)
         changes = drift.changes(desired, live, ignored)
-        applied = write.is_applied(desired, live)
+        applied = write.is_applied(desired, live) and not unscaled
         repairs = site.spec.drift.mode == "Repair"
         due = not applied or not owner_of(live) or restart.is_due(site, live)
         if not due and not (changes and repairs and self.may_repair(ref)):
             return Outcome(live, True, changes)
-        if repairs and any(change.added for change in changes):
-            live = await write.take_fields(site, self.resource, live, drift.by_hand, ignored)
-        outcome = await self._update(live, ignored)
+        outcome = await self._update(desired, live, ignored, unscaled=unscaled)
         return self._told(outcome, "Repaired", drift.describe(ref, changes)) if applied and changes else outcome
 
     async def _job(self, live: Obj | None, adopting: bool) -> Outcome:
         site, desired = self.site, self.desired
         if live and adopting:
-            adopted = await write.update(site, self.resource, jobs.without_ttl(desired), live)
+            adopted = await self._update(jobs.without_ttl(desired), live, [], adopting=True)
             if (live := adopted.live) is None:
                 return adopted
         if record := jobs.note_outcome(site, desired, live):
@@ -145,4 +211,4 @@ class _Step:
         return record.but(carried=carried, restarts={other: at for other, at in record.restarts.items() if other != id})
 
     def _told(self, outcome: Outcome, reason: str, message: str) -> Outcome:
-        return replace(outcome, notices=(*outcome.notices, Notice(reason, message, about=ref_of(self.desired))))
+        return outcome.telling(Notice(reason, message, about=ref_of(self.desired)))

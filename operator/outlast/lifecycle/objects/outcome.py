@@ -1,6 +1,7 @@
 """What a verb did with one object."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 from outlast.api.notices import Notice
 from outlast.api.objects import Obj
@@ -20,3 +21,6 @@ class Outcome:
     drift: list[Change] = field(default_factory=list)  # what was left as it is
     notices: tuple[Notice, ...] = ()
     to_record: Record | None = None
+
+    def telling(self, *notices: Notice) -> Self:
+        return replace(self, notices=(*self.notices, *notices))

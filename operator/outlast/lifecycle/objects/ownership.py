@@ -3,12 +3,7 @@
 from outlast.api import labels
 from outlast.api.errors import OwnershipConflict
 from outlast.api.objects import Obj, annotation, label, owner_of, ref_of
-from outlast.decisions.drift import by_hand
 from outlast.lifecycle.site import Site
-
-_DEPLOY_TOOLS = frozenset(
-    {"helm", "helm-controller", "kustomize-controller", "argocd-controller", "before-first-apply", "Terraform"}
-)
 
 
 def is_ours(site: Site, live: Obj) -> bool:
@@ -42,8 +37,3 @@ def must_adopt(site: Site, live: Obj) -> bool:
     if why := why_not_adopted(site, live):
         raise OwnershipConflict(f"{ref_of(live)} {why}")
     return True
-
-
-def is_deploy_tool(manager: str) -> bool:
-    """Its fields become ours on adoption, so that they go when they leave the template."""
-    return manager in _DEPLOY_TOOLS or by_hand(manager)

@@ -1,5 +1,7 @@
 """Letting a deleted workload go without its pods, so that its successor can adopt them."""
 
+import asyncio
+
 from outlast.api import objects
 from outlast.api.objects import Obj, dig, group_kind, has_finalizer, key_of, ref_of, selector_query
 from outlast.api.record import Carried, Record
@@ -9,6 +11,7 @@ from outlast.kube.finalizers import drop_finalizer
 from outlast.kube.resources import CLAIMS, CONTROLLER_REVISIONS, PODS, REPLICA_SETS, Resource
 from outlast.lifecycle.site import Site
 
+_VACANCY = 0.25  # seconds; more than a round trip from a laptop to a distant cluster
 _DEPENDENTS = {
     objects.DEPLOYMENT: (REPLICA_SETS,),
     objects.STATEFUL_SET: (PODS, CONTROLLER_REVISIONS, CLAIMS),
@@ -38,6 +41,15 @@ async def let_go(site: Site, resource: Resource, live: Obj) -> bool:
         return False
     await drop_finalizer(api, resource, live)
     return await api.get(resource, *key_of(live), metadata_only=True) is None
+
+
+async def leave_vacant() -> None:
+    """Wait a moment before creating the successor of an object that lingered on its way out.
+
+    `kubectl delete` reads such an object, and then lists it to start a watch. If it finds the old one in the first call
+    and the new one in the second, it waits for ever for the new one to go.
+    """
+    await asyncio.sleep(_VACANCY)
 
 
 def successor_of(site: Site, desired: Obj) -> Obj:

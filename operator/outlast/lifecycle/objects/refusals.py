@@ -4,35 +4,41 @@ import re
 
 from outlast.api import labels, objects
 from outlast.api.errors import Refused
-from outlast.api.objects import Obj, annotation, group_kind, ref_of
+from outlast.api.objects import Obj, group_kind, ref_of
 from outlast.api.record import Revision
+from outlast.decisions.updates.replacement import HOLDS_DATA
 from outlast.kube.errors import ApiError
-from outlast.manifests.ordering import Stage, stage
 from outlast.rendering.generated import redact
 
 _IMMUTABLE = re.compile(
     "immutable|cannot change roleRef|may not change once set|may not be changed|updates to .* are forbidden"
     "|pod updates may not change"
 )
-_HOLDS_DATA = (objects.CLAIM, objects.CRD, objects.NAMESPACE, ("", "PersistentVolume"))
 
 
 def _is_denial(error: ApiError) -> bool:
     return error.code == 403 and " cannot " in str(error) and "User " in str(error)
 
 
-def immutable_fields(error: ApiError) -> list[str]:
-    return [c.get("field", "") for c in error.causes if error.code == 422 and _IMMUTABLE.search(c.get("message", ""))]
+class Unchangeable(ApiError):
+    """The object cannot be updated to a manifest that would be accepted for a new one."""
+
+    def __init__(self, fields: list[str]) -> None:
+        super().__init__(422, f"{', '.join(fields)} cannot change")
+        self.fields = fields
 
 
-def calls_for_replacement(obj: Obj, error: ApiError) -> bool:
-    """Only if nothing else is wrong with the manifest: its replacement must not be refused in turn."""
-    kind, fields = group_kind(obj), immutable_fields(error)
+def refused_fields(error: ApiError) -> list[str]:
+    """The fields that validation objects to. There are none in a refusal by a policy, a quota or RBAC."""
+    fields = [cause.get("field", "") for cause in error.causes] if error.code == 422 else []
+    return list(dict.fromkeys(fields)) if all(fields) else []
+
+
+def says_immutable(obj: Obj, error: ApiError) -> bool:
+    """Whether, to judge by its words, the server objects only to the change. This is for when no dry run can tell."""
+    fields = [c.get("field") for c in error.causes if error.code == 422 and _IMMUTABLE.search(c.get("message", ""))]
     # A changed Job also fails to carry the labels that the server generated for the old one.
-    others = [c for c in error.causes if c.get("field") not in fields and not _about_job_labels(obj, c)]
-    if not fields or others or kind in _HOLDS_DATA:
-        return False
-    return kind == objects.JOB or stage(kind) is Stage.CONFIGURATION or annotation(obj, labels.REPLACE) == "true"
+    return bool(fields) and all(c.get("field") in fields or _about_job_labels(obj, c) for c in error.causes)
 
 
 def _about_job_labels(obj: Obj, cause: Obj) -> bool:
@@ -44,15 +50,25 @@ def refused(obj: Obj, error: ApiError, revision: Revision) -> Refused:
     ref = ref_of(obj)
     where = f"{ref} ({revision.origins[ref.id]})" if ref.id in revision.origins else str(ref)
     message = redact(f"{where}: {_why(obj, error)}", revision.sensitive)
-    return Refused(message, transient=error.transient, unserved=error.unserved, denied=_is_denial(error))
+    return Refused(
+        message,
+        transient=error.transient,
+        unserved=error.unserved,
+        denied=_is_denial(error),
+        unchangeable=isinstance(error, Unchangeable),
+    )
 
 
 def _why(obj: Obj, error: ApiError) -> str:
-    kind, fields = group_kind(obj), immutable_fields(error)
-    if fields and kind in _HOLDS_DATA:
-        return f"{', '.join(fields)} cannot change, and a {kind[1]} is never replaced"
-    if fields and len(fields) == len(error.causes):
-        return f'{", ".join(fields)} cannot change; annotate it {labels.REPLACE}: "true" to have it replaced'
+    kind = group_kind(obj)
+    if isinstance(error, Unchangeable) and kind in HOLDS_DATA:
+        return f"{error}, and a {kind[1]} is never replaced; keep what it has now, or move its data to a new one"
+    if isinstance(error, Unchangeable):
+        return f'{error}; annotate it {labels.REPLACE}: "true" to have it replaced'
+    if kind == objects.CRD and any(field.startswith("status.storedVersions") for field in refused_fields(error)):
+        return f"{error}; keep that version, or migrate its objects and then take it out of status.storedVersions"
+    if kind == objects.SERVICE and "already allocated" in str(error):
+        return f"{error}; choose another, or free it in the Service that has it"
     if error.unserved and kind[0] == objects.SUBSCRIPTION[0]:
         return f"the cluster does not serve {kind[1]}; install OLM, the Operator Lifecycle Manager"
     if _is_denial(error):

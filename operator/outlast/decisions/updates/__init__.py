@@ -1,0 +1,1 @@
+"""What it takes for an update of an object to end where creating it afresh would."""

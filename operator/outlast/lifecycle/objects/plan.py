@@ -1,0 +1,221 @@
+"""Planning an update so that it ends where a fresh install would, or finding the fields that cannot change.
+
+An apply can end elsewhere in three ways. It is refused because of something that it does not remove, such as the
+default of another choice. It leaves a default that was derived from the earlier manifest. Or the server keeps a value
+that the manifest no longer has. Dry runs find all three, so nothing here knows the rules of any one kind.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from outlast.api import labels
+from outlast.api.objects import JOB, Obj, annotation, group_kind
+from outlast.decisions.updates import extras, places, twins
+from outlast.decisions.updates.extras import Extra
+from outlast.decisions.updates.places import Place, value_at
+from outlast.kube.errors import ApiError
+from outlast.lifecycle.objects.refusals import Unchangeable, refused_fields, says_immutable
+from outlast.lifecycle.objects.trials import Trials
+
+_MOST_TRIALS = 12  # of fields one at a time
+_CLUSTER_IP = places.of_fields("spec", "clusterIP")
+
+
+@dataclass(frozen=True)
+class Plan:
+    manifest: Obj  # what to apply
+    managed_fields: list[Obj] | None  # what to set first, so that the apply removes more than outlast's own fields
+    result: Obj  # as the server would store it
+
+
+@dataclass(frozen=True)
+class _Edits:
+    """What an update does besides setting the rendered fields."""
+
+    removed: frozenset[Place]
+    pinned: dict[Place, Any] = field(default_factory=dict)
+
+    def removing(self, more: Iterable[Place]) -> "_Edits":
+        return replace(self, removed=self.removed.union(more))
+
+
+class Update:
+    """One manifest, to be applied to one live object."""
+
+    def __init__(
+        self,
+        trials: Trials,
+        manifest: Obj,
+        ignored: list[str],
+        *,
+        absorbed: list[Obj] | None = None,
+        earlier: Obj | None = None,
+        unwanted: tuple[Place, ...] = (),
+    ) -> None:
+        """`absorbed` are managedFields in which outlast has taken other managers' fields. `earlier` is the manifest
+        that the object has now, if that is known. `unwanted` places go, whoever owns them."""
+        live = trials.live
+        self._trials, self.manifest, self._ignored = trials, manifest, ignored
+        self.live, self._absorbed = live, absorbed
+        self._live = {**live, "metadata": {**live["metadata"], "managedFields": absorbed}} if absorbed else live
+        self._is_new = annotation(live, labels.DIGEST) != annotation(manifest, labels.DIGEST)
+        # The server generates a Job's selector and labels from its UID, and a changed Job is replaced in any case.
+        self._extras = [] if group_kind(live) == JOB else extras.extras(manifest, self._live, ignored)
+
+        def has_left(extra: Extra) -> bool:
+            outdated = extras.was_rendered(extra, earlier) if self._is_new else extra.edit
+            return extra.ours or extra.place in unwanted or (outdated and not extra.loose)
+
+        self._dropped = frozenset(extra.place for extra in self._extras if has_left(extra))
+        self._only_ours = frozenset(extra.place for extra in self._extras if extra.ours and not extra.managers)
+
+    @property
+    def is_routine(self) -> bool:
+        """Whether a plain apply, if the server accepts it, is sure to end where a fresh install would."""
+        defaults = any(extra.unowned and not _in_metadata(extra.place) for extra in self._extras)
+        return not (self._absorbed or self._dropped or (self._is_new and (defaults or self._stays_headless())))
+
+    async def plan(self, *, exact: bool = True) -> Plan:
+        """Raises Unchangeable or ApiError. Unless `exact`, it saves the calls that could not end in a refusal."""
+        if self._is_new and self._stays_headless():
+            await self._fresh_unless_invalid()
+            raise Unchangeable(["spec.clusterIP"])
+        edits = _Edits(self._dropped, {p: v for p, v in twins.lasting(self._live).items() if p in self._dropped})
+        try:
+            result = await self._try(edits)
+        except ApiError as refusal:
+            if not refused_fields(refusal):
+                raise
+            edits, result = await self._get_past(refusal, edits)
+        if not self.is_routine and (exact or self._dropped):
+            edits, result = await self._match_fresh(edits, result)
+        manifest = places.with_values(self.manifest, edits.pinned)
+        if not self._takes_over(edits):
+            return Plan(manifest, None, result)
+        return Plan(manifest, extras.taken(self._live, (edits.removed | self._loose()) - self._only_ours), result)
+
+    def _stays_headless(self) -> bool:
+        unignored = any(extra.place == _CLUSTER_IP for extra in self._extras)
+        return unignored and twins.stays_headless(self.manifest, self._live)
+
+    def _loose(self) -> frozenset[Place]:
+        return frozenset(extra.place for extra in self._extras if extra.loose)
+
+    def _takes_over(self, edits: _Edits) -> bool:
+        return bool(self._absorbed or edits.removed - self._only_ours)
+
+    def _target(self, edits: _Edits) -> Obj:
+        target = places.without(extras.merged(self.manifest, self._live), edits.removed, self.manifest)
+        return places.with_values(target, edits.pinned)
+
+    async def _try(self, edits: _Edits) -> Obj:
+        if self._takes_over(edits):
+            return await self._trials.become(self._target(edits))
+        return await self._trials.apply(places.with_values(self.manifest, edits.pinned))
+
+    async def _accepted(self, edits: _Edits) -> Obj | None:
+        try:
+            return await self._try(edits)
+        except ApiError as error:
+            if error.transient:
+                raise
+            return None
+
+    async def _fresh_unless_invalid(self) -> Obj | None:
+        """None where there can be no twin. Raises if a fresh install would be refused too."""
+        try:
+            return await self._trials.create(self.manifest)
+        except ApiError as error:
+            if error.transient or (refused_fields(error) and "metadata.name" not in refused_fields(error)):
+                raise
+            return None
+
+    async def _get_past(self, refusal: ApiError, edits: _Edits) -> tuple[_Edits, Obj]:
+        """Remove as little as makes the server accept the update. If nothing does, it refuses the change itself."""
+        fresh = await self._fresh_unless_invalid()
+        loosened = edits.removing(self._loose())
+        candidates = [extra for extra in self._extras if extra.place not in loosened.removed]
+        circles = extras.suspects(candidates, refused_fields(refusal))
+        for circle in [[], *circles] if self._loose() else circles:
+            if result := await self._accepted(loosened.removing(circle)):
+                return await self._sparing(loosened, circle, result)
+        # Admission fills in some fields only on creation, such as a claim's class, which may well be the same one.
+        if fresh and (values := _values(twins.comparable(fresh), self._dropped)):
+            edits = replace(edits, pinned=values | edits.pinned)
+            if result := await self._accepted(edits):
+                return edits, result
+        if fresh is None and not says_immutable(self.manifest, refusal):
+            raise refusal
+        raise Unchangeable(await self._culprits(refusal, fresh or self._target(edits)))
+
+    async def _sparing(self, edits: _Edits, circle: list[Place], result: Obj) -> tuple[_Edits, Obj]:
+        """Put back each of the removed places that the server does not object to."""
+        gone = [place for place in circle if value_at(result, place) != value_at(self._live, place)]
+        for place in gone[:_MOST_TRIALS] if len(gone) > 1 else ():
+            fewer = [other for other in gone if other != place]
+            if spared := await self._accepted(edits.removing(fewer)):
+                gone, result = fewer, spared
+        return edits.removing(gone), result
+
+    async def _culprits(self, refusal: ApiError, wanted: Obj) -> list[str]:
+        """The fields that cannot change. Of a StatefulSet or a claim, the server says only `spec`."""
+        named, live = refused_fields(refusal), extras.authored(self._live)
+        if "spec" not in named:
+            return named
+        target = self._target(_Edits(self._dropped, twins.lasting(self._live)))["spec"]
+        spec, found = live["spec"], []
+        changed = [name for name in sorted({*spec, *target}) if wanted["spec"].get(name) != spec.get(name)]
+        for name in changed[:_MOST_TRIALS]:
+            try:
+                await self._trials.become({**live, "spec": {**spec, name: target.get(name)}})
+            except ApiError as error:
+                found += [f"spec.{name}"] if "spec" in refused_fields(error) else []
+        return list(dict.fromkeys(each for name in named for each in ((found or named) if name == "spec" else [name])))
+
+    async def _match_fresh(self, edits: _Edits, result: Obj) -> tuple[_Edits, Obj]:
+        """Correct the fields that nobody renders, where this change makes them differ from a fresh install's."""
+        unowned = [extra.place for extra in self._extras if extra.unowned]
+        blank = self._target(edits.removing(unowned))
+        if (fresh := await self._trials.create_if_allowed(blank)) is None:
+            return edits, result
+        defaults = [extra.place for extra in extras.extras(blank, fresh, self._ignored) if extra.unowned]
+        others = [extra.place for extra in self._extras if extra.managers and extra.place not in edits.removed]
+        open_places = {*edits.removed, *unowned, *defaults} - edits.pinned.keys()
+        own = [p for p in open_places if not _in_metadata(p) and not any(places.overlap(p, o) for o in others)]
+        wrong = _differing(result, fresh, own)
+        if stale := [place for place in wrong if place not in edits.removed]:
+            # Only what the server derived from the earlier content is stale. The rest is admission's own business.
+            before = await self._trials.create_if_allowed(places.without(self._live, stale, {}))
+            unexplained = _differing(self._live, before, stale) if before else stale
+            wrong = [place for place in wrong if place not in unexplained]
+        if not wrong:
+            return edits, result
+
+        corrected = edits.removing(wrong)
+        outcome = result if corrected == edits else await self._accepted(corrected)
+        if outcome is None or _differing(outcome, fresh, wrong):
+            # The server keeps the old value, so the new one is spelled out, unless each install would get another.
+            again = await self._trials.create_if_allowed(blank) or {}
+            wrong = [place for place in wrong if not (again and _differing(again, fresh, [place]))]
+            kept = _differing(outcome, fresh, wrong) if outcome else wrong
+            corrected = replace(edits.removing(wrong), pinned=edits.pinned | _values(twins.comparable(fresh), kept))
+            outcome = await self._accepted(corrected)
+        if unchangeable := self._dropped.intersection(_differing(outcome or result, fresh, wrong)):
+            raise Unchangeable(sorted(".".join(places.names(place)) for place in unchangeable))
+        return (corrected, outcome) if outcome else (edits, result)
+
+
+def _in_metadata(place: Place) -> bool:
+    return place[0] == "f:metadata"
+
+
+def _differing(first: Obj, second: Obj, among: list[Place]) -> list[Place]:
+    one, other = twins.comparable(first), twins.comparable(second)
+    return [place for place in among if value_at(one, place) != value_at(other, place)]
+
+
+def _values(fresh: Obj, wanted: Iterable[Place]) -> dict[Place, Any]:
+    """Those of a twin's values that can be copied to the real object."""
+    found = {place: value_at(fresh, place) for place in wanted if not _in_metadata(place)}
+    return {place: value for place, value in found.items() if value not in (None, twins.ALLOCATED)}
