@@ -120,7 +120,7 @@ def test_resume_shows_the_edits_that_it_undoes(cluster, namespace, publish, crea
     assert any(line.startswith("-") and "DEBUG" in line for line in shown.splitlines())
     assert "The pods of Deployment" in shown
     assert hello.object("ConfigMap")["data"] == {"greeting": "hello"}
-    assert "env" not in hello.object("Deployment")["spec"]["template"]["spec"]["containers"][0]
+    assert "DEBUG" not in str(hello.object("Deployment")["spec"])
 
 
 def test_rotate_changes_one_value(cluster, namespace, publish, create_operand):
