@@ -38,7 +38,7 @@ class WorkerLost(RenderFailed):
 class Sandbox:
     def __init__(self, scheduler: Scheduler | None = None) -> None:
         self._scheduler = scheduler or Scheduler()
-        self._charts = Scheduler(linger=_CHART_LINGER_SECONDS)  # workers of their own, so that nothing waits for Helm
+        self._charts = Scheduler(width=2, linger=_CHART_LINGER_SECONDS)  # so that nothing else waits for Helm
         self._large_chart = asyncio.Lock()
         self._failed: dict[Key, tuple[str, frozenset[str], Obj]] = {}
         self._names: dict[int, tuple[TemplateSpec, str]] = {}  # by id, which holding the spec keeps from reuse

@@ -38,6 +38,12 @@ class LimitReached(RenderFailed):
     """Helm was stopped."""
 
 
+class Stalled(RenderFailed):
+    """Helm waited too long, for the cluster or a processor, which is no fault of the chart's."""
+
+    retry = True
+
+
 @contextmanager
 def unnamed_file(data: bytes) -> Iterator[int]:
     """The descriptor of a file with no name, which not even a kill leaves behind."""
@@ -94,7 +100,7 @@ def _collect(stdout: IO[bytes], stderr: IO[bytes]) -> tuple[bytearray, bytearray
         selector.register(stderr, selectors.EVENT_READ, errors)
         while selector.get_map():
             if not (ready := selector.select(deadline - time.monotonic())):
-                raise LimitReached(f"helm did not finish within {limits.HELM_CLOCK_SECONDS} s")
+                raise Stalled(f"helm did not finish within {limits.HELM_CLOCK_SECONDS} s")
             for key, _ in ready:
                 if not (data := os.read(key.fd, limits.MIB)):
                     selector.unregister(key.fileobj)

@@ -42,9 +42,9 @@ class _Slot:
 
 
 class Scheduler:
-    def __init__(self, *, linger: float | None = None) -> None:
-        """With `linger`, the last worker too ends once it has been idle for that many seconds."""
-        self._linger = linger
+    def __init__(self, *, width: int = 1, linger: float | None = None) -> None:
+        """`width` workers share a queue of quick jobs. With `linger`, even the last ends after that long idle."""
+        self._width, self._linger = width, linger
         self._replies: set[asyncio.Task[None]] = set()
         self._waiting: deque[Job] = deque()
         self._slots: dict[Process, _Slot] = {}
@@ -92,7 +92,7 @@ class Scheduler:
         while job := self._next():
             idle = next((process for process, slot in self._slots.items() if slot.ready and not slot.job), None)
             if idle is None:
-                if len(self._slots) < WORKERS and all(slot.slow for slot in self._slots.values()):
+                if len(self._slots) < WORKERS and sum(not slot.slow for slot in self._slots.values()) < self._width:
                     self._start()
                 return
             self._waiting.remove(job)
@@ -165,9 +165,9 @@ class Scheduler:
         if slot.job and not slot.slow:
             self._slow.discard(slot.job.code)
         slot.ready, slot.job, slot.slow = True, None, False
-        # Two that are both quick are one too many, however long the queue: the operator is the bottleneck.
-        others_quick = any(s.ready and not s.slow for p, s in self._slots.items() if p is not process)
-        if message.get("last") or (others_quick and self._waiting):
+        # More quick ones than the width are too many, however long the queue: the operator is the bottleneck.
+        others_quick = sum(s.ready and not s.slow for p, s in self._slots.items() if p is not process)
+        if message.get("last") or (others_quick >= self._width and self._waiting):
             self._retire(process)
         else:
             self._after(process, _SPARE_IDLE_SECONDS, self._end_if_spare)
