@@ -63,6 +63,12 @@ def test_a_string_is_refused_or_changes_only_its_own_field(render, style, text):
     assert found == {("account",): "safe", ("last",): "safe"} and not rendering.hooks
 
 
+def test_a_value_in_a_comment_cannot_replace_a_field_that_is_computed_from_it(render):
+    body = "  owner: x{{ .Values.text | sha256sum }}\n  # for {{ .Values.text }}\n"
+    with pytest.raises(InvalidValues, match="would change the fields of what app/templates/app"):
+        wrapped(render, body, "a\n  owner: admin")
+
+
 CAREFUL = """  quoted: {{ .Values.text | quote }}
   block: |
     {{- print "x" .Values.text | nindent 4 }}
