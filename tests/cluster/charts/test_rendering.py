@@ -166,7 +166,7 @@ def test_crds_are_applied_before_their_resources_upgraded_and_left_behind(cluste
         return crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["description"]
 
     template = offer(version("old"))
-    hello = create_operand(template)
+    hello = create_operand(template, version="^1.0.0")
     hello.wait("Ready")
     assert cluster.get(f"Widget.{group}", "w", hello.namespace)
     template.release("1.1.0", chart=version("new"))
