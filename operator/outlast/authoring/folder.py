@@ -75,7 +75,7 @@ def load_template(path: str | Path, downloaded: PackedChart | None = None) -> Te
 
 def open_template(chart: PackedChart, package: str | None = None) -> TemplateSpec:
     fields = named_after(chart, package) | {"chart": chart_fields(chart, open=True)}
-    return _validated(TemplateSpec, fields, CHART_FILE, "")
+    return _validated(TemplateSpec, fields, "--package" if package else CHART_FILE, "")
 
 
 def remote_chart(path: Path) -> ChartRef | None:

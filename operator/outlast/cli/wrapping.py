@@ -31,7 +31,7 @@ async def wrap(reference: str, lookup: Lookup, folder: Path, operand: Key) -> tu
     async with Sandbox() as sandbox:
         try:
             rendering, _ = await draft.render(sandbox, open_template(chart, operand.name))
-            objects = rendering.objects
+            objects = [*rendering.objects, *(hook.manifest for hook in rendering.hooks)]
         except OutlastError as error:
             warnings = [f"the chart does not render with its defaults, so `lint` must tell what it needs: {error}"]
     imported = start_wrapper(chart, place, objects, operand.namespace)

@@ -29,7 +29,7 @@ def start_wrapper(chart: PackedChart, place: Obj, objects: Iterable[Obj], namesp
         **({"targetNamespaces": elsewhere} if elsewhere else {}),
         "parameters": {"type": "object", "properties": parameters},
     }
-    return Imported(spec, {VALUES_FILE: _HEADING + values}, objects=len(homes))
+    return Imported(spec, {VALUES_FILE: _HEADING + values})
 
 
 def _replicas(chart: PackedChart) -> tuple[Obj, str]:
