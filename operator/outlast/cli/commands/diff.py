@@ -10,13 +10,14 @@ from outlast.api import labels
 from outlast.api.errors import OutlastError
 from outlast.api.objects import Obj, Ref
 from outlast.api.operand import OperandSpec
-from outlast.authoring.folder import load_template, locate_template, template_object
+from outlast.authoring.folder import template_object
 from outlast.cli import output as out
 from outlast.cli import previews
 from outlast.cli.exits import Exit
 from outlast.cli.offline import Draft, read_drafts
 from outlast.cli.options import Cluster, namespaced, output_option
 from outlast.cli.targets import installed
+from outlast.cli.templates import Lookup, chart_options, read_template
 from outlast.kube.client import Api
 from outlast.sandbox.pool import Sandbox
 
@@ -28,11 +29,12 @@ from outlast.sandbox.pool import Sandbox
     "--template",
     type=click.Path(allow_dash=True),
     metavar="PATH",
-    help="Try this template, published or not. Default: the one that the Operand resolves to.",
+    help="Try this template or chart, published or not. Default: the one that the Operand resolves to.",
 )
+@chart_options
 @output_option()
 @namespaced
-def command(cluster: Cluster, operand: str, template: str | None, output: str | None) -> Exit:
+def command(cluster: Cluster, operand: str, template: str | None, lookup: Lookup, output: str | None) -> Exit:
     """Show what applying an Operand would create, change, replace and prune, and which pods would restart.
 
     OPERAND is a file, or - for standard input. The API server tries each object in a dry run, and nothing is written.
@@ -41,10 +43,11 @@ def command(cluster: Cluster, operand: str, template: str | None, output: str | 
     \b
     outlast diff hello.yaml
     outlast diff hello.yaml --template ./greeter
+    outlast diff cache.yaml --template oci://example.org/charts/redis --version 20.2.0
     """
     if operand == template == "-":
         raise click.UsageError("Only one of OPERAND and --template can be standard input.")
-    tried = template_object(load_template(locate_template(template))) if template else None
+    tried = template_object(read_template(template, lookup)) if template else None
 
     async def compare(api: Api) -> list[Obj]:
         drafts = read_drafts(operand, cluster.namespace, default_namespace=api.namespace)
