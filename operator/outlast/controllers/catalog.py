@@ -99,6 +99,8 @@ class Catalog:
         template = await self._api.get(TEMPLATES, "", name)
         if template is None or content_digest(template) != summary["digest"]:
             raise ApiError(409, f"OperandTemplate {name} has just changed")
+        if (loaded := self._loaded.get(summary["digest"])) and loaded.chart:
+            return charts.holding(template, {"archive": loaded.chart.archive})
         return await charts.joined(self._api, template)
 
     async def spec(self, summary: Obj) -> TemplateSpec:

@@ -97,7 +97,7 @@ class Archive:
             return
         async with self._lock:
             if not is_current():
-                template = await fetch(summary)
+                template = await self._whole(content, summary, fetch)
                 metadata = {
                     "name": key.name,
                     "labels": {labels.STATE: "template"},
@@ -105,3 +105,14 @@ class Archive:
                 }
                 data, old = orjson.dumps(_copy(template)), self.cache.get(*key)
                 await blobs.write(self._api, metadata, data, old, lambda write: self.cache.through(key, write))
+
+    async def _whole(self, content: str, summary: Obj, fetch: Callable[[Obj], Awaitable[Obj]]) -> Obj:
+        """If the template has lost a part of its chart, the copy's own content serves, on the template's terms."""
+        try:
+            return await fetch(summary)
+        except charts.PartMissing:
+            if (copy := await archived(self._api, content)) is None:
+                raise
+        terms = ("allowedNamespaces", "rollout")
+        spec = {field: value for field, value in copy["spec"].items() if field not in terms}
+        return summary | {"spec": spec | {term: summary["spec"][term] for term in terms if term in summary["spec"]}}

@@ -41,7 +41,7 @@ async def joined(api: Api, template: Obj) -> Obj:
     if not (parts := dig(spec, "chart", "parts")):
         return template
     packed = b"".join([await _read_part(api, spec, part) for part in parts])
-    return _holding(template, {"archive": base64.b64encode(packed).decode()})
+    return holding(template, {"archive": base64.b64encode(packed).decode()})
 
 
 def split(template: Obj) -> tuple[Obj, dict[str, bytes]]:
@@ -51,7 +51,7 @@ def split(template: Obj) -> tuple[Obj, dict[str, bytes]]:
     if not dig(spec, "chart", "archive") or len(orjson.dumps(content)) <= limits.STORED_TEMPLATE_BYTES:
         return template, {}
     pieces = _pieces(spec["chart"]["archive"])
-    return _holding(template, {"parts": [part for part, _ in pieces]}), dict(pieces)
+    return holding(template, {"parts": [part for part, _ in pieces]}), dict(pieces)
 
 
 def identity(chart: Obj) -> list[object]:
@@ -108,7 +108,8 @@ async def sweep(api: Api, templates: Callable[[], Iterable[Obj]]) -> None:
             await _delete(api, part)
 
 
-def _holding(template: Obj, content: Obj) -> Obj:
+def holding(template: Obj, content: Obj) -> Obj:
+    """The template with this `archive` or these `parts` in place of what its chart has."""
     chart = {field: value for field, value in template["spec"]["chart"].items() if field not in ("archive", "parts")}
     return template | {"spec": template["spec"] | {"chart": chart | content}}
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from contextlib import suppress
 
 from outlast.api import conditions
 from outlast.api.conditions import Condition, Report
@@ -61,8 +60,7 @@ class TemplateReconciler:
                 await self._write(template, facts, checked)
                 self._counted[package] = time.monotonic()
             if self._caches.archive.holds(template["digest"]):
-                with suppress(charts.PartMissing):  # the Operands that run it say so
-                    await self._caches.archive.keep(template["digest"], template, self._catalog.fetch)
+                await self._caches.archive.keep(template["digest"], template, self._catalog.fetch)
         if not self._catalog.templates(package):
             self._counted.pop(package, None)
         await self._tidy_archive()
