@@ -89,6 +89,7 @@ def test_a_field_that_mixes_random_text_with_values_follows_the_values_and_keeps
         nested='printf `{"auth": "%s"}` (printf "%s:%s" .Values.user $p | b64enc)',
         digest='printf "host = %s\\nsalt = %s\\n" .Values.host (randAlpha 9 | sha1sum)',
         htpasswd="htpasswd .Values.user .Values.pw",
+        hashed="sha1sum $p",
         bcrypt="bcrypt .Values.host",
     )
     text += "{{ if .Values.more }}  copy: {{ $p | b64enc }}{{ end }}"
@@ -101,6 +102,7 @@ def test_a_field_that_mixes_random_text_with_values_follows_the_values_and_keeps
     assert after == {
         "password": password,
         "copy": password,
+        "hashed": before["hashed"],
         "url": f"db://bob:{password}@two/shop",
         "glued": f"bob{password}two",
         "nested": f'{{"auth": "{base64.b64encode(f"bob:{password}".encode()).decode()}"}}',
@@ -201,6 +203,15 @@ def parts(objects):
 
 def trusts(bundle, leaf):
     return any(has_signed(ca, leaf) for ca in bundle)
+
+
+def test_values_stay_when_a_change_makes_a_chart_fail_when_pinned_and_when_that_is_undone(render):
+    picky = "{{ if .Values.picky }}{{ $_ := buildCustomCert (b64enc $ca.Cert) (b64enc $ca.Key) }}{{ end }}\n"
+    served = chart(SIGNED + picky + PAIR + TRUSTING + "---\n" + secret("p", p="randAlpha 9"), {"host": "a.example.org"})
+    first = latest = render(served)
+    for is_picky in (True, True, False):
+        latest = render(served, {"picky": is_picky}, after=latest)
+        assert parts(latest.objects) == parts(first.objects) and texts(latest.objects, "p") == texts(first.objects, "p")
 
 
 def test_certificates_stay_and_are_replaced_together_when_a_name_changes(render):

@@ -12,11 +12,10 @@ from outlast.manifests.scalars import as_text
 from outlast.rendering.helm import pems
 from outlast.rendering.helm.fields import by_name, is_secret_data, put
 from outlast.rendering.helm.output import Manifest, paired
-from outlast.rendering.helm.pieces import Part, Piece, has_marker, joined, matched, pieces, split
+from outlast.rendering.helm.pieces import UNKNOWN, Part, Piece, has_marker, joined, matched, pieces, split
 from outlast.rendering.request import Memory, Path
 
 _DISTINCT = 8  # characters from which two equal pieces are one value in two places, and no coincidence
-_UNKNOWN = "?"
 
 
 @dataclass(frozen=True)
@@ -123,8 +122,8 @@ def _is_checksum(path: Path, value: Any) -> bool:
 
 def _parts(obj: Obj, path: Path, value: Any, model: Any, exact: bool) -> list[Part]:
     if not isinstance(value, str):
-        return [Piece(as_text(value), digest([model]) if exact else _UNKNOWN)]
-    return split(value, as_text(model), encoded=is_secret_data(obj, path), shape=None if exact else _UNKNOWN)
+        return [Piece(as_text(value), digest([model]) if exact else UNKNOWN)]
+    return split(value, as_text(model), encoded=is_secret_data(obj, path), shape=None if exact else UNKNOWN)
 
 
 def _value(text: str) -> Any:
@@ -160,6 +159,14 @@ def _with_whole_families(
         if not fits(family):
             for block in (*family.certificates, *family.keys):
                 kept.pop(block, None)
-    swaps = {pems.fingerprint(block): found for block, found in kept.items()}
+
+    def text_of(piece: Piece, block: str) -> str:
+        """The kept blocks in the new render's form, since a later chart may indent them differently."""
+        if piece in texts and len(list(pems.blocks(piece.text))) > 1:
+            return texts[piece]
+        own = list(pems.blocks(texts.get(piece)))  # one place may hold a bundle where another holds its first member
+        text: str = pems.swapped(piece.text, {pems.fingerprint(block): own or kept[block]})
+        return text
+
     others = {piece: text for piece, text in texts.items() if piece not in first}
-    return others | {p: texts.get(p) or pems.swapped(p.text, swaps) for p, block in first.items() if block in kept}
+    return others | {piece: text_of(piece, block) for piece, block in first.items() if block in kept}

@@ -9,10 +9,13 @@ from itertools import takewhile
 from outlast.api.objects import digest
 from outlast.rendering.generated import encode
 from outlast.rendering.helm.fields import decoded
-from outlast.rendering.helm.pinning import MARKER, SIZED
+from outlast.rendering.helm.pinning import MARKER
 
-_LINES = re.compile(r"[^\n]+|\n")
-_WORDS = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d:\d\d)?|[A-Za-z0-9+/]+(?:={1,2}(?![A-Za-z0-9+/]))?|.", re.DOTALL)
+UNKNOWN = "?"  # a shape that matches any
+_PEM = r"-----BEGIN [^-]+-----[^-]*-----END [^-]+-----"  # never taken apart
+_TIME = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d:\d\d)?"
+_LINES = re.compile(rf"(?:{_PEM}|[^\n])++|\n")
+_WORDS = re.compile(rf"{_PEM}|{_TIME}|[A-Za-z0-9+/]+(?:==?(?![A-Za-z0-9+/]))?|.", re.DOTALL)
 _CONTEXT = 64
 
 
@@ -63,16 +66,14 @@ def has_marker(text: str, depth: int = 2) -> bool:
     return bool(depth and (inner := decoded(text)) and has_marker(inner, depth - 1))
 
 
-def gaps(text: str, literals: Sequence[str], sizes: Sequence[int] = ()) -> list[str] | None:
+def gaps(text: str, literals: Sequence[str]) -> list[str] | None:
     """What stands between these literals in a text that starts with the first and ends with the last."""
     first, *middle, last = literals
     position, end, found = len(first), len(text) - len(last), []
     if position > end or not text.startswith(first) or not text.endswith(last):
         return None
-    for index, literal in enumerate(middle):
-        expected = position + sizes[index] if sizes and sizes[index] else None
-        start = expected if expected and text.startswith(literal, expected, end) else text.find(literal, position, end)
-        if start < 0:
+    for literal in middle:
+        if (start := text.find(literal, position, end)) < 0:
             return None
         found.append(text[position:start])
         position = start + len(literal)
@@ -87,7 +88,7 @@ def matched(new: Sequence[Piece], old: Sequence[Piece]) -> dict[Piece, str]:
         (-_common_end(piece.context, earlier.context), abs(i - j), i, j)
         for i, piece in enumerate(new)
         for j, earlier in enumerate(old)
-        if piece.shape == earlier.shape
+        if piece.shape == earlier.shape or UNKNOWN in (piece.shape, earlier.shape)
     )
     found: dict[Piece, str] = {}
     taken = set()
@@ -107,7 +108,7 @@ def _split(real: str, pinned: str, finer: tuple[re.Pattern[str], ...], encoded: 
     if real == pinned:
         return [real]
     inner, model = decoded(real), decoded(pinned)
-    if inner and model and (encoded or has_marker(model)) and encode(inner) == real:
+    if inner and model and (encoded or has_marker(model) or "-----BEGIN " in model) and encode(inner) == real:
         return [Encoded(_split(inner, model, (_LINES, _WORDS)))]
     if parts := _at_markers(real, pinned):
         return parts
@@ -118,16 +119,12 @@ def _split(real: str, pinned: str, finer: tuple[re.Pattern[str], ...], encoded: 
 
 
 def _at_markers(real: str, pinned: str) -> list[Part] | None:
-    markers = list(MARKER.finditer(pinned))
-    literals = MARKER.split(pinned)[::3]
-    sized = [each[1].lower() == SIZED and each[2].isdigit() for each in markers]
-    sizes = [int(each[2]) if known else 0 for each, known in zip(markers, sized, strict=True)]
-    if not markers or (texts := gaps(real, literals, sizes)) is None:
+    markers, literals = MARKER.findall(pinned), MARKER.split(pinned)
+    if not markers or (texts := gaps(real, literals)) is None:
         return None
     parts: list[Part] = [literals[0]]
-    for marker, known, text, literal in zip(markers, sized, texts, literals[1:], strict=True):
-        # A password stays when a later version of the chart would make a longer one.
-        parts += [Piece(text, SIZED if known else digest(marker[0])), literal]
+    for marker, text, literal in zip(markers, texts, literals[1:], strict=True):
+        parts += [Piece(text, digest(marker)), literal]
     return parts
 
 

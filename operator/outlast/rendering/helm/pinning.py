@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from typing import Any
 
 # A letter for the function, then its arguments in hex. It survives upper and lower, and is plain text in any YAML.
-MARKER = re.compile(r"qz([a-z])([0-9a-f]*)zq", re.IGNORECASE)
-SIZED = "r"  # the marker of a text whose length follows
+MARKER = re.compile(r"qz[a-z][0-9a-f]*zq", re.IGNORECASE)
 
+# A length is left out, so that a password and its hashes stay when a later chart would make a longer one.
 # Each stand-in takes the arguments of its function, also from a pipe. Backticks are safe in both of YAML's quotes.
 _STAND_INS = {
-    **dict.fromkeys(("randAlpha", "randAlphaNum", "randAscii", "randNumeric"), "printf `qzr%vzq`"),
+    **dict.fromkeys(("randAlpha", "randAlphaNum", "randAscii", "randNumeric"), "or `qzrzq`"),
     **dict.fromkeys(
         (f"gen{what}{how}" for what in ("CA", "SelfSignedCert", "SignedCert") for how in ("", "WithKey")),
         "dict `Cert` `qzczq` `Key` `qzkzq`",

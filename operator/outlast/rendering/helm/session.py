@@ -1,6 +1,5 @@
 """The runs of Helm that one render of a chart takes."""
 
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
@@ -48,9 +47,7 @@ class Session:
     def pinned(self) -> list[Manifest] | None:
         """None for a chart that needs no pinning, or that computes with a random value and fails on a marker."""
         _ = self.real
-        with suppress(HelmFailed, RenderFailed):
-            return self._render(self._pinned_run(self._values)) if self.is_random else None
-        return None
+        return self._attempt(self._pinned_run(self._values)) if self.is_random else None
 
     def renders(self) -> Renders:
         """All that it takes to tell what is random."""
@@ -60,8 +57,7 @@ class Session:
         fresh = self.pinned
         if self._helm.saw_own or (self._upgrade and self._traits & {"IsUpgrade", "IsInstall"}):
             sight = Sight.OTHERS if self._sight is Sight.ALL else self._sight
-            with suppress(HelmFailed, RenderFailed):
-                fresh = self._render(replace(self._pinned_run(self._values), upgrade=False, sight=sight))
+            fresh = self._attempt(replace(self._pinned_run(self._values), upgrade=False, sight=sight)) or fresh
         return Renders(self.real, self.pinned, fresh)
 
     def steady(self) -> list[Manifest]:
@@ -89,6 +85,17 @@ class Session:
     def _new_kinds(self, manifests: list[Manifest]) -> frozenset[Kind]:
         defined = kinds_defined([each for each in manifests if self._chart.is_crd_file(each.source)])
         return frozenset(kind for kind in defined if not self._helm.serves(kind))
+
+    def _attempt(self, run: Run) -> list[Manifest] | None:
+        """None if the chart fails in this run. A cluster that does not answer is no reason to do without it."""
+        try:
+            return self._render(run)
+        except HelmFailed:
+            return None
+        except RenderFailed as error:
+            if error.retry:
+                raise
+            return None
 
     def _render(self, run: Run) -> list[Manifest]:
         return self._reader.manifests(self._helm.template(replace(run, kinds=self._defined)))
