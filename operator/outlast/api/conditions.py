@@ -45,6 +45,7 @@ STALLING = frozenset(
     {
         "AmbiguousVersion",
         "ConditionRuleExpressionError",
+        "HookFailed",
         "InstallPlanFailed",
         "InstallPlanRequiresApproval",
         "InvalidTemplate",

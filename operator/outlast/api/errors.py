@@ -111,6 +111,11 @@ class OwnershipConflict(StepError):
     retry = True  # the other object may carry no label of ours, so no watch shows it going
 
 
+class HookFailed(StepError):
+    condition = "Applied"
+    reason = "HookFailed"
+
+
 class RolledBack(StepError):
     condition = "Applied"
     reason = "RolledBack"

@@ -20,6 +20,7 @@ DIGEST = f"{GROUP}/digest"  # of the manifest as rendered; on a published Operan
 ADDED = f"{GROUP}/added"  # "true" on an object that hardening added
 ADOPTED = f"{GROUP}/adopted"  # on a workload whose pods wait for their next rollout to be hardened: their digest
 GENERATED = f"{GROUP}/generated"  # on a Secret: where its generated values sit, so that they can be read back
+HOOK_RUN = f"{GROUP}/hook-run"  # on a chart's hook: the event and the run that made it
 CHECKSUM = f"{GROUP}/config-checksum"  # on a pod template
 RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
 

@@ -15,6 +15,7 @@ from outlast.api.rules import ConditionRule
 FORMAT = 1
 
 Outcome = Literal["Progressing", "Healthy", "Failed", "RolledBack", "Superseded"]
+Operation = Literal["install", "upgrade", "rollback", "delete"]
 
 
 class Stored(BaseModel):
@@ -34,6 +35,7 @@ class Entry(Stored):
     keep: bool = False
     phase: int = 0
     reachable: bool = True  # False while its kind has never been open to the operator, which so cannot have made it
+    hook: bool = False  # a chart's hook made it, so no revision lists it among its objects
 
 
 class ChartState(Stored):
@@ -56,6 +58,7 @@ class Revision(Stored):
     inputs: str = ""  # a digest of all that was rendered from
     tenant: str = ""  # a digest of the tenant's share of that, which tells an edit from a release
     objects: list[Obj]  # hardened, in apply order, each with its annotation outlast.dev/digest
+    hooks: list[Obj] = []  # a chart's, labelled and in running order
     rules: list[ConditionRule] = []  # the template's
     origins: dict[str, str] = {}  # Ref.id -> file:line
     generated: dict[str, str] = {}  # the generated values that the objects hold
@@ -84,6 +87,9 @@ class Revision(Stored):
         return {ref_of(obj): obj for obj in self.objects}
 
     def same_objects(self, other: "Revision") -> bool:
+        knows_hooks = self.is_rendered and other.is_rendered
+        if knows_hooks and _digests(self.hooks) != _digests(other.hooks):
+            return False
         return self.version == other.version and _digests(self.objects) == _digests(other.objects)
 
 
@@ -129,6 +135,23 @@ class JobRun(Stored):
     status: Obj = {}
 
 
+class HookRun(Stored):
+    """How far a chart's hooks have come, for the current revision or for the teardown."""
+
+    operation: Operation
+    started: float
+    part: Literal["pre", "post", "done"] = "pre"
+    is_open: bool = True  # False until an install knows that it is one, or a teardown has deleted the objects
+    finished: int = 0  # how many hooks of this event have succeeded
+    failure: str = ""  # of the one after those
+    doomed: list[str] = []  # Ref.ids that a delete policy has yet to delete
+    expiring: dict[str, int] = {}  # Ref.id -> the time to live that a Job is yet to be given
+
+    @property
+    def event(self) -> str:
+        return f"{self.part}-{self.operation}"
+
+
 class Carried(Stored):
     """A deleted workload, kept until it is recreated so that the fields which others manage keep their values."""
 
@@ -153,6 +176,7 @@ class Record(Stored):
     jobs: dict[str, JobRun] = {}  # finished Jobs, by the digest of their manifest
     carried: dict[str, Carried] = {}  # by Ref.id
     restarts: dict[str, str] = {}  # Ref.id -> the restartedAt that a workload is due
+    hook_run: HookRun | None = None
     hooks_done: bool = False  # a teardown is past its Jobs
     rebuilt: bool = False  # from live objects, and not rendered since
 

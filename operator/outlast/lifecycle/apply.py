@@ -11,6 +11,7 @@ from outlast.api.objects import Obj, Ref, annotation, group_kind, is_terminating
 from outlast.api.record import Record, Revision
 from outlast.decisions.drift import Change
 from outlast.decisions.health.builtin import assess, is_available
+from outlast.decisions.hooks.runs import holds_back
 from outlast.decisions.operand.facts import Deployed
 from outlast.decisions.updates.rivals import is_displaced
 from outlast.kube.errors import ApiError, UnknownKind
@@ -61,6 +62,8 @@ async def apply(
         for obj in batch:
             # Order matters only until a revision has settled. After that, each repair stands alone.
             if not revision.settled and not await walk.has_reached(obj):
+                if holds_back(site.record, revision, obj):
+                    continue
                 if walk.waiting is None and entered != (number, part):
                     walk.waiting = await walk.obstacle(obj, gate)
                     entered = number, part

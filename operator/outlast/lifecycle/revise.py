@@ -27,7 +27,7 @@ from outlast.lifecycle.charts import release as charts
 from outlast.lifecycle.objects.ownership import is_ours, why_not_adopted
 from outlast.lifecycle.site import Site
 from outlast.rendering import generated
-from outlast.rendering.hardening import checksums, traces
+from outlast.rendering.hardening import checksums, hooks, traces
 from outlast.rendering.hardening.harden import harden
 from outlast.rendering.request import Release, Rendering, Request, SourcedValue
 from outlast.sandbox.pool import Sandbox
@@ -106,8 +106,9 @@ async def render(
         inputs=inputs.digest(template_digest),
         tenant=inputs.tenant,
         objects=checksums.stamp_digests(checksums.stamp_checksums(objects, watched, spared=spared)),
+        hooks=hooks.marked(rendering.hooks, record.key, template.version),
         rules=rendering.rules,
-        origins=rendering.origins,
+        origins={ref_of(hook.manifest).id: hook.origin for hook in rendering.hooks} | rendering.origins,
         generated=rendering.generated,
         rotations=inputs.rotations,
         sensitive=rendering.sensitive,

@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass
 from itertools import groupby
+from typing import Literal
 
 from outlast.api import objects
 from outlast.api.errors import OwnershipConflict
@@ -11,7 +12,9 @@ from outlast.api.objects import Ref, ref_of
 from outlast.api.record import Entry, Record
 from outlast.api.times import seconds
 from outlast.decisions.health.builtin import job_outcome
+from outlast.decisions.hooks.runs import is_past_the_objects
 from outlast.kube.errors import ApiError
+from outlast.lifecycle.hooks.deletion import run_delete_hooks
 from outlast.lifecycle.objects.converge import converge
 from outlast.lifecycle.objects.delete import delete
 from outlast.lifecycle.objects.refusals import refused
@@ -42,7 +45,23 @@ async def tear_down(site: Site, slot: Slot, since: float) -> tuple[Progress, Rec
 
 
 async def _advance(site: Site, since: float) -> Progress:
+    """A chart's delete hooks come before and after the objects, and may need what other hooks configured."""
     entries = site.record.entries()
+    if not is_past_the_objects(site.record.hook_run):
+        first = {ref: e for ref, e in entries.items() if not e.hook or stage(ref.group_kind) >= Stage.WORKLOAD}
+        if progress := await _chart_hooks(site, "pre", since) or await _take_down(site, first, since):
+            return progress
+        entries = {ref: entry for ref, entry in entries.items() if ref not in first}
+    return await _chart_hooks(site, "post", since) or await _take_down(site, entries, since) or Progress()
+
+
+async def _chart_hooks(site: Site, part: Literal["pre", "post"], since: float) -> Progress | None:
+    if (stepped := await run_delete_hooks(site, part, since)) is None:
+        return None
+    return Progress(None if stepped.to_record else stepped.waiting, stepped.notices, stepped.to_record)
+
+
+async def _take_down(site: Site, entries: dict[Ref, Entry], since: float) -> Progress | None:
     by_stage = {part: {r: e for r, e in entries.items() if stage(r.group_kind) is part} for part in Stage}
     if waiting := await _delete_all(site, by_stage[Stage.EXTENSION]):
         return Progress(waiting)
@@ -55,7 +74,7 @@ async def _advance(site: Site, since: float) -> Progress:
             return Progress(waiting)
     for part in (Stage.CONFIGURATION, Stage.FOUNDATION):
         await _delete_all(site, dict(reversed(by_stage[part].items())))
-    return Progress()
+    return None
 
 
 def _rank(item: tuple[Ref, Entry]) -> tuple[int, bool]:

@@ -19,12 +19,13 @@ from outlast.kube.finalizers import add_finalizer
 from outlast.kube.resources import OPERANDS, PODS
 from outlast.lifecycle import choosing
 from outlast.lifecycle.apply import apply, survey
+from outlast.lifecycle.hooks import run as hooks
 from outlast.lifecycle.observe import World
 from outlast.lifecycle.prune import prune
 from outlast.lifecycle.site import Site
 from outlast.records.store import Slot
 
-_STEPS = 256  # a pass takes about ten, and two more for each Job that it sees finish
+_STEPS = 256  # a pass takes about ten, two more for each Job that it sees finish, and one for each hook
 
 
 @dataclass(frozen=True)
@@ -76,9 +77,15 @@ class Actor:
                 return replace(seen, record=await _reach(site, seen.record))
             case actions.Converge():
                 return await self._converge(site, seen, action)
+            case actions.RunHooks(revision, step):
+                stepped = await hooks.take(site, revision, step)
+                seen = replace(seen, notices=seen.notices + stepped.notices)
+                if stepped.to_record:
+                    return effects.hooks_stepped(seen, stepped.to_record)
+                return effects.hooks_stopped(seen, stepped.waiting, stepped.running, stepped.error)
             case actions.Assess(revision):
                 assert seen.deployed
-                verdict = await services.judge.verdict(site, revision, seen.deployed.live)
+                verdict = await services.judge.verdict(site, revision, seen.deployed.running | seen.deployed.live)
                 return replace(seen, verdict=verdict, now=time.time())
             case actions.ApprovePlans(plans):
                 for plan in plans:

@@ -8,11 +8,12 @@ from outlast.api.labels import GROUP
 from outlast.api.notices import Notice
 from outlast.api.objects import Key, Obj, is_terminating
 from outlast.api.record import Record
-from outlast.api.times import epoch_of, seconds
+from outlast.api.times import epoch_of
 from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
 from outlast.kube.finalizers import drop_finalizer
 from outlast.kube.resources import CRDS, OPERANDS
+from outlast.lifecycle.hooks.deletion import deadline
 from outlast.lifecycle.orphan import orphan
 from outlast.lifecycle.rebuild import rebuild
 from outlast.lifecycle.site import Site
@@ -68,7 +69,7 @@ class Deletions:
         if slot.secret is None:
             site = site.with_record(await rebuild(site.api, site.record, operand))
         progress, record = await tear_down(site, slot, begins)
-        again = max(begins + seconds(site.spec.timeout) - time.time(), 0) or 60
+        again = max(deadline(site.with_record(record), begins) - time.time(), 0) or 60
         return Leaving(record, progress.notices, progress.waiting, again)
 
 

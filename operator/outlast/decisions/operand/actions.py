@@ -7,6 +7,7 @@ from outlast.api.conditions import Condition
 from outlast.api.errors import StepError
 from outlast.api.objects import Obj
 from outlast.api.record import Revision, Upgrade
+from outlast.decisions.hooks.steps import Step
 from outlast.decisions.operand.proposals import Offer, Proposal
 
 
@@ -73,6 +74,14 @@ class Converge:
 
 
 @dataclass(frozen=True)
+class RunHooks:
+    """Take one step of the run of a chart's hooks."""
+
+    revision: Revision
+    step: Step
+
+
+@dataclass(frozen=True)
 class Assess:
     """Find out how healthy the applied objects are."""
 
@@ -136,4 +145,4 @@ class Rest:
 
 # These change only the record and the observation. The others need the cluster or the sandbox.
 Bookkeeping = Keep | Hold | Amend | Begin | Settle | LeaveRollout | RollBack | Fail
-Action = Bookkeeping | Rebuild | Render | DryRun | Converge | Assess | ApprovePlans | Prune | Unstick | Rest
+Action = Bookkeeping | Rebuild | Render | DryRun | Converge | RunHooks | Assess | ApprovePlans | Prune | Unstick | Rest

@@ -2,6 +2,7 @@
 
 from outlast.api.errors import NamespaceNotAllowed, RolledBack
 from outlast.api.record import Revision
+from outlast.decisions.hooks.steps import next_step
 from outlast.decisions.operand import gates, trial
 from outlast.decisions.operand.actions import (
     Action,
@@ -15,6 +16,7 @@ from outlast.decisions.operand.actions import (
     Prune,
     Rebuild,
     Rest,
+    RunHooks,
     Settle,
     Unstick,
 )
@@ -62,9 +64,12 @@ def _has_new_config(seen: Observation, before: dict[str, str]) -> bool:
 
 def _look_after(seen: Observation, current: Revision) -> Action | None:
     """What is done in every state that has a revision."""
+    confined = seen.barred or isinstance(seen.choice.error, NamespaceNotAllowed)
     if seen.deployed is None:
-        confined = seen.barred or isinstance(seen.choice.error, NamespaceNotAllowed)
         return Converge(current, look_only=seen.spec.suspend, confined=confined)
+    if (run := seen.record.hook_run) and seen.deployed.hooks is None:
+        paused = seen.spec.suspend or confined
+        return RunHooks(current, next_step(run, current, seen.deployed.wanted, seen.deployed.live, paused=paused))
     if seen.verdict is None:
         return Assess(current)
     if seen.verdict.olm and seen.verdict.olm.to_approve and ApprovePlans not in seen.done:

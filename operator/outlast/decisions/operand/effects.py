@@ -5,7 +5,9 @@ from dataclasses import replace
 from outlast.api import labels
 from outlast.api.errors import Refused, RolledBack, StepError
 from outlast.api.notices import Notice
+from outlast.api.objects import Obj, ref_of
 from outlast.api.record import Record, Revision, Upgrade
+from outlast.decisions.hooks import runs
 from outlast.decisions.operand import revisions
 from outlast.decisions.operand.actions import (
     Amend,
@@ -89,6 +91,23 @@ def rehearsed(seen: Observation, refusal: StepError | None) -> Observation:
             record = record.but(upgrade=upgrade)
     proposals = (replace(proposal, is_rehearsed=True, refusal=refusal), *seen.proposals[1:])
     return replace(seen, record=record, proposals=proposals)
+
+
+def hooks_stepped(seen: Observation, record: Record) -> Observation:
+    """The observation after a step of the hooks has changed the record.
+
+    The objects are walked again once the hooks let them go, and at the end, as a hook may have overwritten one.
+    """
+    is_released = runs.holds_objects(seen.record.hook_run) and not runs.holds_objects(record.hook_run)
+    return replace(seen, record=record, deployed=None if is_released or not record.hook_run else seen.deployed)
+
+
+def hooks_stopped(seen: Observation, why: str, running: Obj | None, error: StepError | None) -> Observation:
+    """The observation once the hooks can go no further in this pass."""
+    assert seen.deployed
+    errors = [*seen.deployed.errors, error] if error else seen.deployed.errors
+    awaited = {ref_of(running): running} if running else {}
+    return replace(seen, deployed=replace(seen.deployed, hooks=why, running=awaited, errors=errors))
 
 
 def did(seen: Observation, action: object, record: Record | None = None, *notices: Notice) -> Observation:

@@ -29,14 +29,18 @@ class Deployed:
     unreadable: bool = False  # some object could not be looked up
     tended: frozenset[Ref] = frozenset()  # objects that are recreated if they are deleted
     next_repair: float | None = None  # when a repair that someone keeps undoing is made again
+    hooks: str | None = None  # why a chart's hooks are not over
+    running: dict[Ref, Obj] = field(default_factory=dict)  # the hook that is waited for
 
     @property
     def complete(self) -> bool:
-        return len(self.live) == len(self.wanted)
+        return len(self.live) == len(self.wanted) and not self.hooks
 
     @property
     def shortfall(self) -> str | None:
         """What keeps it from being complete, errors aside."""
+        if self.hooks:
+            return self.hooks
         missing = next((ref for ref in map(ref_of, self.wanted) if ref not in self.live), None)
         return self.waiting or f"{missing} is not applied yet" if missing else None
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from outlast.api.objects import Obj, Ref, ref_of
+from outlast.api.objects import JOB, POD, Obj, Ref, ref_of
 from outlast.api.record import Entry, Record, Revision
 from outlast.manifests.ordering import is_kept, phase, stage
 
@@ -34,4 +34,10 @@ def leftovers(record: Record, revision: Revision) -> dict[Ref, Entry]:
     """What the revision no longer has, in the order of deletion. Kept objects are among them, and stay listed."""
     rendered = {ref_of(obj) for obj in revision.objects}
     stale = [(ref, entry) for ref, entry in record.entries().items() if ref not in rendered]
+    stale = [(ref, entry) for ref, entry in stale if not entry.hook or _is_spent(ref, record, revision)]
     return dict(sorted(stale, key=lambda item: (stage(item[0].group_kind), item[1].phase), reverse=True))
+
+
+def _is_spent(hook: Ref, record: Record, revision: Revision) -> bool:
+    """What a hook made may be in use until the teardown, unless it is an old Job or Pod that explains no failure."""
+    return hook.group_kind in (JOB, POD) and record.failure is None and hook not in map(ref_of, revision.hooks)

@@ -14,6 +14,7 @@ from outlast.api.record import Past, Record, Revision
 from outlast.api.times import epoch_of
 from outlast.decisions import fields
 from outlast.decisions.health.builtin import assess
+from outlast.decisions.hooks import runs
 from outlast.decisions.operand import inventory, revisions
 from outlast.decisions.operand.facts import Observation
 from outlast.manifests.ordering import in_apply_order, is_kept
@@ -55,9 +56,10 @@ def rebuilt(old: Record, found: list[Obj], shown: Obj, now: float) -> Record:
         values = generated.forget(values, name)
     for secret in (obj for obj in trusted if group_kind(obj) == SECRET):
         values = values | generated.read_back(secret)
-    current = _running(trusted, values, history, now)
-    record = inventory.entered(old, found, reachable=True).but(
-        current=current,
+    current = _running([obj for obj in trusted if not _is_hook(obj)], values, history, now)
+    record = inventory.entered(old, found, reachable=True)
+    record = runs.entered(record.but(current=current), filter(_is_hook, found)).but(
+        hook_run=None,
         previous=None,
         failure=None,
         upgrade=None,
@@ -67,6 +69,10 @@ def rebuilt(old: Record, found: list[Obj], shown: Obj, now: float) -> Record:
         rebuilt=True,
     )
     return revisions.conclude(record, current, "Healthy", None) if current and current.settled else record
+
+
+def _is_hook(live: Obj) -> bool:
+    return annotation(live, labels.HOOK_RUN) is not None
 
 
 def _history(shown: Obj) -> list[Past]:

@@ -29,6 +29,7 @@ def refreshed(seen: Observation, revision: Revision, config: Mapping[str, str]) 
     }
     return revision.but(
         objects=checksums.stamp_digests(checksums.stamp_checksums(objects, watched, spared=spared)),
+        hooks=checksums.stamp_digests(generated.refresh(revision.hooks, revision.generated, today)),
         generated=today,
         watched=watched,
         sensitive=[*revision.sensitive, *generated.disguises(set(today.values()) - set(revision.generated.values()))],

@@ -5,6 +5,7 @@ from outlast.api.conditions import printable
 from outlast.api.errors import Refused, StepError
 from outlast.api.objects import Obj, annotation, key_of
 from outlast.api.record import Failure, Outcome, Past, Record, Revision, Upgrade
+from outlast.decisions.hooks.runs import run_for
 from outlast.decisions.operand import inventory
 from outlast.decisions.operand.proposals import Offer
 from outlast.rendering import generated
@@ -31,6 +32,7 @@ def mirrored(record: Record | None, operand: Obj, now: float) -> Record:
 
 def begin(record: Record, revision: Revision, now: float) -> Record:
     revision = revision.but(number=_next_number(record), started=now, settled=False)
+    record = record.but(hook_run=run_for(record, revision, now))
     record = _take_over(record.but(previous=record.healthy, history=superseded(record.history)), revision)
     return _remember(_with_runs_reviewed(record), Past(number=revision.number, version=revision.version, started=now))
 

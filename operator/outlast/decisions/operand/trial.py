@@ -1,6 +1,6 @@
 """A revision that is not healthy yet: how long it has, whose fault a failure is, and what it goes back to."""
 
-from outlast.api.errors import Refused, StepError
+from outlast.api.errors import HookFailed, Refused, StepError
 from outlast.api.objects import CRD, ref_of
 from outlast.api.record import Revision, Upgrade
 from outlast.api.times import seconds
@@ -30,6 +30,7 @@ def next_action(seen: Observation, current: Revision) -> Rest | LeaveRollout | R
     is_overdue_for_fleet = seen.now >= fleet_end
 
     is_hopeless = is_on_trial(seen.record, seen.spec) and any(map(_is_hopeless, seen.deployed.errors))
+    is_hopeless = is_hopeless or any(isinstance(error, HookFailed) for error in seen.deployed.errors)
     if not is_hopeless and seen.now < own_end:
         if upgrade and not release_at_fault and (seen.deployed.complete or is_overdue_for_fleet):
             return LeaveRollout()

@@ -1,0 +1,152 @@
+"""A run of hooks: which revisions have one, and how the record follows it. Each function returns a new value."""
+
+import re
+from collections.abc import Iterable
+
+from outlast.api.objects import CRD, JOB, POD, Obj, Ref, dig, ref_of
+from outlast.api.record import Entry, HookRun, Operation, Record, Revision
+from outlast.manifests.ordering import is_kept, phase
+from outlast.rendering.helm.hooks import Hook
+
+RUN_TO_COMPLETION = (JOB, POD)
+_IN_CRDS = re.compile(r"[^/]+/(charts/[^/]+/)*crds/")
+
+
+def hooks_for(revision: Revision, event: str) -> list[Hook]:
+    """In running order."""
+    hooks = (Hook.of(obj, revision.origins.get(ref_of(obj).id, "")) for obj in revision.hooks)
+    return [hook for hook in hooks if event in hook.events]
+
+
+def run_for(record: Record, revision: Revision, now: float) -> HookRun | None:
+    """The run that a revision begins with. `record` is from before it began."""
+    current, earlier = record.current, record.hook_run
+    if current and current.inputs == revision.inputs:  # only certificates or checksums differ
+        return earlier
+    operation = _operation(record, revision)
+    run = HookRun(operation=operation or "upgrade", started=now, is_open=operation != "install")
+    if current and earlier and earlier.operation != "delete":
+        earlier = earlier if earlier.failure else failed(earlier, current, "it was given up")
+        run = run.but(doomed=earlier.doomed, expiring=earlier.expiring)
+    # Every install is followed, even with no hooks of its own, to know whether the delete hooks have anything to undo.
+    if operation == "install" and revision.hooks:
+        return run
+    run = _at_first_event(run, revision) if operation else run.but(part="done")
+    return None if run.part == "done" and not (run.doomed or run.expiring) else run
+
+
+def _operation(record: Record, revision: Revision) -> Operation | None:
+    current, earlier = record.current, record.hook_run
+    if revision.restored:
+        return "rollback"
+    if current and not current.is_rendered:  # what ran before the record was lost is unknown
+        return None
+    if current is None or current.package != revision.package or (earlier and never_began(earlier)):
+        return "install"
+    return "upgrade" if record.healthy or (revision.chart and revision.chart.upgrade) else "install"
+
+
+def _at_first_event(run: HookRun, revision: Revision) -> HookRun:
+    parts = (part for part in ("pre", "post") if hooks_for(revision, f"{part}-{run.operation}"))
+    return run.but(part=next(parts, "done"))
+
+
+def never_began(run: HookRun) -> bool:
+    """Whether it is an install that has not yet made sure that the objects are free for it."""
+    return run.operation == "install" and not run.is_open
+
+
+def opened(run: HookRun, revision: Revision) -> HookRun:
+    return _at_first_event(run.but(is_open=True), revision)
+
+
+def succeeded(run: HookRun, revision: Revision) -> HookRun:
+    """After the next hook has ended well. As in Helm, hook-succeeded deletes nothing until the event is over."""
+    run, hooks = run.but(finished=run.finished + 1), hooks_for(revision, run.event)
+    if run.finished < len(hooks):
+        return run
+    return moved_on(_tidied_later(run, [(hook, "hook-succeeded") for hook in reversed(hooks)]))
+
+
+def moved_on(run: HookRun) -> HookRun:
+    """At the next event. The post-delete hooks are opened only once the objects have gone."""
+    part = "post" if run.part == "pre" else "done"
+    return run.but(part=part, finished=0, failure="", is_open=run.event != "pre-delete")
+
+
+def is_past_the_objects(run: HookRun | None) -> bool:
+    """Whether a teardown has deleted the ordinary objects, and so has reached its post-delete hooks."""
+    return run is not None and run.operation == "delete" and run.part != "pre" and run.is_open
+
+
+def failed(run: HookRun, revision: Revision, message: str) -> HookRun:
+    """After the next hook has failed. Those before it are deleted as if the event had succeeded."""
+    hooks = hooks_for(revision, run.event) if run.is_open else []
+    ended = [(hook, "hook-failed") for hook in hooks[run.finished : run.finished + 1]]
+    ended += [(hook, "hook-succeeded") for hook in reversed(hooks[: run.finished])]
+    return _tidied_later(run, ended).but(failure=message)
+
+
+def _tidied_later(run: HookRun, ended: Iterable[tuple[Hook, str]]) -> HookRun:
+    """Each hook comes with the policy that would delete it now."""
+    doomed, expiring = list(run.doomed), dict(run.expiring)
+    for hook, policy in ended:
+        ref, ttl = ref_of(hook.manifest), dig(hook.manifest, "spec", "ttlSecondsAfterFinished")
+        if policy in hook.delete_policies and ref.group_kind != CRD:
+            doomed.append(ref.id)
+        elif ref.group_kind == JOB and isinstance(ttl, int):
+            expiring[ref.id] = ttl
+    return run.but(doomed=list(dict.fromkeys(doomed)), expiring=expiring)
+
+
+def goes_first(obj: Obj, revision: Revision) -> bool:
+    """Whether an object is applied before any hook runs: it is from crds/, or a wrapper gave it a negative phase."""
+    return phase(obj) < 0 or (phase(obj) == 0 and bool(_IN_CRDS.match(revision.origins.get(ref_of(obj).id, ""))))
+
+
+def holds_objects(run: HookRun | None) -> bool:
+    """Whether the current revision's objects must wait."""
+    return run is not None and run.operation != "delete" and (run.part == "pre" or not run.is_open)
+
+
+def holds_back(record: Record, revision: Revision, obj: Obj) -> bool:
+    return holds_objects(record.hook_run) and not goes_first(obj, revision)
+
+
+def is_also_an_object(record: Record, ref: Ref) -> bool:
+    """Whether a hook has the name of an ordinary object, which running pods may need."""
+    return not is_past_the_objects(record.hook_run) and any(ref in each.by_ref() for each in record.revisions)
+
+
+def entered(record: Record, manifests: Iterable[Obj]) -> Record:
+    """The record with these hooks in its inventory: itself, if it has them already."""
+    objects = record.current.by_ref() if record.current else {}
+    inventory = dict(record.inventory)
+    for manifest in manifests:
+        ref = ref_of(manifest)
+        if ref in objects and ref.id in inventory:
+            inventory[ref.id] = inventory[ref.id].but(reachable=True)
+        else:
+            inventory[ref.id] = Entry(api_version=manifest["apiVersion"], keep=is_kept(manifest), hook=True)
+    return record if inventory == record.inventory else record.but(inventory=inventory)
+
+
+def is_replaced(record: Record, hook: Hook) -> bool:
+    """Whether what an earlier run left is deleted first, and not updated in place.
+
+    A Job or Pod always is, or it would not run. Where Helm would lose data or the tokens of running pods, nothing is.
+    """
+    manifest, ref = hook.manifest, ref_of(hook.manifest)
+    if ref.group_kind in RUN_TO_COMPLETION:
+        return True
+    is_needed = is_kept(manifest) or is_also_an_object(record, ref) or _is_account_in_use(record, ref)
+    return "before-hook-creation" in hook.delete_policies and not is_needed
+
+
+def _is_account_in_use(record: Record, ref: Ref) -> bool:
+    return ref.kind == "ServiceAccount" and any(
+        dig(obj, "spec", "template", "spec", "serviceAccountName") == ref.name
+        and ref_of(obj).namespace == ref.namespace
+        for revision in record.revisions
+        for obj in revision.objects
+    )

@@ -1,0 +1,54 @@
+"""Telling an install from an adoption, which runs no hooks and takes over what Helm's hooks left behind."""
+
+from outlast.api import labels
+from outlast.api.objects import Obj, key_of, ref_of
+from outlast.api.record import HookRun, Record, Revision
+from outlast.decisions.hooks import runs
+from outlast.kube.errors import ApiError
+from outlast.kube.resources import Resource
+from outlast.lifecycle.objects import ownership
+from outlast.lifecycle.site import Site
+from outlast.manifests.ordering import is_kept
+from outlast.rendering.helm.hooks import is_hook
+
+
+async def open_install(site: Site, revision: Revision, run: HookRun) -> Record:
+    """The record to go on from. Raises OwnershipConflict, so that no hook runs against someone else's application.
+
+    Kept objects have no say: claims and CRDs also remain where nothing runs.
+    """
+    for obj in (obj for obj in revision.objects if not is_kept(obj)):
+        found = await _find(site, obj)
+        if found and not is_hook(found[1]) and ownership.must_adopt(site, found[1]):
+            return await _adopt(site, revision, run)
+    return site.record.but(hook_run=runs.opened(run, revision))
+
+
+async def _adopt(site: Site, revision: Revision, run: HookRun) -> Record:
+    left = []
+    for manifest in {ref_of(manifest): manifest for manifest in revision.hooks}.values():
+        found = await _find(site, manifest)
+        if found and is_hook(found[1]) and not ownership.why_not_adopted(site, found[1]):
+            left.append((manifest, *found))
+    if (record := runs.entered(site.record, [manifest for manifest, _, _ in left])) is not site.record:
+        return record
+    for _, resource, live in left:
+        await label(site, resource, live)
+    return record.but(hook_run=run.but(is_open=True, part="done"))
+
+
+async def label(site: Site, resource: Resource, live: Obj) -> None:
+    """Make an object the Operand's, and change nothing else about it."""
+    metadata = {"uid": live["metadata"]["uid"], "labels": labels.owner_labels(*site.key)}
+    await site.api.patch(resource, *key_of(live), {"metadata": metadata})
+
+
+async def _find(site: Site, obj: Obj) -> tuple[Resource, Obj] | None:
+    try:
+        resource = await site.api.discovery.resource_of(obj)
+        live = await site.api.get(resource, *key_of(obj))
+    except ApiError as error:
+        if error.unserved:  # a hook may bring the kind
+            return None
+        raise
+    return (resource, live) if live else None

@@ -1,0 +1,56 @@
+"""A chart's delete hooks. One that fails, hangs or cannot run is reported, and holds nothing up for long."""
+
+import time
+from dataclasses import replace
+from typing import Literal
+
+from outlast.api.errors import Refused
+from outlast.api.notices import Notice
+from outlast.api.record import HookRun, Record, Revision
+from outlast.api.times import seconds
+from outlast.decisions.hooks import runs, steps
+from outlast.lifecycle.hooks.run import Stepped, take
+from outlast.lifecycle.site import Site
+
+
+def deadline(site: Site, since: float) -> float:
+    """Each of the two events has the Operand's timeout, and has it anew after a restart of the operator."""
+    run = site.record.hook_run
+    return max(since, run.started if run else 0) + seconds(site.spec.timeout)
+
+
+async def run_delete_hooks(site: Site, part: Literal["pre", "post"], since: float) -> Stepped | None:
+    """One step of the pre-delete or the post-delete hooks, or None once they are over."""
+    record, revision = site.record, site.record.healthy or site.record.current
+    if revision is None:
+        return None
+    match step := steps.next_delete_step(record.hook_run, revision, part):
+        case None:
+            return None
+        case steps.Open():
+            return Stepped(record.but(hook_run=HookRun(operation="delete", part=part, started=time.time())))
+        case steps.Report(failure):
+            return Stepped(_past_the_event(record), notices=(Notice("TeardownJobFailed", failure, warning=True),))
+    stepped = await take(site, revision, step)
+    may_pass = stepped.error is None or (isinstance(stepped.error, Refused) and stepped.error.transient)
+    if stepped.to_record:
+        return stepped
+    if may_pass and time.time() < deadline(site, since):
+        if stepped.error:
+            raise stepped.error
+        return stepped
+    return replace(stepped, to_record=_given_up(record, revision, step, stepped))
+
+
+def _given_up(record: Record, revision: Revision, step: steps.Step, stepped: Stepped) -> Record:
+    run = record.hook_run
+    assert run
+    if isinstance(step, steps.Tidy):  # the teardown deletes them anyway
+        return record.but(hook_run=run.but(doomed=[], expiring={}))
+    message = stepped.waiting if stepped.error else f"{stepped.waiting}, and its time is up"
+    return record.but(hook_run=runs.failed(run, revision, message))
+
+
+def _past_the_event(record: Record) -> Record:
+    assert record.hook_run
+    return record.but(hook_run=runs.moved_on(record.hook_run))
