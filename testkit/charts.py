@@ -1,6 +1,7 @@
 """Small Helm charts, written out in the test that needs them."""
 
 import base64
+import json
 from textwrap import dedent
 
 import yaml
@@ -38,3 +39,18 @@ def write_chart(folder, templates, values=None, **more):
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / path).write_text(text)
     return folder
+
+
+def hook(kind, name, events, body="", *, weight=0, policy=None, api_version="v1"):
+    """A hook for `templates`. `body` is further top-level lines of YAML."""
+    annotations = {"helm.sh/hook": events, "helm.sh/hook-weight": str(weight)}
+    annotations |= {"helm.sh/hook-delete-policy": policy} if policy else {}
+    metadata = f'{{name: "{name}", annotations: {json.dumps(annotations)} }}'
+    return f"---\napiVersion: {api_version}\nkind: {kind}\nmetadata: {metadata}\n{body}\n"
+
+
+def hook_job(name, events, image="job:1", *, spec="", pod="", container="", **how):
+    """`spec`, `pod` and `container` are further entries of those mappings, in flow style and ending in a comma."""
+    template = f'{{spec: {{{pod} restartPolicy: Never, containers: [{{{container} name: job, image: "{image}"}}]}} }}'
+    body = f"spec: {{{spec} backoffLimit: 0, template: {template} }}"
+    return hook("Job", name, events, body, api_version="batch/v1", **how)
