@@ -128,7 +128,7 @@ def test_publish_counts_the_operands_that_each_change_holds_back(
     assert cluster.outlast("publish", path).stderr.splitlines() == [f"warning: since 1.0.0, {e}" for e in expected]
 
     for name in ("large", "secret"):
-        operands[name].wait("Rendered", "False", "InvalidValues")
+        operands[name].wait("UpgradePending", "True", "ValuesDoNotFit")
     small, warning = operands["small"], "values.name is now called values.title"
     eventually(lambda: small.installed_version() == "1.1.0")
     told = eventually(lambda: [event for event in small.events() if event["reason"] == "DeprecatedValues"])

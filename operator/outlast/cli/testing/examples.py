@@ -152,7 +152,7 @@ class ExampleRunner:
 
 def _state(operand: Obj, package: str, version: str) -> State:
     state, installed = (
-        progress_of(Target(OPERANDS, *key_of(operand)), operand),
+        progress_of(Target(OPERANDS, *key_of(operand)), operand, must_move=True),
         dig(operand, "status", "installedVersion"),
     )
     if state.outcome is Exit.OK and operand["spec"]["package"] == package and installed != version:
