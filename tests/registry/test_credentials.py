@@ -68,7 +68,8 @@ def test_a_secret_is_read_with_a_bom_and_its_helpers_are_never_run():
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        ({"password": "hunter2"}, "has neither .dockerconfigjson nor ca.crt"),
+        ({"password": "hunter2"}, "needs both username and password"),
+        ({"token": "hunter2"}, "has neither .dockerconfigjson nor ca.crt"),
         ({".dockerconfigjson": "hunter2"}, "is not valid JSON"),
         ({".dockerconfigjson": '{"auths": ["hunter2"]}'}, "is not a Docker config"),
         ({".dockerconfigjson": '{"auths": {"eu.example.org": {"auth": "hunter2"}}}'}, "not USER:PASSWORD"),
