@@ -10,9 +10,11 @@ from outlast.api.objects import Obj, Ref, clone, dig, group_kind, key_of, pod_te
 from outlast.api.record import Revision
 from outlast.decisions import drift, fields
 from outlast.decisions.fields import Owners
+from outlast.decisions.hooks.runs import never_began, still_to_run
 from outlast.decisions.operand.inventory import leftovers
 from outlast.decisions.operand.status import errors_of
 from outlast.decisions.updates.replacement import keeps_pods
+from outlast.lifecycle.hooks.adoption import is_adoption
 from outlast.lifecycle.objects import write
 from outlast.lifecycle.objects.delete import locate
 from outlast.lifecycle.objects.intent import ignored_paths
@@ -23,7 +25,7 @@ from outlast.manifests.ordering import is_kept
 from outlast.rendering.generated import HIDDEN, redact
 from outlast.sandbox.pool import Sandbox
 
-Action = Literal["create", "adopt", "change", "replace", "prune"]
+Action = Literal["create", "adopt", "change", "replace", "prune", "hook"]
 
 _IDENTITY = ("name", "namespace", "labels", "annotations")
 # The version changes on every object of an upgrade, and is said once instead.
@@ -66,7 +68,31 @@ async def preview(site: Site, operand: Obj | None, sandbox: Sandbox, template: O
     revision, deployed = seen.record.current, site.record.healthy or site.record.current
     assert revision
     remarks += (f"warning: {warning}" for warning in revision.warnings)
-    return Preview(deployed.version if deployed else None, revision.version, await compare(site, revision), remarks)
+    differences = await compare(site, revision)
+    if (run := seen.record.hook_run) and never_began(run) and await is_adoption(site, revision):
+        remarks.append("an adoption runs none of the chart's hooks")
+    else:
+        due = still_to_run(run, revision) if run and not run.failure else {}
+        remarks += (f"{event} hooks: {', '.join(str(ref_of(h.manifest)) for h in due[event])}" for event in due)
+        differences += _hooks(site, revision, [hook.manifest for hooks in due.values() for hook in hooks])
+    return Preview(deployed.version if deployed else None, revision.version, differences, remarks)
+
+
+def _hooks(site: Site, revision: Revision, due: list[Obj]) -> list[Difference]:
+    """Those that would run or have changed, against the record: the live objects come and go."""
+    sensitive = [text for each in (revision, *site.record.revisions) for text in each.sensitive]
+    current = site.record.current
+    if current and not current.is_rendered:  # a rebuilt record knows no hooks
+        return []
+    recorded = current.hooks if current else []
+    before, same = {ref_of(hook): hook for hook in recorded}, list(map(_trimmed, recorded))
+    found = []
+    for hook in revision.hooks:
+        is_same = _trimmed(hook) in same
+        if hook in due or not is_same:
+            old = hook if is_same else before.get(ref_of(hook))
+            found.append(Difference(ref_of(hook), "hook", *_shown(old, hook, sensitive)))
+    return found
 
 
 async def compare(site: Site, revision: Revision) -> list[Difference]:

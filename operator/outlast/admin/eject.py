@@ -55,7 +55,11 @@ async def prepare(site: Site) -> Farewell:
         farewell.remarks += _remarks(desired, live, ignored)
     for ref, entry in record.entries().items():
         if ref not in rendered and await locate(site, ref, entry):
-            farewell.remarks.append(f"{ref} is from an earlier revision: it stays, and is not in the manifests")
+            source = "was made by a hook" if entry.hook else "is from an earlier revision"
+            farewell.remarks.append(f"{ref} {source}: it stays, and is not in the manifests")
+    if record.current and record.current.hooks:
+        hooks = ", ".join(dict.fromkeys(str(ref_of(hook)) for hook in record.current.hooks))
+        farewell.remarks.append(f"the chart's hooks are left out of the manifests, which will never run them: {hooks}")
     if record.current and any(id.startswith("crt:") for id in record.current.generated):
         farewell.remarks.append(f"nothing will renew the generated certificates of {site.key}")
     return farewell

@@ -146,6 +146,11 @@ class HookRun(Stored):
     failure: str = ""  # of the one after those
     doomed: list[str] = []  # Ref.ids that a delete policy has yet to delete
     expiring: dict[str, int] = {}  # Ref.id -> the time to live that a Job is yet to be given
+    outdated: list[str] = []  # Ref.ids of Secrets and the like, which hooks made, that a renewal has yet to reach
+
+    @property
+    def is_untidy(self) -> bool:
+        return bool(self.doomed or self.expiring or self.outdated)
 
     @property
     def event(self) -> str:

@@ -7,11 +7,13 @@ import click
 from outlast.admin.census import open_site, slot_of
 from outlast.admin.remove import forget_templates, remove
 from outlast.api.errors import OutlastError
+from outlast.api.objects import ref_of
 from outlast.cli import output as out
 from outlast.cli.exits import Exit, Failure
 from outlast.cli.options import Cluster, Duration, namespaced, yes_option
 from outlast.cli.progress import State, display
 from outlast.cli.subjects import find_subject
+from outlast.decisions.hooks.runs import hooks_for
 from outlast.kube.client import Api
 from outlast.lifecycle.objects.delete import locate
 from outlast.lifecycle.site import Site
@@ -64,6 +66,9 @@ async def _announce(site: Site) -> None:
     record = site.record
     revision = record.healthy or record.current
     hooks = [ref for ref, obj in (revision.by_ref() if revision else {}).items() if is_teardown_hook(obj)]
+    for event in ("pre-delete", "post-delete"):
+        for hook in hooks_for(revision, event) if revision else ():
+            out.note(f"run     {ref_of(hook.manifest)}, a {event} hook")
     for ref, entry in record.entries().items():
         if ref in hooks:
             out.note(f"run     {ref}")

@@ -46,7 +46,7 @@ def command(
     """Print what an Operand would apply, offline.
 
     OPERAND is a file, or - for standard input. For valuesFrom, it also holds the Secrets and ConfigMaps. The output
-    includes Secrets, whose generated values differ on each run.
+    includes Secrets, whose generated values differ on each run. A chart's hooks come last, in running order.
 
     \b
     outlast render hello.yaml --template ./greeter
@@ -72,6 +72,7 @@ async def _render(
         await scheduler.warm()  # the worker does its imports while we do ours, which halves the wait
 
         from outlast.cli.offline import read_drafts
+        from outlast.rendering.hardening.hooks import marked
         from outlast.sandbox.pool import Sandbox
 
         drafts, template = read_drafts(operand, namespace), await load(path, lookup)
@@ -79,7 +80,7 @@ async def _render(
         async with Sandbox(scheduler) as sandbox:
             for draft in drafts:
                 rendering, hardened = await draft.render(sandbox, template, version, apis)
-                objects += hardened
+                objects += hardened + marked(rendering.hooks, draft.key, template.version)
                 for warning in rendering.warnings:
                     out.warn(f"{draft.key}: {warning}")
                 _check_choice(draft, template)

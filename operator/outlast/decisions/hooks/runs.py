@@ -22,17 +22,26 @@ def run_for(record: Record, revision: Revision, now: float) -> HookRun | None:
     """The run that a revision begins with. `record` is from before it began."""
     current, earlier = record.current, record.hook_run
     if current and current.inputs == revision.inputs:  # only certificates or checksums differ
-        return earlier
+        return _with_renewals(earlier, current, revision, now)
     operation = _operation(record, revision)
     run = HookRun(operation=operation or "upgrade", started=now, is_open=operation != "install")
     if current and earlier and earlier.operation != "delete":
         earlier = earlier if earlier.failure else failed(earlier, current, "it was given up")
-        run = run.but(doomed=earlier.doomed, expiring=earlier.expiring)
+        run = run.but(doomed=earlier.doomed, expiring=earlier.expiring, outdated=earlier.outdated)
     # Every install is followed, even with no hooks of its own, to know whether the delete hooks have anything to undo.
     if operation == "install" and revision.hooks:
         return run
     run = _at_first_event(run, revision) if operation else run.but(part="done")
-    return None if run.part == "done" and not (run.doomed or run.expiring) else run
+    return None if run.part == "done" and not run.is_untidy else run
+
+
+def _with_renewals(run: HookRun | None, before: Revision, after: Revision, now: float) -> HookRun | None:
+    """No hook runs, but a Secret that one made must get its new certificate along with those who trust it."""
+    changed = (ref_of(manifest) for manifest in after.hooks if manifest not in before.hooks)
+    if not (outdated := [ref.id for ref in changed if ref.group_kind not in RUN_TO_COMPLETION]):
+        return run
+    run = run or HookRun(operation="upgrade", part="done", started=now)
+    return run.but(outdated=list(dict.fromkeys([*run.outdated, *outdated])))
 
 
 def _operation(record: Record, revision: Revision) -> Operation | None:
@@ -49,6 +58,14 @@ def _operation(record: Record, revision: Revision) -> Operation | None:
 def _at_first_event(run: HookRun, revision: Revision) -> HookRun:
     parts = (part for part in ("pre", "post") if hooks_for(revision, f"{part}-{run.operation}"))
     return run.but(part=next(parts, "done"))
+
+
+def still_to_run(run: HookRun, revision: Revision) -> dict[str, list[Hook]]:
+    """By event, in order."""
+    events = {"pre": ("pre", "post"), "post": ("post",), "done": ()}[run.part]
+    found = {event: hooks_for(revision, event) for event in (f"{part}-{run.operation}" for part in events)}
+    found = {event: hooks[run.finished if event == run.event else 0 :] for event, hooks in found.items()}
+    return {event: hooks for event, hooks in found.items() if hooks}
 
 
 def never_began(run: HookRun) -> bool:
@@ -97,6 +114,10 @@ def _tidied_later(run: HookRun, ended: Iterable[tuple[Hook, str]]) -> HookRun:
         elif ref.group_kind == JOB and isinstance(ttl, int):
             expiring[ref.id] = ttl
     return run.but(doomed=list(dict.fromkeys(doomed)), expiring=expiring)
+
+
+def tidied(run: HookRun) -> HookRun:
+    return run.but(doomed=[], expiring={}, outdated=[])
 
 
 def goes_first(obj: Obj, revision: Revision) -> bool:

@@ -25,7 +25,7 @@ class Run:
 
 @dataclass(frozen=True)
 class Tidy:
-    """Delete what the policies doom, and give finished Jobs their time to live."""
+    """Delete what the policies doom, give finished Jobs their time to live, and rewrite what a renewal has outdated."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def next_step(
     """For an Operand that is not being deleted. `live` are those of the `wanted` objects that are applied."""
     if run.operation == "delete":  # an earlier Operand of this name was let go in mid-teardown
         return Close()
-    if (run.doomed or run.expiring) and not paused:
+    if run.is_untidy and not paused:
         return Tidy()
     if run.failure:
         return Report(run.failure)
@@ -83,7 +83,7 @@ def next_delete_step(run: HookRun | None, revision: Revision, part: Literal["pre
     hooks = hooks_for(revision, f"{part}-delete")
     if run is None or run.operation != "delete":
         return Open() if hooks else None
-    if run.doomed or run.expiring:
+    if run.is_untidy:
         return Tidy()
     if run.failure:
         return Report(run.failure)

@@ -48,7 +48,8 @@ def restamped(before: Revision, renewed: Revision) -> Revision:
         if checksums.pod_digest(old, before.objects) == checksums.pod_digest(new, renewed.objects)
     }
     objects = checksums.stamp_checksums(renewed.objects, renewed.watched, spared=spared)
-    return renewed.but(objects=checksums.stamp_digests(objects), restored=False)
+    hooks = checksums.stamp_digests(renewed.hooks)
+    return renewed.but(objects=checksums.stamp_digests(objects), hooks=hooks, restored=False)
 
 
 def renewal_due(revision: Revision) -> float | None:

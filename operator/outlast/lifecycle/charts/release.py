@@ -67,9 +67,11 @@ async def renewed(revision: Revision, now: float) -> Revision | None:
         return None
     from outlast.rendering.helm import renewal
 
-    done = await asyncio.to_thread(renewal.renew, revision.objects, state.memory, state.steps, now)  # RSA is slow
+    manifests, count = [*revision.objects, *revision.hooks], len(revision.objects)
+    done = await asyncio.to_thread(renewal.renew, manifests, state.memory, state.steps, now)  # RSA is slow
     return revision.but(
-        objects=done.objects,
+        objects=done.objects[:count],
+        hooks=done.objects[count:],
         chart=_state(done.memory, done.steps, state.upgrade, now),
         sensitive=[*revision.sensitive, *generated.disguises(done.keys)],
     )

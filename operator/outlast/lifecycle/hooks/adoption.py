@@ -13,15 +13,22 @@ from outlast.rendering.helm.hooks import is_hook
 
 
 async def open_install(site: Site, revision: Revision, run: HookRun) -> Record:
-    """The record to go on from. Raises OwnershipConflict, so that no hook runs against someone else's application.
+    """The record to go on from. Raises OwnershipConflict, so that no hook runs against someone else's application."""
+    if await is_adoption(site, revision):
+        return await _adopt(site, revision, run)
+    return site.record.but(hook_run=runs.opened(run, revision))
+
+
+async def is_adoption(site: Site, revision: Revision) -> bool:
+    """Whether the revision takes over something that runs. Raises OwnershipConflict.
 
     Kept objects have no say: claims and CRDs also remain where nothing runs.
     """
     for obj in (obj for obj in revision.objects if not is_kept(obj)):
         found = await _find(site, obj)
         if found and not is_hook(found[1]) and ownership.must_adopt(site, found[1]):
-            return await _adopt(site, revision, run)
-    return site.record.but(hook_run=runs.opened(run, revision))
+            return True
+    return False
 
 
 async def _adopt(site: Site, revision: Revision, run: HookRun) -> Record:

@@ -46,7 +46,7 @@ def _given_up(record: Record, revision: Revision, step: steps.Step, stepped: Ste
     run = record.hook_run
     assert run
     if isinstance(step, steps.Tidy):  # the teardown deletes them anyway
-        return record.but(hook_run=run.but(doomed=[], expiring={}))
+        return record.but(hook_run=runs.tidied(run))
     message = stepped.waiting if stepped.error else f"{stepped.waiting}, and its time is up"
     return record.but(hook_run=runs.failed(run, revision, message))
 

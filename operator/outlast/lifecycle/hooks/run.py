@@ -44,6 +44,7 @@ async def take(site: Site, revision: Revision, step: steps.Step) -> Stepped:
             case steps.Run(hook):
                 return await _run(site, revision, run, hook)
             case steps.Tidy():
+                await _rewrite(site, revision, run)
                 return Stepped(await _tidy(site, run))
             case steps.Wait(why):
                 return Stepped(waiting=why)
@@ -134,6 +135,15 @@ def _has_succeeded(live: Obj) -> bool | None:
     return state != "Failed" if state in ("Complete", "Succeeded", "Failed") else None
 
 
+async def _rewrite(site: Site, revision: Revision, run: HookRun) -> None:
+    """Only what is there: what a policy has deleted stays deleted."""
+    for ref, manifest in {ref_of(manifest): manifest for manifest in revision.hooks}.items():
+        entry = site.record.inventory.get(ref.id)
+        if ref.id in run.outdated and entry and entry.hook and (found := await locate(site, ref, entry)):
+            resource, live = found
+            await write.send(site, resource, _to_send(manifest, annotation(live, labels.HOOK_RUN) or ""), live)
+
+
 async def _tidy(site: Site, run: HookRun) -> Record:
     record, gone = site.record, []
     for id in (*run.doomed, *run.expiring):
@@ -147,4 +157,4 @@ async def _tidy(site: Site, run: HookRun) -> Record:
             found[0], ref.namespace, ref.name, propagation="Background", uid=found[1]["metadata"]["uid"]
         ):
             gone.append(ref)
-    return inventory.without(record, gone).but(hook_run=run.but(doomed=[], expiring={}))
+    return inventory.without(record, gone).but(hook_run=runs.tidied(run))
