@@ -75,7 +75,7 @@ class HelmRunner:
                 scene = Scene(self._cluster.version, kinds, lambda *address: self._read(run.sight, *address))
                 server = stack.enter_context(_view().showing(scene))
             try:
-                program.run(command, files, server)
+                program.run(command, files, server, run.seconds)
             except HelmFailed:
                 if self._refusal:
                     raise ClusterUnread(self._refusal) from None

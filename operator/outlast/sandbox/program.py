@@ -53,7 +53,9 @@ def unnamed_file(data: bytes) -> Iterator[int]:
         yield file.fileno()
 
 
-def run(command: list[str], descriptors: tuple[int, ...], server: str | None) -> str:
+def run(
+    command: list[str], descriptors: tuple[int, ...], server: str | None, seconds: int = limits.HELM_SECONDS
+) -> str:
     """What it printed. Helm inherits the worker's limit on memory. Raises HelmFailed or RenderFailed."""
     environment = _ENVIRONMENT | ({"HELM_KUBEAPISERVER": server} if server else {})
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -65,7 +67,7 @@ def run(command: list[str], descriptors: tuple[int, ...], server: str | None) ->
         try:
             if sys.platform == "linux":  # elsewhere only the clock bounds it
                 with suppress(ProcessLookupError):
-                    resource.prlimit(process.pid, resource.RLIMIT_CPU, (limits.HELM_SECONDS, limits.HELM_SECONDS))
+                    resource.prlimit(process.pid, resource.RLIMIT_CPU, (seconds, seconds))
                     resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (limits.HELM_OUTPUT_BYTES,) * 2)
             output, errors = _collect(process.stdout, process.stderr)
             status = process.wait()
@@ -81,7 +83,7 @@ def run(command: list[str], descriptors: tuple[int, ...], server: str | None) ->
     if status == -signal.SIGXFSZ or (status == 1 and text.rstrip().partition("\n")[0].endswith("file too large")):
         raise _too_much()
     if status in (-signal.SIGKILL, -signal.SIGXCPU):
-        raise LimitReached(f"helm stopped at the limit of {limits.HELM_SECONDS} s of CPU time; {_RUNAWAY}")
+        raise LimitReached(f"helm stopped at the limit of {seconds} s of CPU time; {_RUNAWAY}")
     raise HelmFailed(text if status == 1 else f"it ended with status {status}: {text[:200]}")
 
 

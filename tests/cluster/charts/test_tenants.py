@@ -15,7 +15,8 @@ from outlast.kube.client import connect
 from outlast.lifecycle import revise
 from outlast.lifecycle.site import Site
 from outlast.sandbox.pool import Sandbox
-from testkit.charts import chart
+from testkit.charts import chart, write_chart
+from testkit.clusters.tools import tool
 
 TEMPLATE = """
     apiVersion: v1
@@ -74,3 +75,29 @@ def test_a_tenant_reads_nothing_through_lookup(cluster, namespace, create_namesp
             check()
         finally:
             loop.run(stack.aclose())
+
+
+def test_a_wrapped_chart_finds_the_hook_that_it_adopts_though_helm_did_not_mark_it(cluster, namespace, tmp_path):
+    hook = """
+        {{- $found := lookup "v1" "Secret" .Release.Namespace "key" }}
+        {{- if and .Release.IsUpgrade (not $found) }}{{ fail "an upgrade needs the key" }}{{ end }}
+        apiVersion: v1
+        kind: Secret
+        metadata: {name: key, annotations: {helm.sh/hook: pre-install}}
+        data: {key: {{ randAlpha 12 | b64enc }} }
+        ---
+        apiVersion: v1
+        kind: ConfigMap
+        metadata: {name: seen}
+        data: {key: "{{ dig "data" "key" "" $found }}"}
+    """
+    cluster.run([tool("helm"), "install", "hello", write_chart(tmp_path, hook), "-n", namespace])
+    template = TemplateSpec.model_validate({"package": "app", "version": "1.0.0", "chart": chart(hook, wrapper="")})
+
+    async def render():
+        async with connect(str(cluster.kubeconfig)) as api, Sandbox() as sandbox:
+            site = Site.live(api, Record(namespace=namespace, name="hello", spec={"package": "app", "adopt": True}))
+            return await revise.render(site, sandbox, template, "", await revise.gather(site))
+
+    (seen,) = asyncio.run(render()).objects
+    assert seen["data"] == cluster.get("Secret", "key", namespace)["data"]

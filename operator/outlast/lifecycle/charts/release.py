@@ -5,7 +5,8 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from outlast.api.objects import Ref, ref_of
+from outlast.api.errors import InvalidValues
+from outlast.api.objects import ref_of
 from outlast.api.record import ChartState, Revision
 from outlast.kube.queue import step_aside
 from outlast.kube.resources import CONFIG_MAPS, SECRETS
@@ -46,10 +47,16 @@ async def render(site: Site, sandbox: Sandbox, request: Request) -> Rendering:
     request = replace(request, kinds=tuple(map(Kind._make, served)))
     step_aside()
     is_open = request.template.is_open_chart
-    rendering = await sandbox.render(request, reader := ClusterReader(site, is_open=is_open))
-    # An object that Helm did not install is known to be adopted only once the chart has rendered it.
-    rendered: set[Ref] = {ref_of(obj) for obj in rendering.objects}
-    if reader.adoptable & rendered:
+    reader, is_trial = ClusterReader(site, is_open=is_open), False
+    # An object without Helm's annotations, such as a hook, is known to be adopted only once the chart has rendered it.
+    try:
+        rendering = await sandbox.render(request, reader)
+    except InvalidValues:  # the chart may insist on finding it, in an upgrade
+        if not reader.adoptable:
+            raise
+        rendering, is_trial = await sandbox.render(replace(request, release=Release()), reader), True
+    rendered = {ref_of(obj) for obj in (*rendering.objects, *(hook.manifest for hook in rendering.hooks))}
+    if is_trial or reader.adoptable & rendered:
         return await sandbox.render(request, ClusterReader(site, is_open=is_open, rendered=rendered))
     return rendering
 

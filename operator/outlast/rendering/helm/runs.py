@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple, Protocol
 
+from outlast.api import limits
 from outlast.api.objects import Obj
 
 
@@ -35,6 +36,7 @@ class Run:
     sight: Sight
     kinds: frozenset[Kind] = frozenset()  # to be shown besides the cluster's
     check_schema: bool = True
+    seconds: int = limits.HELM_SECONDS  # of CPU
 
 
 class HelmFailed(Exception):

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import cached_property
 
+from outlast.api import limits
 from outlast.api.errors import RenderFailed
 from outlast.api.objects import Obj
 from outlast.rendering.helm import pinning, tenants
@@ -98,4 +99,6 @@ class Session:
             return None
 
     def _render(self, run: Run) -> list[Manifest]:
+        if run.archive is self._chart.archive and any(name.startswith("gen") for name in self._traits):
+            run = replace(run, seconds=limits.HELM_KEY_SECONDS)
         return self._reader.manifests(self._helm.template(replace(run, kinds=self._defined)))
