@@ -5,6 +5,7 @@ import random
 from collections.abc import Callable
 
 from benchmarks.soak.world import REPLICAS, Tenant, World
+from outlast.api.crds import KINDS
 from testkit.clusters.client import ApiError
 from testkit.harness import installation
 from testkit.harness.proxy import Call, Fault, Lose, Refuse
@@ -119,7 +120,7 @@ def release_and_return(world: World, tenant: Tenant) -> None:
 
 
 def delete_the_crds_and_return(world: World, _: Tenant) -> None:
-    names = [f"{plural}.outlast.dev" for plural in ("operands", "operandtemplates", "templatesources")]
+    names = [f"{kind.plural}.outlast.dev" for kind in KINDS]
     for name in world.random.sample(names, len(names)):
         world.cluster.delete("CustomResourceDefinition", name)
     eventually(lambda: not any(world.cluster.get("CustomResourceDefinition", name) for name in names))

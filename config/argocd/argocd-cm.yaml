@@ -6,7 +6,7 @@ metadata:
   name: argocd-cm
 data:
   resource.customizations.health.outlast.dev_Operand: &health |
-    -- Argo CD health for Operand, OperandTemplate and TemplateSource. Argo CD gives the resource as `obj`.
+    -- Argo CD health for outlast's kinds. Argo CD gives the resource as `obj`.
     -- It runs without Lua's standard libraries, except for the base functions.
     local status = obj.status or {}
     local conditions = {}
@@ -41,3 +41,4 @@ data:
     return { status = health, message = message }
   resource.customizations.health.outlast.dev_OperandTemplate: *health
   resource.customizations.health.outlast.dev_TemplateSource: *health
+  resource.customizations.health.outlast.dev_OperandPolicy: *health

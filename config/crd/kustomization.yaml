@@ -5,3 +5,4 @@ resources:
 - operands.yaml
 - operandtemplates.yaml
 - templatesources.yaml
+- operandpolicies.yaml

@@ -212,6 +212,37 @@ spec:
                   type: object
                 maxItems: 32
                 type: array
+              windows:
+                default: []
+                description: 'When new versions and changes to policies may begin. A policy''s windows must be open too. Absent: at any time.'
+                items:
+                  properties:
+                    schedule:
+                      description: When it opens, as a cron line such as "0 2 * * SAT".
+                      maxLength: 256
+                      type: string
+                    duration:
+                      description: How long it stays open.
+                      maxLength: 48
+                      pattern: ^([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4}$
+                      type: string
+                    timeZone:
+                      default: UTC
+                      description: The zone of the schedule, such as Europe/Berlin.
+                      maxLength: 64
+                      pattern: ^[A-Za-z][-+A-Za-z0-9_]*(/[-+A-Za-z0-9_]+){0,2}$
+                      type: string
+                  required:
+                  - schedule
+                  - duration
+                  type: object
+                  x-kubernetes-validations:
+                  - message: schedule must have five cron fields, such as "0 2 * * SAT"
+                    rule: self.schedule.matches('^ *(@(hourly|daily|weekly|monthly|yearly)|[-0-9A-Za-z*,/#]+( +[-0-9A-Za-z*,/#]+){4}) *$')
+                  - message: duration must be more than zero
+                    rule: duration(self.duration) > duration('0s')
+                maxItems: 32
+                type: array
               timeout:
                 default: 10m
                 description: How long a revision may take to become healthy.
@@ -434,6 +465,11 @@ spec:
               availableVersion:
                 type: string
                 description: The highest newer release.
+              policies:
+                items:
+                  type: string
+                type: array
+                description: The OperandPolicies in force.
               objects:
                 items:
                   properties:

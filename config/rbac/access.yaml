@@ -22,6 +22,7 @@ rules:
   - operands
   - operandtemplates
   - templatesources
+  - operandpolicies
   verbs:
   - get
   - list
@@ -36,6 +37,7 @@ rules:
   - operands/status
   - operandtemplates/status
   - templatesources/status
+  - operandpolicies/status
   verbs:
   - get
   - update
@@ -415,6 +417,7 @@ rules:
   resources:
   - operandtemplates
   - templatesources
+  - operandpolicies
   verbs:
   - get
   - list

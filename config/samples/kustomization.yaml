@@ -5,3 +5,4 @@ resources:
 - operandtemplate.yaml
 - operand.yaml
 - templatesource.yaml
+- operandpolicy.yaml

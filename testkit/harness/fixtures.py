@@ -13,11 +13,11 @@ from testkit.clusters.client import ApiError, Object
 from testkit.clusters.cluster import Cluster
 from testkit.harness import installation
 from testkit.harness.findings import Findings
-from testkit.harness.handles import Operand, Source, Template
+from testkit.harness.handles import Operand, Policy, Source, Template
 from testkit.harness.status_watch import MARK
 
 # What a test may leave outside its namespaces; it is removed if its name holds the test's token.
-CLUSTER_SCOPED = ("templatesources.outlast.dev", "operandtemplates.outlast.dev")
+CLUSTER_SCOPED = ("operandpolicies.outlast.dev", "templatesources.outlast.dev", "operandtemplates.outlast.dev")
 
 
 @pytest.fixture
@@ -110,6 +110,16 @@ def create_operand(cluster: Cluster, namespace: str) -> Callable[..., Operand]:
 def create_source(cluster: Cluster, package: str) -> Callable[..., Source]:
     def create(name: str | None = None, package: str = package, **spec: Any) -> Source:
         return Source.create(cluster, {"name": name or package}, {"package": package, **spec})
+
+    return create
+
+
+@pytest.fixture
+def create_policy(cluster: Cluster, token: str, new_package: Callable[[], str]) -> Callable[..., Policy]:
+    """Unless `match` is given, a policy matches the packages of this test alone."""
+
+    def create(name: str = "policy", **spec: Any) -> Policy:
+        return Policy.create(cluster, {"name": f"{name}-{token}"}, {"match": {"packages": [f"*{token}*"]}, **spec})
 
     return create
 

@@ -196,5 +196,9 @@ class Source(Handle):
     kind = "TemplateSource"
 
 
+class Policy(Handle):
+    kind = "OperandPolicy"
+
+
 def _condition(status: Object, type: str) -> Object | None:
     return next((condition for condition in status.get("conditions", []) if condition["type"] == type), None)

@@ -12,6 +12,7 @@ FAILURES = {
     ),
     "TemplateSource": {"SourceVerified": "False", "FetchFailed": "True", "Published": "False"},
     "OperandTemplate": {"Valid": "False"},
+    "OperandPolicy": {"Valid": "False", "RolledOut": "False"},
 }
 NEVER_A_CAUSE = ("Ready", "Reconciling", "Stalled", "Drifted", "UpgradePending", "Independent")
 

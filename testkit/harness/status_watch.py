@@ -9,7 +9,7 @@ from pathlib import Path
 from testkit.clusters.client import FIELD_MANAGER, Client, Object
 from testkit.harness.invariants import violations
 
-PLURALS = ("operands", "operandtemplates", "templatesources")
+PLURALS = ("operands", "operandtemplates", "templatesources", "operandpolicies")
 MARK = "Status invariant broken"
 
 

@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 import yaml
 
-from outlast.api.conditions import OPERAND, SOURCE, TEMPLATE, Condition, Report
+from outlast.api.conditions import OPERAND, POLICY, SOURCE, TEMPLATE, Condition, Report
 from testkit.clusters.tools import tool
 
 PATCH = Path(__file__).parents[2] / "config/argocd/argocd-cm.yaml"
-TABLES = {"Operand": OPERAND, "TemplateSource": SOURCE, "OperandTemplate": TEMPLATE}
+TABLES = {"Operand": OPERAND, "TemplateSource": SOURCE, "OperandTemplate": TEMPLATE, "OperandPolicy": POLICY}
 
 
 def lua(value):
@@ -63,6 +63,10 @@ def test_a_new_resource_is_progressing(rest):
         ("Operand", ("Healthy", "Unknown", "OperatorUninstalled"), "Unknown"),
         ("TemplateSource", ("FetchFailed", "True", "Unreachable"), "Degraded"),
         ("OperandTemplate", ("Valid", "False", "InvalidTemplate"), "Degraded"),
+        ("OperandPolicy", ("Valid", "False", "InvalidPolicy"), "Degraded"),
+        ("OperandPolicy", ("Valid", "False", "PolicyDoesNotFit"), "Degraded"),
+        ("OperandPolicy", ("RolledOut", "False", "RolloutHalted"), "Degraded"),
+        ("OperandPolicy", ("RolledOut", "False", "Progressing"), "Progressing"),
     ],
 )
 def test_the_first_cause_is_shown(kind, fact, expected):

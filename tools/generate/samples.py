@@ -22,6 +22,7 @@ def samples() -> list[Obj]:
         _sample("OperandTemplate", "greeting-1.0.0", {"package": "greeting", **template}),
         _sample("Operand", "hello", {"package": "greeting", **operand}),
         _sample("TemplateSource", "catalogue", {**source, "interval": "5m", "suspend": True}),
+        _sample("OperandPolicy", "greetings", {"match": {"packages": ["greeting"]}, "values": {"greeting": "Welcome"}}),
     ]
 
 

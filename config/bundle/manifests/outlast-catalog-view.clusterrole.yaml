@@ -12,6 +12,7 @@ rules:
   resources:
   - operandtemplates
   - templatesources
+  - operandpolicies
   verbs:
   - get
   - list

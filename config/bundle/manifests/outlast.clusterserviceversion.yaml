@@ -55,6 +55,23 @@ metadata:
             "interval": "5m",
             "suspend": true
           }
+        },
+        {
+          "apiVersion": "outlast.dev/v1alpha1",
+          "kind": "OperandPolicy",
+          "metadata": {
+            "name": "greetings"
+          },
+          "spec": {
+            "match": {
+              "packages": [
+                "greeting"
+              ]
+            },
+            "values": {
+              "greeting": "Welcome"
+            }
+          }
         }
       ]
     capabilities: Full Lifecycle
@@ -137,6 +154,11 @@ spec:
       - path: dependsOn
         displayName: Depends On
         description: Operands that must be Ready before a new revision is applied.
+        x-descriptors:
+        - urn:alm:descriptor:com.tectonic.ui:advanced
+      - path: windows
+        displayName: Windows
+        description: 'When new versions and changes to policies may begin. A policy''s windows must be open too. Absent: at any time.'
         x-descriptors:
         - urn:alm:descriptor:com.tectonic.ui:advanced
       - path: timeout
@@ -409,6 +431,103 @@ spec:
         description: How many versions it offers.
         x-descriptors:
         - urn:alm:descriptor:text
+    - name: operandpolicies.outlast.dev
+      version: v1alpha1
+      kind: OperandPolicy
+      displayName: Operand Policy
+      description: Default values, patches, image mirrors and maintenance windows for the Operands that it matches.
+      specDescriptors:
+      - path: match
+        displayName: Match
+        description: 'The Operands that it applies to: those that meet every field given.'
+        x-descriptors:
+        - urn:alm:descriptor:com.tectonic.ui:advanced
+      - path: values
+        displayName: Values
+        description: Values over a template's defaults and under the tenant's. Names that a template lacks are passed over.
+        x-descriptors:
+        - urn:alm:descriptor:com.tectonic.ui:advanced
+      - path: patches
+        displayName: Patches
+        description: Changes to the rendered objects, after the tenant's.
+        x-descriptors:
+        - urn:alm:descriptor:com.tectonic.ui:advanced
+      - path: images
+        displayName: Images
+        description: Mirrors for the images of pods. The longest `from` that fits is used.
+        x-descriptors:
+        - urn:alm:descriptor:com.tectonic.ui:advanced
+      - path: imagePullSecrets
+        displayName: Image Pull Secrets
+        description: Names of Secrets to add to every pod. Each namespace must have them.
+        x-descriptors:
+        - urn:alm:descriptor:com.tectonic.ui:advanced
+      - path: windows
+        displayName: Windows
+        description: 'When new versions and changes to policies may begin. Absent: at any time.'
+        x-descriptors:
+        - urn:alm:descriptor:com.tectonic.ui:advanced
+      - path: freezes
+        displayName: Freezes
+        description: When they may not begin, whatever the windows say.
+        x-descriptors:
+        - urn:alm:descriptor:com.tectonic.ui:advanced
+      - path: rollout
+        displayName: Rollout
+        description: The pace of changes to this policy, and of its deletion.
+        x-descriptors:
+        - urn:alm:descriptor:com.tectonic.ui:advanced
+      - path: validation
+        displayName: Validation
+        description: Whether admission warns of an Operand that cannot work, or refuses it.
+        x-descriptors:
+        - urn:alm:descriptor:com.tectonic.ui:text
+      statusDescriptors:
+      - path: observedGeneration
+        displayName: Observed Generation
+        description: The generation that this status describes.
+        x-descriptors:
+        - urn:alm:descriptor:text
+      - path: lastHandledReconcileAt
+        displayName: Last Handled Reconcile At
+        description: The last value of the annotation outlast.dev/requested-at that was acted on.
+        x-descriptors:
+        - urn:alm:descriptor:text
+      - path: conditions
+        displayName: Conditions
+        description: The facts, and their summary in Ready, Reconciling and Stalled.
+        x-descriptors:
+        - urn:alm:descriptor:io.kubernetes.conditions
+      - path: matched
+        displayName: Matched
+        description: Operands that it matches.
+        x-descriptors:
+        - urn:alm:descriptor:text
+      - path: updated
+        displayName: Updated
+        description: Operands that have it as it is now.
+        x-descriptors:
+        - urn:alm:descriptor:text
+      - path: updating
+        displayName: Updating
+        description: Operands that are taking a change to it.
+        x-descriptors:
+        - urn:alm:descriptor:text
+      - path: waiting
+        displayName: Waiting
+        description: Operands that wait for their turn, or for a window.
+        x-descriptors:
+        - urn:alm:descriptor:text
+      - path: failed
+        displayName: Failed
+        description: Operands on which the change failed, or which it does not fit.
+        x-descriptors:
+        - urn:alm:descriptor:text
+      - path: halted
+        displayName: Halted
+        description: Whether failures have halted the rollout.
+        x-descriptors:
+        - urn:alm:descriptor:text
   install:
     strategy: deployment
     spec:
@@ -421,6 +540,7 @@ spec:
           - operands
           - operandtemplates
           - templatesources
+          - operandpolicies
           verbs:
           - get
           - list
@@ -435,6 +555,7 @@ spec:
           - operands/status
           - operandtemplates/status
           - templatesources/status
+          - operandpolicies/status
           verbs:
           - get
           - update

@@ -214,6 +214,37 @@ spec:
                   type: object
                 maxItems: 32
                 type: array
+              windows:
+                default: []
+                description: 'When new versions and changes to policies may begin. A policy''s windows must be open too. Absent: at any time.'
+                items:
+                  properties:
+                    schedule:
+                      description: When it opens, as a cron line such as "0 2 * * SAT".
+                      maxLength: 256
+                      type: string
+                    duration:
+                      description: How long it stays open.
+                      maxLength: 48
+                      pattern: ^([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4}$
+                      type: string
+                    timeZone:
+                      default: UTC
+                      description: The zone of the schedule, such as Europe/Berlin.
+                      maxLength: 64
+                      pattern: ^[A-Za-z][-+A-Za-z0-9_]*(/[-+A-Za-z0-9_]+){0,2}$
+                      type: string
+                  required:
+                  - schedule
+                  - duration
+                  type: object
+                  x-kubernetes-validations:
+                  - message: schedule must have five cron fields, such as "0 2 * * SAT"
+                    rule: self.schedule.matches('^ *(@(hourly|daily|weekly|monthly|yearly)|[-0-9A-Za-z*,/#]+( +[-0-9A-Za-z*,/#]+){4}) *$')
+                  - message: duration must be more than zero
+                    rule: duration(self.duration) > duration('0s')
+                maxItems: 32
+                type: array
               timeout:
                 default: 10m
                 description: How long a revision may take to become healthy.
@@ -436,6 +467,11 @@ spec:
               availableVersion:
                 type: string
                 description: The highest newer release.
+              policies:
+                items:
+                  type: string
+                type: array
+                description: The OperandPolicies in force.
               objects:
                 items:
                   properties:
@@ -1281,4 +1317,391 @@ spec:
         x-kubernetes-validations:
         - rule: size(self.metadata.name) <= 63
           message: the name becomes a label, so it may have 63 characters
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: operandpolicies.outlast.dev
+  labels:
+    app.kubernetes.io/name: outlast
+    outlast.dev/component: operator
+  annotations: {{ ternary (dict "helm.sh/resource-policy" "keep") (dict) .Values.crds.keep | toJson }}
+spec:
+  group: outlast.dev
+  scope: Cluster
+  names:
+    kind: OperandPolicy
+    listKind: OperandPolicyList
+    plural: operandpolicies
+    singular: operandpolicy
+    shortNames:
+    - opp
+    categories:
+    - outlast
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].reason
+    - name: Matched
+      type: integer
+      jsonPath: .status.matched
+    - name: Updated
+      type: integer
+      jsonPath: .status.updated
+    - name: Updating
+      type: integer
+      jsonPath: .status.updating
+    - name: Waiting
+      type: integer
+      jsonPath: .status.waiting
+    - name: Failed
+      type: integer
+      jsonPath: .status.failed
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+    schema:
+      openAPIV3Schema:
+        description: Default values, patches, image mirrors and maintenance windows for the Operands that it matches.
+        type: object
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Several policies apply in the order of their names.
+            properties:
+              match:
+                properties:
+                  packages:
+                    items:
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    maxItems: 1024
+                    type: array
+                    description: 'Globs of packages. Absent: all.'
+                  namespaces:
+                    items:
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    maxItems: 1024
+                    type: array
+                    description: 'Globs of namespaces. Absent: all.'
+                  namespaceSelector:
+                    properties:
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        type: object
+                        description: Labels that must all be present, with these values.
+                      matchExpressions:
+                        items:
+                          properties:
+                            key:
+                              description: The label.
+                              maxLength: 317
+                              minLength: 1
+                              type: string
+                            operator:
+                              description: How it is tested.
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              items:
+                                maxLength: 63
+                                type: string
+                              maxItems: 1024
+                              type: array
+                              description: The values, for In and NotIn.
+                          required:
+                          - key
+                          - operator
+                          type: object
+                          x-kubernetes-validations:
+                          - message: In and NotIn need values; Exists and DoesNotExist take none
+                            rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                        maxItems: 64
+                        type: array
+                        description: Requirements that must all hold.
+                    type: object
+                    description: 'Selects namespaces by their labels. Absent: all.'
+                type: object
+                default: {}
+                description: 'The Operands that it applies to: those that meet every field given.'
+              values:
+                default: {}
+                description: Values over a template's defaults and under the tenant's. Names that a template lacks are passed over.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              patches:
+                default: []
+                description: Changes to the rendered objects, after the tenant's.
+                items:
+                  properties:
+                    target:
+                      description: The rendered objects to patch. An Operand that has none is passed over.
+                      properties:
+                        kind:
+                          description: The objects' kind.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        group:
+                          maxLength: 253
+                          type: string
+                          description: 'Their API group; "" is the core group. Absent: any.'
+                        name:
+                          maxLength: 253
+                          type: string
+                          description: 'Their name. Absent: all of the kind.'
+                      required:
+                      - kind
+                      type: object
+                    patch:
+                      description: JSON Patch operations, on any path.
+                      items:
+                        description: A JSON Patch operation.
+                        properties:
+                          op:
+                            description: What to do.
+                            enum:
+                            - add
+                            - remove
+                            - replace
+                            - move
+                            - copy
+                            - test
+                            type: string
+                          path:
+                            description: A JSON pointer to the field.
+                            maxLength: 512
+                            type: string
+                          value:
+                            description: The value, for add, replace and test.
+                            x-kubernetes-preserve-unknown-fields: true
+                          from:
+                            maxLength: 512
+                            type: string
+                            description: A JSON pointer to the source, for move and copy.
+                        required:
+                        - op
+                        - path
+                        type: object
+                      maxItems: 64
+                      type: array
+                  required:
+                  - target
+                  - patch
+                  type: object
+                maxItems: 64
+                type: array
+              images:
+                default: []
+                description: Mirrors for the images of pods. The longest `from` that fits is used.
+                items:
+                  properties:
+                    from:
+                      description: A registry, such as docker.io, or a path in one, such as ghcr.io/acme.
+                      maxLength: 255
+                      pattern: ^[A-Za-z0-9]([-A-Za-z0-9.]*[A-Za-z0-9])?(:[0-9]+)?(/[a-z0-9]([-a-z0-9._]*[a-z0-9])?)*/?$
+                      type: string
+                    to:
+                      description: What takes its place, such as mirror.example.org/hub.
+                      maxLength: 255
+                      pattern: ^[A-Za-z0-9]([-A-Za-z0-9.]*[A-Za-z0-9])?(:[0-9]+)?(/[a-z0-9]([-a-z0-9._]*[a-z0-9])?)*/?$
+                      type: string
+                  required:
+                  - from
+                  - to
+                  type: object
+                maxItems: 256
+                type: array
+              imagePullSecrets:
+                default: []
+                description: Names of Secrets to add to every pod. Each namespace must have them.
+                items:
+                  maxLength: 253
+                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                  type: string
+                maxItems: 32
+                type: array
+              windows:
+                default: []
+                description: 'When new versions and changes to policies may begin. Absent: at any time.'
+                items:
+                  properties:
+                    schedule:
+                      description: When it opens, as a cron line such as "0 2 * * SAT".
+                      maxLength: 256
+                      type: string
+                    duration:
+                      description: How long it stays open.
+                      maxLength: 48
+                      pattern: ^([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4}$
+                      type: string
+                    timeZone:
+                      default: UTC
+                      description: The zone of the schedule, such as Europe/Berlin.
+                      maxLength: 64
+                      pattern: ^[A-Za-z][-+A-Za-z0-9_]*(/[-+A-Za-z0-9_]+){0,2}$
+                      type: string
+                  required:
+                  - schedule
+                  - duration
+                  type: object
+                  x-kubernetes-validations:
+                  - message: schedule must have five cron fields, such as "0 2 * * SAT"
+                    rule: self.schedule.matches('^ *(@(hourly|daily|weekly|monthly|yearly)|[-0-9A-Za-z*,/#]+( +[-0-9A-Za-z*,/#]+){4}) *$')
+                  - message: duration must be more than zero
+                    rule: duration(self.duration) > duration('0s')
+                maxItems: 32
+                type: array
+              freezes:
+                default: []
+                description: When they may not begin, whatever the windows say.
+                items:
+                  properties:
+                    from:
+                      description: When it begins, such as "2027-11-25T00:00:00Z".
+                      format: date-time
+                      maxLength: 64
+                      type: string
+                    until:
+                      description: When it ends.
+                      format: date-time
+                      maxLength: 64
+                      type: string
+                    reason:
+                      maxLength: 256
+                      type: string
+                      description: Why, for the tenants whose changes wait.
+                  required:
+                  - from
+                  - until
+                  type: object
+                  x-kubernetes-validations:
+                  - message: until must be after from
+                    rule: self.from < self.until
+                maxItems: 256
+                type: array
+              rollout:
+                description: The pace of changes to this policy, and of its deletion.
+                properties:
+                  maxConcurrent:
+                    default: 25%
+                    description: 'How many may move at once: a number, or a percentage of those that want this version.'
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a number from 1, or a percentage such as "25%"
+                      rule: 'type(self) == int ? self >= 1 : self.matches(''^([1-9][0-9]?|100)%$'')'
+                  maxFailures:
+                    default: 0
+                    description: How many may fail before the rollout halts.
+                    minimum: 0
+                    type: integer
+                  timeout:
+                    maxLength: 48
+                    pattern: ^([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4}$
+                    type: string
+                    description: How long each has to become healthy, by the template's rules, before it counts as failed.
+                type: object
+                default: {}
+              validation:
+                default: Warn
+                description: Whether admission warns of an Operand that cannot work, or refuses it.
+                enum:
+                - Warn
+                - Deny
+                type: string
+            type: object
+            default: {}
+          status:
+            description: Whether the policy is usable, and how far its Operands have come.
+            properties:
+              observedGeneration:
+                default: -1
+                description: The generation that this status describes.
+                type: integer
+              lastHandledReconcileAt:
+                type: string
+                description: The last value of the annotation outlast.dev/requested-at that was acted on.
+              conditions:
+                items:
+                  properties:
+                    type:
+                      description: What the condition is about.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: Why, in one word.
+                      type: string
+                    message:
+                      type: string
+                      description: Why, in a sentence.
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    observedGeneration:
+                      type: integer
+                      description: The generation that it was checked at.
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - lastTransitionTime
+                  type: object
+                type: array
+                description: The facts, and their summary in Ready, Reconciling and Stalled.
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              matched:
+                type: integer
+                description: Operands that it matches.
+              updated:
+                type: integer
+                description: Operands that have it as it is now.
+              updating:
+                type: integer
+                description: Operands that are taking a change to it.
+              waiting:
+                type: integer
+                description: Operands that wait for their turn, or for a window.
+              failed:
+                type: integer
+                description: Operands on which the change failed, or which it does not fit.
+              halted:
+                type: boolean
+                description: Whether failures have halted the rollout.
+            type: object
+            default:
+              observedGeneration: -1
 {{- end }}

@@ -1,1 +1,1 @@
-"""The three kinds, their labels, limits and conditions. Pure."""
+"""outlast's kinds, their labels, limits and conditions. Pure."""

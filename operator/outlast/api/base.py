@@ -1,4 +1,4 @@
-"""What the models of the three kinds share."""
+"""What the models of outlast's kinds share."""
 
 from typing import Annotated, Any, Literal, Self
 

@@ -39,6 +39,7 @@ SOURCE: Mapping[str, Polarity] = {
     "Published": Polarity.POSITIVE,
 }
 TEMPLATE: Mapping[str, Polarity] = {"Valid": Polarity.POSITIVE}
+POLICY: Mapping[str, Polarity] = {"Valid": Polarity.POSITIVE, "RolledOut": Polarity.POSITIVE}
 
 # With one of these as its first cause, a resource stays as it is until someone changes something.
 STALLING = frozenset(
@@ -48,14 +49,17 @@ STALLING = frozenset(
         "HookFailed",
         "InstallPlanFailed",
         "InstallPlanRequiresApproval",
+        "InvalidPolicy",
         "InvalidTemplate",
         "InvalidValues",
         "NamespaceNotAllowed",
         "NoMatchingVersion",
         "OwnershipConflict",
+        "PolicyDoesNotFit",
         "RecordLost",
         "RenderFailed",
         "RolledBack",
+        "RolloutHalted",
         "Suspended",
         "TemplateNotFound",
         "TimedOut",

@@ -7,6 +7,7 @@ from outlast.api.base import Model, validations
 from outlast.api.labels import API_VERSION, GROUP
 from outlast.api.objects import Obj
 from outlast.api.operand import OperandSpec, OperandStatus
+from outlast.api.policy import PolicySpec, PolicyStatus
 from outlast.api.source import SourceSpec, SourceStatus
 from outlast.api.template import TemplateSpec, TemplateStatus
 
@@ -22,6 +23,10 @@ class Kind:
     columns: tuple[tuple[str, str, str], ...]
     name_is_label: bool = True
 
+    @property
+    def plural(self) -> str:
+        return self.name.lower().removesuffix("y") + ("ies" if self.name.endswith("y") else "s")
+
 
 def _ready(field: str) -> str:
     return f'.status.conditions[?(@.type=="Ready")].{field}'
@@ -29,6 +34,7 @@ def _ready(field: str) -> str:
 
 _PACKAGE = ("Package", "string", ".spec.package")
 _READY = (("Ready", "string", _ready("status")), ("Reason", "string", _ready("reason")))
+_PROGRESS = ("updated", "updating", "waiting", "failed")
 _AGE = ("Age", "date", ".metadata.creationTimestamp")
 _MESSAGE = ("Message", "string", _ready("message"))
 
@@ -60,7 +66,7 @@ KINDS = (
             _PACKAGE,
             ("Version", "string", ".spec.version"),
             _READY[0],
-            *((name.title(), "integer", f".status.{name}") for name in ("updated", "updating", "waiting", "failed")),
+            *((name.title(), "integer", f".status.{name}") for name in _PROGRESS),
             ("Halted", "boolean", ".status.halted"),
             _AGE,
         ),
@@ -75,6 +81,21 @@ KINDS = (
         SourceStatus,
         (_PACKAGE, ("Latest", "string", ".status.latestVersion"), *_READY, _AGE, _MESSAGE),
     ),
+    Kind(
+        "OperandPolicy",
+        "Default values, patches, image mirrors and maintenance windows for the Operands that it matches.",
+        "Cluster",
+        "opp",
+        PolicySpec,
+        PolicyStatus,
+        (
+            *_READY,
+            *((name.title(), "integer", f".status.{name}") for name in ("matched", *_PROGRESS)),
+            _AGE,
+            _MESSAGE,
+        ),
+        name_is_label=False,
+    ),
 )
 
 
@@ -83,17 +104,17 @@ def definitions() -> list[Obj]:
 
 
 def _definition(kind: Kind) -> Obj:
-    plural = f"{kind.name.lower()}s"
+    plural, spec = kind.plural, _schema(kind.spec)
     short = validations(("size(self.metadata.name) <= 63", "the name becomes a label, so it may have 63 characters"))
     schema = {
         "description": kind.description,
         "type": "object",
-        "required": ["spec"],
+        **({"required": ["spec"]} if "required" in spec else {}),
         "properties": {
             "apiVersion": {"type": "string"},
             "kind": {"type": "string"},
             "metadata": {"type": "object"},
-            "spec": _schema(kind.spec),
+            "spec": spec if "required" in spec else {**spec, "default": {}},
             "status": {**_schema(kind.status), "default": {"observedGeneration": -1}},
         },
         **(short if kind.name_is_label else {}),
@@ -136,6 +157,8 @@ def _structural(node: Obj, shared: dict[str, Obj]) -> Obj:
     if reference := schema.pop("$ref", None):
         return _structural({**shared[reference.rpartition("/")[2]], **schema}, shared)
     untyped = "type" not in schema and "x-kubernetes-int-or-string" not in schema
+    if schema.get("additionalProperties") == {"type": "string"}:
+        return schema
     if schema.pop("additionalProperties", False) or untyped:
         schema["x-kubernetes-preserve-unknown-fields"] = True
     if "properties" in schema:

@@ -17,6 +17,7 @@ from outlast.api.base import (
     validations,
 )
 from outlast.api.rules import Rules
+from outlast.api.windows import Windows
 
 DEFAULT_TIMEOUT = "10m"
 
@@ -106,6 +107,8 @@ class OperandSpec(Model):
     """Changes to the rendered objects."""
     depends_on: list[Dependency] = Field([], max_length=32)
     """Operands that must be Ready before a new revision is applied."""
+    windows: Windows = []
+    """When new versions and changes to policies may begin. A policy's windows must be open too. Absent: at any time."""
     timeout: Duration = DEFAULT_TIMEOUT
     """How long a revision may take to become healthy."""
     rollback: bool = True
@@ -170,6 +173,8 @@ class OperandStatus(Status):
     """The version that is deployed. An upgrade that can still roll back changes it once it is healthy."""
     available_version: str | None = None
     """The highest newer release."""
+    policies: list[str] | None = None
+    """The OperandPolicies in force."""
     objects: list[ObjectStatus] | None = None
     """The objects of the current revision."""
     history: list[HistoryEntry] | None = None

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict
 
 from outlast.api import labels
-from outlast.api.objects import Key, Obj, Ref, annotation, ref_of
+from outlast.api.objects import Key, Obj, Ref, annotation, digest, ref_of
 from outlast.api.operand import OperandSpec
 from outlast.api.rules import ConditionRule
 
@@ -48,6 +48,29 @@ class ChartState(Stored):
     render_at: float | None = None  # when a certificate is due that only Helm can make
 
 
+class Shape(Stored):
+    """The part of one OperandPolicy that a render depends on."""
+
+    name: str
+    generation: int = 0  # the policy's, when the Operand took it
+    spec: Obj  # those of values, patches, images and imagePullSecrets that are not empty
+
+    @property
+    def digest(self) -> str:
+        return digest(self.spec)
+
+
+class PolicyCopy(Stored):
+    """An OperandPolicy as it was last seen in working order. It stands in while the policy is broken or missing."""
+
+    created: float
+    generation: int
+    token: str = ""  # its requested-at
+    spec: Obj
+    matches: bool = True  # False while the Operand waits to be rid of it
+    deleted: bool = False  # by someone who meant it, and not by an uninstall
+
+
 class Revision(Stored):
     """One set of objects that an Operand runs, or has been asked to run."""
 
@@ -66,6 +89,7 @@ class Revision(Stored):
     sensitive: list[str] = []  # what no message may show
     watched: dict[str, str] = {}  # Ref.id -> digest, of the users' watched configuration that the pods use
     warnings: list[str] = []  # of the old names and deprecated values that it was rendered from
+    policies: list[Shape] = []  # that it was rendered with, in the order of their names
     chart: ChartState | None = None
     reversible: bool = True
     started: float = 0
@@ -117,6 +141,10 @@ class Upgrade(Stored):
     blamed: bool = False  # the failure counts against the release
     suspected: bool = False  # the failure may be the release's, and counts if another namespace fails too
     rollout_token: str = ""  # the template's requested-at when it set out or failed; a new one forgives the failure
+    policy: str = ""  # the OperandPolicy whose change this is, in place of a new version
+    target: str = ""  # then the digest of the shape that it moves to; "" to be rid of the policy
+    inputs: str = ""  # and the inputs that it set out with
+    cause: str = ""  # and why it was rolled back
 
 
 class Past(Stored):
@@ -177,6 +205,10 @@ class Record(Stored):
     previous: Revision | None = None  # the last healthy revision, while the current one has not settled
     failure: Failure | None = None
     upgrade: Upgrade | None = None
+    parked: dict[str, Upgrade] = {}  # failed parts in other rollouts than that of `upgrade`, by `Upgrade.policy`
+    policies: dict[str, PolicyCopy] = {}  # those that match, or that a revision has
+    reached: dict[str, str] = {}  # by policy: the digest of the last shape that made a difference to its objects
+    hurried: list[str] = []  # the changes for which `outlast reconcile --now` has opened the windows
     history: list[Past] = []  # newest first
     jobs: dict[str, JobRun] = {}  # finished Jobs, by the digest of their manifest
     carried: dict[str, Carried] = {}  # by Ref.id

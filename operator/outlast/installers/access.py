@@ -57,7 +57,7 @@ def rule(group: str, resources: tuple[str, ...], verbs: tuple[str, ...], *names:
 
 
 def operator_rules() -> list[Obj]:
-    kinds = ("operands", "operandtemplates", "templatesources")
+    kinds = ("operands", "operandtemplates", "templatesources", "operandpolicies")
     return [
         rule(labels.GROUP, kinds, MANAGE),
         rule(labels.GROUP, tuple(f"{kind}/status" for kind in kinds), ("get", "update", "patch")),
@@ -106,7 +106,7 @@ def tenant_roles() -> list[Obj]:
     view = [rule(labels.GROUP, ("operands",), READ)]
     edit = [rule(labels.GROUP, ("operands",), (*MANAGE, "deletecollection"))]
     # Templates are cluster-scoped, so a RoleBinding to `view` could not grant this. It waits for a binding of its own.
-    browse = [rule(labels.GROUP, ("operandtemplates", "templatesources"), READ)]
+    browse = [rule(labels.GROUP, ("operandtemplates", "templatesources", "operandpolicies"), READ)]
     return [
         cluster_role("outlast-view", joining("view", "edit", "admin"), rules=view),
         cluster_role("outlast-edit", joining("edit", "admin"), rules=edit),

@@ -37,6 +37,7 @@ def _segment(name: str) -> str:
 OPERANDS = Resource(GROUP, "v1alpha1", "operands", "Operand")
 TEMPLATES = Resource(GROUP, "v1alpha1", "operandtemplates", "OperandTemplate", False)
 SOURCES = Resource(GROUP, "v1alpha1", "templatesources", "TemplateSource", False)
+POLICIES = Resource(GROUP, "v1alpha1", "operandpolicies", "OperandPolicy", False)
 
 NAMESPACES = Resource("", "v1", "namespaces", "Namespace", False)
 NODES = Resource("", "v1", "nodes", "Node", False)

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from outlast.api.crds import KINDS
 from testkit.harness import olm_crds
 from testkit.harness.olm import read_bundle
 from testkit.harness.waiting import eventually
@@ -71,10 +72,10 @@ def test_install_and_uninstall_leave_only_the_crds(cluster, token, uninstalled):
     cluster.outlast("uninstall")
     assert not [each for kind in ("ClusterRole", "ClusterRoleBinding") for each in cluster.list(kind, labels=OURS)]
     eventually(lambda: cluster.get("Namespace", token) is None)
-    assert len(cluster.list(CRD, labels=OURS)) == 3
+    assert len(cluster.list(CRD, labels=OURS)) == len(KINDS)
 
     assert cluster.outlast("uninstall", "--crds", input="n\n", check=False).returncode == 1
-    assert len(cluster.list(CRD, labels=OURS)) == 3
+    assert len(cluster.list(CRD, labels=OURS)) == len(KINDS)
     cluster.outlast("uninstall", "--crds", "--yes")
     assert not cluster.list(CRD, labels=OURS)
 

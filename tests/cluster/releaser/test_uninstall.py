@@ -2,6 +2,7 @@
 
 import pytest
 
+from outlast.api.crds import KINDS
 from testkit.clusters.client import ApiError, Client
 from testkit.harness import installation
 from testkit.harness.handles import Operand, Template
@@ -90,7 +91,7 @@ def test_deleting_the_crds_finishes_and_leaves_the_workloads(cluster, operator, 
     if state == "gone":
         operator.stop()
         cluster.outlast("release")
-    crds = [f"{plural}.outlast.dev" for plural in ("operands", "operandtemplates", "templatesources")]
+    crds = [f"{kind.plural}.outlast.dev" for kind in KINDS]
     cluster.kubectl("delete", "crd", *crds, timeout=60)
     assert not is_held(hello)
     consistently(lambda: is_whole(hello, pods), TEARDOWN_DELAY + 2 if state == "running" else 1)
