@@ -6,6 +6,7 @@ from testkit.clusters.client import ApiError
 from testkit.clusters.images import WEB, WEB_2, WEB_BROKEN
 from testkit.harness.traffic import RequestLoop
 from testkit.harness.waiting import eventually
+from testkit.sample_chart import app_chart
 
 UNHARDENED = {"spread": False, "disruptionBudget": False, "preStopSleep": 0}
 OWN_BUDGET = """
@@ -33,24 +34,28 @@ def budgets(cluster, namespace):
     return [budget["metadata"]["name"] for budget in cluster.list("PodDisruptionBudget", namespace)]
 
 
-def test_no_request_fails_while_every_node_is_drained_in_turn(cluster, namespace, nodes, serve, create_operand):
+def test_no_request_fails_while_every_node_is_drained_in_turn(
+    cluster, namespace, nodes, serve, publish, create_operand
+):
+    charted = create_operand(publish(None, chart=app_chart(replicas=2)), "charted")
     agent = create_operand("node-agent", "agent", values={"image": WEB, "healthPort": 8080, "probePath": "/"})
     hello = serve()
     agent.wait("Ready")
-    first_pods, agent_pods = hello.pod_uids(), agent.restarts()
+    charted.wait("Ready", timeout=60)
+    first_pods, agent_pods = hello.pod_uids() | charted.pod_uids(), agent.restarts()
     assert len(nodes.names) == 3
     assert len(set(nodes.of(hello))) == 2
 
-    with RequestLoop(cluster, "hello", namespace) as requests:
+    with RequestLoop(cluster, "hello", namespace) as requests, RequestLoop(cluster, "charted", namespace) as more:
         for node in nodes.names:
             nodes.drain(node)
-            assert node not in nodes.of(hello)
+            assert node not in nodes.of(hello) + nodes.of(charted)
             nodes.allow_all()
-        eventually(lambda: ready_pods(hello) == 2)
+        eventually(lambda: ready_pods(hello) == ready_pods(charted) == 2)
 
-    assert requests.failures == []
-    assert requests.succeeded > 50
-    assert hello.pod_uids().isdisjoint(first_pods)
+    assert requests.failures == more.failures == []
+    assert min(requests.succeeded, more.succeeded) > 50
+    assert (hello.pod_uids() | charted.pod_uids()).isdisjoint(first_pods)
     assert len(set(nodes.of(hello))) == 2
     assert agent.restarts() == agent_pods
 

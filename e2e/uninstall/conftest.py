@@ -1,4 +1,4 @@
-"""The tests share two operands, which live through every route in turn."""
+"""The tests share three operands, which live through every route in turn."""
 
 from collections.abc import Generator, Iterator
 

@@ -1,4 +1,4 @@
-"""The operands that every route must leave unharmed: the pod-placement program, and a web service."""
+"""The operands that every route must leave unharmed: the pod-placement program, a web service, and a Helm chart."""
 
 import secrets
 
@@ -9,6 +9,7 @@ from testkit.clusters.cluster import Cluster
 from testkit.harness.handles import API_VERSION, Operand
 from testkit.harness.waiting import eventually
 from testkit.image.build import PLACEMENT_IMAGE
+from testkit.sample_chart import app_chart
 
 DOMAIN = "placement.example"
 PLACED = "placed"  # the namespace whose pods the webhook gates
@@ -23,8 +24,15 @@ SPECS = {
         },
     },
     "web": {"package": "web-service", "values": {"image": images.WEB}},
+    "chart": {"package": "chart"},
 }
-PODS = 5
+CHART = {
+    "apiVersion": API_VERSION,
+    "kind": "OperandTemplate",
+    "metadata": {"name": "chart-1.0.0"},
+    "spec": {"package": "chart", "version": "1.0.0", "chart": app_chart()},
+}
+PODS = 6
 
 
 class Operands:
@@ -32,10 +40,11 @@ class Operands:
 
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
-        self.placement, self.web = self.all = [Operand(cluster, name, name) for name in SPECS]
+        self.placement, self.web, self.chart = self.all = [Operand(cluster, name, name) for name in SPECS]
 
     def apply(self) -> None:
-        """As a GitOps tool would, first and after any uninstall. The operator publishes the templates."""
+        """As a GitOps tool would, first and after any uninstall. The operator publishes the shipped templates."""
+        eventually(lambda: self.cluster.apply(CHART))
         self.cluster.apply(_namespace(PLACED, {f"{DOMAIN}/enabled": "true"}))
         for name, spec in SPECS.items():
             operand = {"apiVersion": API_VERSION, "kind": "Operand", "metadata": {"name": name}, "spec": spec}
@@ -66,11 +75,11 @@ class Operands:
         }
 
     def workloads(self) -> dict[str, object]:
-        """Equal before and after only if nothing was recreated or rolled."""
+        """Equal before and after only if nothing was recreated or rolled, and no hook ran."""
         return {
             each["metadata"]["name"]: (each["metadata"]["uid"], each["spec"])
             for operand in self.all
-            for each in operand.objects("Deployment")
+            for each in (*operand.objects("Deployment"), *operand.objects("Job"))
         }
 
     def gated_pod(self, annotations: Object | None = None) -> str:
@@ -89,7 +98,7 @@ class Operands:
         victims = {
             pod["metadata"]["ownerReferences"][0]["uid"]: pod["metadata"] for each in self.all for pod in each.pods()
         }
-        assert len(victims) == 3
+        assert len(victims) == 4
         for victim in victims.values():
             self.cluster.delete("Pod", victim["name"], victim["namespace"])
         eventually(self.are_running, SLOW)

@@ -140,6 +140,7 @@ def test_the_next_step_of_a_teardown(state, before_the_objects, after_them):
 def test_only_crds_and_negative_phases_come_before_the_hooks(source, phase, is_held):
     obj, current = thing("CustomResourceDefinition", "widgets", {labels.PHASE: phase}), revision(source=source)
     assert runs.holds_back(record(hook_run=run("pre-upgrade")), current, obj) is is_held
+    assert runs.holds_back(record(hook_run=run("post-upgrade", doomed=["x"])), current, obj) is is_held
     assert not runs.holds_back(record(hook_run=run("post-upgrade")), current, obj)
 
 

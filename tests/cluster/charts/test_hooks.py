@@ -1,5 +1,7 @@
 """A chart's hooks. The API server's audit log shows what was made and deleted, and in which order."""
 
+import json
+
 import pytest
 
 from outlast.api import labels
@@ -46,7 +48,9 @@ def happened(cluster, namespace, operator):
     audit.mark()
 
     def happened():
-        writes = [w for w in audit.writes(namespace) if w.resource != "events" and not w.dry_run]
+        writes = [
+            w for w in audit.writes(namespace) if w.resource not in ("events", "poddisruptionbudgets") and not w.dry_run
+        ]
         marks = ((w, "+" if w.code == 201 else "-" if w.verb == "delete" and w.code < 300 else "") for w in writes)
         news = [f"{mark}{w.name}" for w, mark in marks if mark and w.namespace == namespace][len(told) :]
         told.extend(news)
@@ -112,7 +116,7 @@ def test_a_failed_hook_rolls_back_and_what_runs_is_repaired_while_one_is_awaited
     hello.wait("Ready")
     pods, first = hello.pod_uids(), uid(hello.object("Deployment"))
     hello.patch(values={"image": "app:2", "job": "slow"})
-    hello.wait("Ready", "False", "Progressing", f"the pre-upgrade hook Job {hello.namespace}/migrate has not finished")
+    hello.wait("Ready", "False", "Progressing", "waiting for the pre-upgrade hook Job migrate")
     cluster.delete("Deployment", "hello", hello.namespace)
     eventually(lambda: (live := hello.object("Deployment")) and uid(live) != first)
     assert image_of(hello) == "app:1"
@@ -135,7 +139,7 @@ def test_a_failed_install_hook_holds_all_back_until_the_next_try(install, happen
     assert hello.condition("Stalled")["status"] == "True" and hello.condition("Installed")["status"] == "False"
 
     hello.patch(values={"job": "missing"})
-    hello.wait("Ready", "False", None, "ImagePullBackOff")
+    hello.wait("Ready", "False", None, "cannot pull image missing")
     hello.patch(values={"job": "job:2"})
     hello.wait("Ready")
     assert happened().endswith("-prepare +prepare +hello")
@@ -201,5 +205,35 @@ def test_a_deletion_finishes_though_its_hooks_fail_or_hang(install):
     def warnings():
         return " ".join(event["message"] for event in hello.events() if event["reason"] == "TeardownJobFailed")
 
-    eventually(lambda: "the pre-delete hook Job" in warnings() and "hangs has not finished, and its time" in warnings())
+    eventually(
+        lambda: (
+            "/fails (app/templates/app.yaml:" in warnings()
+            and "gave up waiting for the post-delete hook Job hangs" in warnings()
+        )
+    )
     assert not hello.objects("Job") and not hello.objects("Deployment")
+
+
+def test_diff_render_and_eject_say_what_becomes_of_hooks(cluster, namespace, install, tmp_path):
+    hooks = hook_job("migrate", "pre-upgrade", JOB) + hook("ConfigMap", "once", "pre-install")
+    hello = install(hooks)
+    hello.wait("Ready")
+    wanted, folder = hello.get(), write_chart(tmp_path / "app", WEB + hooks, VALUES)
+    wanted = {key: wanted[key] for key in ("apiVersion", "kind", "spec")} | {"metadata": {"name": "hello"}}
+
+    def outlast(*arguments, **spec):
+        (tmp_path / "hello.json").write_text(json.dumps(wanted | {"spec": wanted["spec"] | spec}))
+        return cluster.outlast(*arguments, tmp_path / "hello.json", "-n", namespace, "-o", "json", check=False)
+
+    assert outlast("diff").returncode == 0
+    [report] = json.loads(outlast("diff", values={"job": "job:2"}).stdout)["items"]
+    [change] = report["changes"][1:]
+    assert (change["action"], change["object"]) == ("hook", f"Job {namespace}/migrate")
+    assert "job:2" in change["diff"] and report["remarks"] == [f"pre-upgrade hooks: Job {namespace}/migrate"]
+
+    rendered = json.loads(outlast("render", "-t", folder, package="app").stdout)["items"]
+    assert [obj["metadata"]["name"] for obj in rendered[-2:]] == ["migrate", "once"]
+
+    ejected = cluster.outlast("eject", "hello", "-n", namespace, "--yes")
+    assert "helm.sh/hook" not in ejected.stdout and "hooks are left out" in ejected.stderr
+    assert labels.OPERAND not in hello.object("ConfigMap", "once")["metadata"].get("labels", {})

@@ -5,6 +5,7 @@ import pytest
 from testkit.harness.looking import image_of, runs
 from testkit.harness.waiting import eventually
 from testkit.sample import PARAMETERS, app
+from testkit.sample_chart import app_chart
 
 
 @pytest.fixture
@@ -65,11 +66,17 @@ def test_one_moves_first_then_as_many_as_the_limit_wave_by_wave(cluster, first, 
     eventually(lambda: counts(second) == (5, 0, 0, 0))
 
 
-@pytest.mark.parametrize("allowed", [0, 1])
-def test_a_bad_release_hurts_no_more_than_it_may_and_a_good_one_passes_it(first, fleet, allowed):
+@pytest.mark.parametrize(("form", "allowed"), [("Jinja", 0), ("Jinja", 1), ("chart", 1)])
+def test_a_bad_release_hurts_no_more_than_it_may_and_a_good_one_passes_it(publish, first, fleet, form, allowed):
+    def release(version, image, **rollout):
+        if form == "chart":  # where it is the hook before the upgrade that crashes, which needs no timeout
+            packed = app_chart(version, "app:2", migration=image)
+            return publish(None, version, first.package, chart=packed, rollout=rollout | {"timeout": "1m"})
+        return first.release(version, app(image), rollout=rollout)
+
     operands = fleet("abcd")
     hurt, spared = operands[: allowed + 1], operands[allowed + 1 :]
-    bad = first.release("1.1.0", app("crash"), rollout={"maxConcurrent": 3, "maxFailures": allowed, "timeout": "1s"})
+    bad = release("1.1.0", "crash", maxConcurrent=3, maxFailures=allowed, timeout="1s")
     for operand in hurt:
         operand.wait("Ready", False, "RolledBack")
     for operand in spared:
@@ -77,7 +84,7 @@ def test_a_bad_release_hurts_no_more_than_it_may_and_a_good_one_passes_it(first,
         assert runs(operand, "1.0.0")
         assert operand.object("Deployment")["metadata"]["generation"] == 1
     eventually(lambda: bad.status().get("halted") and counts(bad) == (0, 0, len(spared), len(hurt)))
-    first.release("1.2.0", app("app:2"), rollout={"maxConcurrent": 3})
+    release("1.2.0", "app:2", maxConcurrent=3)
     eventually(lambda: all(runs(operand, "1.2.0") for operand in operands))
 
 

@@ -14,7 +14,7 @@ from testkit.harness.operator import Operator
 KINDS = ("Secret", "ConfigMap", "ServiceAccount", "ClusterRole", "Service", "Deployment", "Job", "PodDisruptionBudget")
 # These follow from the namespace's name, a random password or the server's choice.
 _INCIDENTAL = (
-    *("outlast.dev/digest", "outlast.dev/config-checksum", "outlast.dev/generated"),
+    *("outlast.dev/digest", "outlast.dev/config-checksum", "outlast.dev/generated", "outlast.dev/hook-run"),
     *("deployment.kubernetes.io/revision", "clusterIP", "clusterIPs", "password"),
     *("controller-uid", "batch.kubernetes.io/controller-uid"),
     *("uid", "resourceVersion", "creationTimestamp", "managedFields", "generation", "status"),
@@ -120,5 +120,5 @@ def _recorded(record: Object) -> Object:
     return {
         "inventory": record.get("inventory"),
         "current": [current.get("version"), current.get("settled")],
-        "unfinished": [field for field in ("previous", "carried", "restarts") if record.get(field)],
+        "unfinished": [field for field in ("previous", "carried", "restarts", "hook_run") if record.get(field)],
     }

@@ -2,6 +2,7 @@
 
 from testkit.harness.handles import Operand, Template
 from testkit.sample import ACCOUNT, PASSWORD, READS_CONFIG, SERVICE, config, job, workload
+from testkit.sample_chart import app_chart
 
 _CLUSTER_ROLE = """---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -33,6 +34,19 @@ def publish_app(publish, more: str = "") -> Template:
     first = publish(manifests("app-1", "migrate-1"), FIRST, clusterScoped=True, allowedNamespaces=["*"])
     first.release(SECOND, manifests("app-2", "migrate-2"))
     first.release(BROKEN, manifests("app-crash", "migrate-2"))
+    return first
+
+
+def publish_chart(publish) -> Template:
+    """The same three as a chart with hooks. In BROKEN, the hook that runs before the upgrade crashes."""
+
+    def release(version: str, image: str, migration: str, package: str | None = None) -> Template:
+        packed = app_chart(version, image, migration, more=config(f"only-in-{version}"))
+        return publish(None, version, package, chart=packed)
+
+    first = release(FIRST, "app-1", "migrate-1")
+    release(SECOND, "app-2", "migrate-2", first.package)
+    release(BROKEN, "app-3", "migrate-crash", first.package)
     return first
 
 

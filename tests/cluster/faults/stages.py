@@ -1,7 +1,7 @@
 """An Operand's life in five stages, each with how it ends."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from testkit.clusters.client import Object
 from testkit.harness.handles import Operand
@@ -37,8 +37,8 @@ def _is_recreated(facts: Object) -> bool:
     return remade and carried and _runs(facts, SECOND, "True Succeeded", [["app-2", True]])
 
 
-def _is_gone(facts: Object) -> bool:
-    return {name: fact for name, fact in facts.items() if fact} == {"made": {"jobs": 1}}
+def _is_gone(facts: Object, **made: int) -> bool:
+    return {name: fact for name, fact in facts.items() if fact} == {"made": {"jobs": 1, **made}}
 
 
 _IGNORED = {"ignore": [{"kind": "Deployment", "paths": ["/spec/minReadySeconds"]}]}
@@ -61,3 +61,17 @@ ROLLBACK = Stage(
 )
 TEARDOWN = Stage("teardown", lambda operand, _: (operand.delete(), operand.patch(timeout="10m")), _is_gone)
 LIFE = (INSTALL, UPGRADE, RECREATION, ROLLBACK, TEARDOWN)
+
+
+def _with_jobs(stage: Stage, count: int) -> Stage:
+    return replace(stage, is_over=lambda facts: stage.is_over(facts) and facts["made"].get("jobs") == count)
+
+
+# A hook that fails needs no short timeout, which would cut the hooks off wherever they happened to be.
+LIFE_OF_A_CHART = (
+    _with_jobs(INSTALL, 2),
+    _with_jobs(UPGRADE, 2),
+    RECREATION,
+    _with_jobs(replace(ROLLBACK, begin=lambda operand, _: operand.patch(version=BROKEN)), 2),
+    replace(TEARDOWN, is_over=lambda facts: _is_gone(facts, configmaps=1)),
+)

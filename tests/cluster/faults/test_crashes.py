@@ -17,7 +17,7 @@ from testkit.harness.proxy import Call, Lose
 from testkit.harness.waiting import eventually
 from tests.cluster.faults import stages
 from tests.cluster.faults.fleet import Fleet
-from tests.cluster.faults.releases import publish_app
+from tests.cluster.faults.releases import publish_app, publish_chart
 from tests.cluster.formats.capture import SMALL_PARTS
 
 pytestmark = pytest.mark.exclusive
@@ -46,27 +46,48 @@ class Cutter:
         return None
 
 
-def crash_through(life, operator, proxy, package, create_namespace, points: dict[str, int], **options) -> None:
-    plan = {create_namespace(f"{sort}-{k}"): (sort, k) for sort, most in points.items() for k in range(1, most + 1)}
-    fleet = Fleet(operator, package, create_namespace("undisturbed"), list(plan))
-    for stage in life:
-        proxy.rule = cutter = Cutter(fleet, plan)
-        fleet.begin(stage)
-        fleet.wait(stage, besides=cutter.cut)
-        operator.kill()
+class Victims:
+    """Operands of one package. `points` says, for each sort of write, after how many at most one is cut off."""
+
+    def __init__(self, life, operator, package, create_namespace, points: dict[str, int]) -> None:
+        self.life, self.points = life, points
+        sorts = [(sort, k) for sort, most in points.items() for k in range(1, most + 1)]
+        self.plan = {create_namespace(f"{sort}-{k}"): (sort, k) for sort, k in sorts}
+        self.fleet = Fleet(operator, package, create_namespace("undisturbed"), list(self.plan))
+
+    def assert_no_write_was_spared(self, stage: stages.Stage, cutter: Cutter) -> None:
         print(f"{stage.name}: cut off after each of {len(cutter.cut)} writes")
-        for sort in points.keys() - {"status"}:
-            writes = cutter.counts[fleet.undisturbed, sort]
-            assert 0 < writes <= points[sort], f"the {stage.name} takes {writes} writes; raise the number of points"
+        for sort in self.points.keys() - {"status"}:
+            writes = cutter.counts[self.fleet.undisturbed, sort]
+            assert 0 < writes <= self.points[sort], f"the {stage.name} takes {writes} writes; raise the points"
         assert len(cutter.cut) > 2
+
+
+def crash_through(operator, proxy, *groups: Victims, **options) -> None:
+    """The groups go through their stages side by side, and share each kill."""
+    for current in zip(*(group.life for group in groups), strict=True):
+        rounds = [(g, stage, Cutter(g.fleet, g.plan)) for g, stage in zip(groups, current, strict=True)]
+        proxy.rule = lambda call, rounds=rounds: next(filter(None, (cutter(call) for *_, cutter in rounds)), None)
+        for group, stage, _ in rounds:
+            group.fleet.begin(stage)
+        for group, stage, cutter in rounds:
+            group.fleet.wait(stage, besides=cutter.cut)
+        operator.kill()
+        for group, stage, cutter in rounds:
+            group.assert_no_write_was_spared(stage, cutter)
         proxy.heal()
         operator.start(server=proxy.url, **options)
-        fleet.wait(stage)
+        for group, stage, _ in rounds:
+            group.fleet.wait(stage)
 
 
 def test_a_kill_after_any_write_changes_no_outcome(proxied, proxy, publish, create_namespace):
-    package = publish_app(publish).package
-    crash_through(stages.LIFE, proxied, proxy, package, create_namespace, {"object": 23, "status": 3})
+    crash_through(
+        proxied,
+        proxy,
+        Victims(stages.LIFE, proxied, publish_app(publish).package, create_namespace, {"object": 23, "status": 3}),
+        Victims(stages.LIFE_OF_A_CHART, proxied, publish_chart(publish).package, create_namespace, {"object": 32}),
+    )
 
 
 def test_a_kill_between_the_parts_of_a_large_record_loses_and_leaks_none(proxied, proxy, publish, create_namespace):
@@ -76,7 +97,8 @@ def test_a_kill_between_the_parts_of_a_large_record_loses_and_leaks_none(proxied
     package, program = publish_app(publish, bulk).package, (sys.executable, "-c", SMALL_PARTS)
     proxied.restart(server=proxy.url, program=program)
     life = (stages.INSTALL, stages.TEARDOWN)
-    crash_through(life, proxied, proxy, package, create_namespace, {STATE_NAMESPACE: 8}, program=program)
+    victims = Victims(life, proxied, package, create_namespace, {STATE_NAMESPACE: 8})
+    crash_through(proxied, proxy, victims, program=program)
 
 
 def test_a_kill_after_the_template_is_archived_leaves_one_good_copy(cluster, proxied, proxy, publish, namespace):

@@ -126,8 +126,8 @@ def goes_first(obj: Obj, revision: Revision) -> bool:
 
 
 def holds_objects(run: HookRun | None) -> bool:
-    """Whether the current revision's objects must wait."""
-    return run is not None and run.operation != "delete" and (run.part == "pre" or not run.is_open)
+    """Whether the current revision's objects must wait: for the pre- hooks, and for what their policies delete."""
+    return run is not None and run.operation != "delete" and (run.part == "pre" or bool(run.doomed))
 
 
 def holds_back(record: Record, revision: Revision, obj: Obj) -> bool:

@@ -47,7 +47,7 @@ def _given_up(record: Record, revision: Revision, step: steps.Step, stepped: Ste
     assert run
     if isinstance(step, steps.Tidy):  # the teardown deletes them anyway
         return record.but(hook_run=runs.tidied(run))
-    message = stepped.waiting if stepped.error else f"{stepped.waiting}, and its time is up"
+    message = stepped.waiting if stepped.error else f"gave up {stepped.waiting}"
     return record.but(hook_run=runs.failed(run, revision, message))
 
 

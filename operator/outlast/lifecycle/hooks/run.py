@@ -76,13 +76,13 @@ async def _run(site: Site, revision: Revision, run: HookRun, hook: Hook) -> Step
     live = await site.api.get(resource, ref.namespace, ref.name)
     if not (live and ownership.is_ours(site, live) and annotation(live, labels.HOOK_RUN) == mark):
         if live and await _lingers_after_making_way(site, resource, hook, live):
-            return Stepped(waiting=f"{named} waits for the old one to go")
+            return Stepped(waiting=f"waiting for an earlier {ref} to go, before the {run.event} hook")
         live = await write.send(
             site, resource, _to_send(hook.manifest, mark), None if runs.is_replaced(site.record, hook) else live
         )
     has_succeeded = _has_succeeded(live)
     if has_succeeded is None:
-        return Stepped(waiting=f"{named} has not finished", running=live)
+        return Stepped(waiting=f"waiting for the {run.event} hook {ref.kind} {ref.name}", running=live)
     if has_succeeded:
         notices = (
             (Notice("HookSucceeded", f"{named} has finished"),) if ref.group_kind in runs.RUN_TO_COMPLETION else ()
