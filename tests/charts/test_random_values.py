@@ -251,3 +251,14 @@ def test_a_certificate_whose_ca_is_not_kept_is_made_anew_by_a_render_when_it_is_
     step, (due,) = renewal.due_times(first.memory, [])
     assert step is None and render(orphan, after=first, now=due - 1).objects == first.objects
     assert texts(render(orphan, after=first, now=due).objects)["crt"] != texts(first.objects)["crt"]
+
+
+def test_a_record_of_this_release_keeps_its_values(render):
+    """The ids and shapes are stored, so they must never change."""
+    stored = chart(secret(plain="randAlphaNum 9", id="uuidv4", hash='htpasswd "a" "b"', sum="randBytes 4 | sha1sum"))
+    assert {id: [piece[1:] for piece in pieces] for id, pieces in render(stored).memory.items()} == {
+        "be785e1ec82ff3fc3baa13ba": [["79b8f4dbe21e938d3b0d499a", ""]],
+        "19a03f27802f56e7b0392751": [["16e8f91c8567b298c663347d", ""]],
+        "8432ef2254871a86d199b6d9": [["7d0c6213439ba957556dd6fe", "a:"]],
+        "8c7c7314121eaa760364a6bf": [["906103ecc53bfbde866cf8db", ""]],
+    }
