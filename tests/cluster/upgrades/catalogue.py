@@ -137,13 +137,13 @@ def _storage():
         ),
         Change(
             "claim-template-added",
-            keeping(data, annotations=REPLACE),
+            keeping(data),
             keeping(data, logs, annotations=REPLACE),
             replaces=True,
         ),
         Change(
             "governing-service",
-            stateful_set(replicas=2, annotations=REPLACE),
+            stateful_set(replicas=2),
             stateful_set(replicas=2, annotations=REPLACE, serviceName="NAME-headless"),
             replaces=True,
             rolls=True,

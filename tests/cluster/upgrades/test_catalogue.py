@@ -95,6 +95,7 @@ def test_every_way_to_a_version_ends_where_a_fresh_install_does(
         faults = [fault for found in pool.map(_faults, installs.values()) for fault in found]
     assert not faults, "\n".join(["", *faults])
 
+    assert not [request for request in operator.requests(namespaces["fresh"]) if request.dry_run]
     operator.settle(namespaces["outlast"])
     resting = [each["outlast"].operand for each in installs.values() if each["outlast"].operand.is_ready()]
     for operand in resting:

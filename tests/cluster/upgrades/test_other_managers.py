@@ -1,5 +1,6 @@
 """Upgrades and repairs of objects in which someone else has fields."""
 
+import base64
 import json
 
 import pytest
@@ -43,25 +44,29 @@ def test_an_edited_list_key_or_choice_is_put_back_and_a_sidecar_stays(install):
         ("Deployment", [replace(f"{MAIN}/ports/0/containerPort", 8083)]),
         ("Deployment", [replace(f"{MAIN}/env/0/name", "MOOD")]),
         ("Deployment", [replace(f"{MAIN}/volumeMounts/0/mountPath", "/other")]),
-        ("Deployment", [replace(f"{MAIN}/name", "renamed")]),
         ("Service", [replace("/spec/ports/0/port", 83), replace("/spec/ports/0/targetPort", 83)]),
         ("Deployment", swap(f"{MAIN}/livenessProbe/httpGet", f"{MAIN}/livenessProbe/exec", {"command": ["true"]})),
+        ("Deployment", [replace(f"{MAIN}/name", "renamed")]),
     ]
     for kind, operations in edits:
-        before = hello.object(kind)["spec"]
-        assert edit(hello, kind, *operations)["spec"] != before
-        eventually(lambda kind=kind, before=before: _is(hello.object(kind)["spec"], before))
+        print(kind, operations)  # a failure shows how far it got
+        before = _spec(hello.object(kind))
+        assert _spec(edit(hello, kind, *operations)) != before
+        eventually(lambda kind=kind, before=before: _spec(hello.object(kind)) == before)
     repairs = [event["message"] for event in hello.events() if event["reason"] == "Repaired"]
     assert any("/spec/ports/0 changed by dashboard" in message for message in repairs)
 
 
-def _is(found, wanted):
-    assert json.dumps(found, sort_keys=True) == json.dumps(wanted, sort_keys=True)
-    return True
+def _spec(live):
+    """A container that is put back comes after those of other managers, so their order is left out."""
+    if live["kind"] == "Deployment":
+        live["spec"]["template"]["spec"]["containers"].sort(key=lambda container: container["name"])
+    return live["spec"]
 
 
 def test_an_upgrade_removes_only_those_of_anothers_fields_that_stand_in_its_way(install):
     hello, upgrade = install([b.deployment(), b.service()], drift={"mode": "Report"})
+    edit(hello, "Deployment", replace(f"{MAIN}/name", "renamed"))
     surge = replace("/spec/strategy/rollingUpdate/maxSurge", 3)
     edit(hello, "Deployment", SIDECAR, surge, replace("/spec/revisionHistoryLimit", 3))
     metrics = {"op": "add", "path": "/spec/ports/-", "value": b.port(9090, "metrics")}
@@ -79,6 +84,38 @@ def test_a_field_that_leaves_the_template_goes_whoever_owns_it_too(cluster, inst
     cluster.apply({**theirs, "data": {"shared": "1", "edited": "2", "own": "1"}}, hello.namespace, manager="other")
     upgrade([b.config_map(data={"a": "1"})])
     assert hello.object("ConfigMap")["data"] == {"a": "1", "own": "1"}
+
+
+def test_a_crd_gives_up_its_conversion_webhook_with_the_bundle_that_was_injected(cluster, install, token):
+    def definition(**spec):
+        crd = json.loads(json.dumps(b.crd()).replace("NAME.SPACE", token))
+        return [{**crd, "spec": {**crd["spec"], **spec}}]
+
+    webhook = {"conversionReviewVersions": ["v1"], "clientConfig": {"url": "https://127.0.0.1/never-called"}}
+    _, upgrade = install(definition(conversion={"strategy": "Webhook", "webhook": webhook}), privileged=True)
+    kind, name = "CustomResourceDefinition", f"sprockets.{token}.example.org"
+    bundle = {"caBundle": base64.b64encode(cluster.certificate_authority.encode()).decode()}
+    cluster.patch(kind, name, None, {"spec": {"conversion": {"webhook": {"clientConfig": bundle}}}}, manager="injector")
+    upgrade(definition())
+    assert cluster.get(kind, name)["spec"]["conversion"] == {"strategy": "None"}
+    cluster.delete(kind, name)
+
+
+def test_a_refusal_is_resolved_or_explained_where_a_quota_allows_no_twin(cluster, install, namespace):
+    hello, upgrade = install([b.deployment()])
+    cluster.apply(b.manifest("v1", "ResourceQuota", "one", spec={"hard": {"count/deployments.apps": "1"}}), namespace)
+    eventually(lambda: cluster.get("ResourceQuota", "one", namespace)["status"]["used"])
+    upgrade([b.deployment(strategy={"type": "Recreate"})])
+    upgrade([b.deployment(select={"app": "other"})], wait=False)
+    hello.wait("Ready", "False", "ApplyFailed", "spec.selector cannot change")
+
+
+def test_nothing_is_replaced_by_a_manifest_that_would_be_refused_in_its_turn(install):
+    hello, upgrade = install([b.service(clusterIP="None")])
+    before = hello.object("Service")
+    upgrade([b.service(annotations=b.REPLACE, ports=[b.port(99999)])], wait=False)
+    hello.wait("Ready", "False", "ApplyFailed", 'Service "hello" is invalid')
+    assert hello.object("Service") == before
 
 
 def test_an_object_without_managed_fields_is_adopted_whole(cluster, install, namespace):

@@ -77,9 +77,10 @@ def _extra_elements(rendered: list[Any], live: list[Any], owners: Owners, skip: 
 
 
 def was_rendered(extra: Extra, earlier: Obj | None) -> bool:
-    """Whether an earlier manifest had it. A map does not count, since others may have added to it."""
+    """Whether an earlier manifest had it. Another manager's map does not count, since they may have added to it."""
     value = places.value_at(earlier, extra.place)
-    return value not in (None, []) and not (isinstance(value, dict) and extra.place[-1].startswith("f:"))
+    is_shared_map = isinstance(value, dict) and extra.place[-1].startswith("f:") and bool(extra.managers)
+    return value not in (None, [], {}) and not (is_shared_map or extra.loose)
 
 
 def merged(manifest: Obj, live: Obj) -> Obj:

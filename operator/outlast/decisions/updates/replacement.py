@@ -2,23 +2,31 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 
 from outlast.api import labels, objects
 from outlast.api.objects import Obj, annotation, condition_of, dig, group_kind, is_terminating, selects
 from outlast.decisions.quantities import quantity
+from outlast.decisions.versions import is_upgrade
 from outlast.manifests.ordering import Stage, stage
 
 HOLDS_DATA = frozenset({objects.CLAIM, objects.CRD, objects.NAMESPACE, ("", "PersistentVolume")})
 
 
 def may_replace(manifest: Obj, live: Obj, *, rolling_back: bool) -> bool:
-    """A revision that was allowed to replace an object allows its own rollback to do the same."""
+    """A revision that was allowed to replace an object also allows the way back from it, to a lower version too."""
     kind = group_kind(manifest)
     if kind in HOLDS_DATA:
         return False
-    annotated = [manifest, live] if rolling_back else [manifest]
-    asked = any(annotation(obj, labels.REPLACE) == "true" for obj in annotated)
+    there, wanted = (annotation(obj, labels.VERSION) for obj in (live, manifest))
+    with suppress(ValueError):  # anyone can write the annotation
+        rolling_back = rolling_back or bool(there and wanted and is_upgrade(wanted, there))
+    asked = is_replaceable(manifest) or (rolling_back and is_replaceable(live))
     return asked or kind == objects.JOB or stage(kind) is Stage.CONFIGURATION
+
+
+def is_replaceable(obj: Obj) -> bool:
+    return annotation(obj, labels.REPLACE) == "true"
 
 
 def keeps_pods(manifest: Obj, live: Obj) -> bool:

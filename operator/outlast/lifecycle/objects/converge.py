@@ -127,9 +127,8 @@ class _Step:
             outcome = await self._repair(live, ignored, unscaled)
         if outcome.applied:
             outcome = replace(outcome, to_record=self._without_what_was_due())
-        may_inherit_pods = not revision.settled and (revision.number > 1 or site.spec.adopt)
-        if may_inherit_pods and self.resource.group_kind == objects.STATEFUL_SET:
-            outcome = await replacing.roll_misfits(site.api, revision, outcome)
+        if self.resource.group_kind == objects.STATEFUL_SET:
+            outcome = await replacing.roll_misfits(site, revision, outcome)
         return outcome.telling(*notices)
 
     async def _create(self, *, has_lingered: bool) -> Outcome:

@@ -12,7 +12,6 @@ from typing import Any
 from outlast.api import labels
 from outlast.api.objects import JOB, Obj, annotation, group_kind
 from outlast.decisions.updates import extras, places, twins
-from outlast.decisions.updates.extras import Extra
 from outlast.decisions.updates.places import Place, value_at
 from outlast.kube.errors import ApiError
 from outlast.lifecycle.objects.refusals import Unchangeable, refused_fields, says_immutable
@@ -62,12 +61,14 @@ class Update:
         self._is_new = annotation(live, labels.DIGEST) != annotation(manifest, labels.DIGEST)
         # The server generates a Job's selector and labels from its UID, and a changed Job is replaced in any case.
         self._extras = [] if group_kind(live) == JOB else extras.extras(manifest, self._live, ignored)
-
-        def has_left(extra: Extra) -> bool:
-            outdated = extras.was_rendered(extra, earlier) if self._is_new else extra.edit
-            return extra.ours or extra.place in unwanted or (outdated and not extra.loose)
-
-        self._dropped = frozenset(extra.place for extra in self._extras if has_left(extra))
+        # An edited key can be told only against the manifest that was applied.
+        applied = self._extras if not self._is_new else extras.extras(earlier, self._live, ignored) if earlier else []
+        edited = {extra.place for extra in applied if extra.edit}
+        self._dropped = frozenset(
+            extra.place
+            for extra in self._extras
+            if extra.ours or extra.place in (*unwanted, *edited) or extras.was_rendered(extra, earlier)
+        )
         self._only_ours = frozenset(extra.place for extra in self._extras if extra.ours and not extra.managers)
 
     @property
@@ -79,8 +80,7 @@ class Update:
     async def plan(self, *, exact: bool = True) -> Plan:
         """Raises Unchangeable or ApiError. Unless `exact`, it saves the calls that could not end in a refusal."""
         if self._is_new and self._stays_headless():
-            await self._fresh_unless_invalid()
-            raise Unchangeable(["spec.clusterIP"])
+            raise (await self._trials.create(self.manifest)).invalid or Unchangeable(["spec.clusterIP"])
         edits = _Edits(self._dropped, {p: v for p, v in twins.lasting(self._live).items() if p in self._dropped})
         try:
             result = await self._try(edits)
@@ -122,18 +122,15 @@ class Update:
                 raise
             return None
 
-    async def _fresh_unless_invalid(self) -> Obj | None:
-        """None where there can be no twin. Raises if a fresh install would be refused too."""
-        try:
-            return await self._trials.create(self.manifest)
-        except ApiError as error:
-            if error.transient or (refused_fields(error) and "metadata.name" not in refused_fields(error)):
-                raise
-            return None
+    async def _created(self, manifest: Obj) -> Obj | None:
+        return (await self._trials.create(manifest)).obj
 
     async def _get_past(self, refusal: ApiError, edits: _Edits) -> tuple[_Edits, Obj]:
         """Remove as little as makes the server accept the update. If nothing does, it refuses the change itself."""
-        fresh = await self._fresh_unless_invalid()
+        twin = await self._trials.create(self.manifest)
+        fresh = twin.obj
+        if twin.invalid and not set(refused_fields(twin.invalid)).isdisjoint(refused_fields(refusal)):
+            raise twin.invalid
         loosened = edits.removing(self._loose())
         candidates = [extra for extra in self._extras if extra.place not in loosened.removed]
         circles = extras.suspects(candidates, refused_fields(refusal))
@@ -147,6 +144,8 @@ class Update:
                 return edits, result
         if fresh is None and not says_immutable(self.manifest, refusal):
             raise refusal
+        if twin.invalid:  # nothing is deleted whose successor would be refused
+            raise twin.invalid
         raise Unchangeable(await self._culprits(refusal, fresh or self._target(edits)))
 
     async def _sparing(self, edits: _Edits, circle: list[Place], result: Obj) -> tuple[_Edits, Obj]:
@@ -177,7 +176,7 @@ class Update:
         """Correct the fields that nobody renders, where this change makes them differ from a fresh install's."""
         unowned = [extra.place for extra in self._extras if extra.unowned]
         blank = self._target(edits.removing(unowned))
-        if (fresh := await self._trials.create_if_allowed(blank)) is None:
+        if (fresh := await self._created(blank)) is None:
             return edits, result
         defaults = [extra.place for extra in extras.extras(blank, fresh, self._ignored) if extra.unowned]
         others = [extra.place for extra in self._extras if extra.managers and extra.place not in edits.removed]
@@ -186,7 +185,7 @@ class Update:
         wrong = _differing(result, fresh, own)
         if stale := [place for place in wrong if place not in edits.removed]:
             # Only what the server derived from the earlier content is stale. The rest is admission's own business.
-            before = await self._trials.create_if_allowed(places.without(self._live, stale, {}))
+            before = await self._created(places.without(self._live, stale, {}))
             unexplained = _differing(self._live, before, stale) if before else stale
             wrong = [place for place in wrong if place not in unexplained]
         if not wrong:
@@ -196,7 +195,7 @@ class Update:
         outcome = result if corrected == edits else await self._accepted(corrected)
         if outcome is None or _differing(outcome, fresh, wrong):
             # The server keeps the old value, so the new one is spelled out, unless each install would get another.
-            again = await self._trials.create_if_allowed(blank) or {}
+            again = await self._created(blank) or {}
             wrong = [place for place in wrong if not (again and _differing(again, fresh, [place]))]
             kept = _differing(outcome, fresh, wrong) if outcome else wrong
             corrected = replace(edits.removing(wrong), pinned=edits.pinned | _values(twins.comparable(fresh), kept))

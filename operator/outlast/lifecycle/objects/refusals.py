@@ -12,7 +12,7 @@ from outlast.rendering.generated import redact
 
 _IMMUTABLE = re.compile(
     "immutable|cannot change roleRef|may not change once set|may not be changed|updates to .* are forbidden"
-    "|pod updates may not change"
+    "|pod updates may not change|can not be less than"
 )
 
 
@@ -69,6 +69,8 @@ def _why(obj: Obj, error: ApiError) -> str:
         return f"{error}; keep that version, or migrate its objects and then take it out of status.storedVersions"
     if kind == objects.SERVICE and "already allocated" in str(error):
         return f"{error}; choose another, or free it in the Service that has it"
+    if kind == objects.CLAIM and "can be resized" in str(error):
+        return f"spec.resources.requests.storage cannot change; keep its size, or let its class expand volumes: {error}"
     if error.unserved and kind[0] == objects.SUBSCRIPTION[0]:
         return f"the cluster does not serve {kind[1]}; install OLM, the Operator Lifecycle Manager"
     if _is_denial(error):

@@ -2,12 +2,10 @@
 
 from dataclasses import replace
 
-from outlast.api import labels
 from outlast.api.notices import Notice
 from outlast.api.objects import (
     STATEFUL_SET,
     Obj,
-    annotation,
     dig,
     group_kind,
     has_finalizer,
@@ -24,6 +22,7 @@ from outlast.kube.errors import ApiError
 from outlast.kube.finalizers import drop_finalizer
 from outlast.kube.resources import CLAIMS, PODS, Resource
 from outlast.lifecycle.objects.outcome import Outcome
+from outlast.lifecycle.site import Site
 
 
 async def remove(api: Api, resource: Resource, manifest: Obj, live: Obj, fields: list[str]) -> tuple[Notice, ...]:
@@ -62,13 +61,16 @@ async def _follow_templates(api: Api, stateful_set: Obj) -> list[Notice]:
     return notices
 
 
-async def roll_misfits(api: Api, revision: Revision, outcome: Outcome) -> Outcome:
+async def roll_misfits(site: Site, revision: Revision, outcome: Outcome) -> Outcome:
     """Take one step in replacing the pods that an applied StatefulSet has inherited, and that its controller cannot.
 
     While any is left, a StatefulSet that looks healthy does not count as applied.
     """
-    live = outcome.live
-    if live is None or not (revision.restored or annotation(live, labels.REPLACE) == "true"):
+    api, live, previous = site.api, outcome.live, site.record.previous
+    if live is None or revision.settled or not (revision.number > 1 or site.spec.adopt):  # a first install has none
+        return outcome
+    earlier = previous.by_ref().get(ref_of(live), live) if previous else live
+    if not (revision.restored or replacement.is_replaceable(live) or replacement.is_replaceable(earlier)):
         return outcome
     pods = await api.list(PODS, ref_of(live).namespace, labels=selector_query(dig(live, "spec", "selector") or {}))
     if pod := replacement.next_to_go(live, pods):

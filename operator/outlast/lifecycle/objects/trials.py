@@ -9,14 +9,23 @@ from outlast.decisions.updates.extras import authored
 from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
 from outlast.kube.resources import Resource
+from outlast.lifecycle.objects.refusals import refused_fields
 
 # No object has this version, so an apply that carries it can create but never update.
 ONLY_CREATE = {"resourceVersion": "1"}
 
 
 @dataclass(frozen=True)
+class Fresh:
+    """It has neither where there can be no twin: a quota is used up, say, or the kind fixes the name, as a CRD does."""
+
+    obj: Obj | None
+    invalid: ApiError | None = None  # why the manifest would be refused on a first install too
+
+
+@dataclass(frozen=True)
 class Trials:
-    """Each returns the object as the server would store it, or raises ApiError. None changes anything."""
+    """Each gives the object as the server would store it, or raises ApiError. None changes anything."""
 
     api: Api
     resource: Resource
@@ -37,21 +46,18 @@ class Trials:
         headers = {"Content-Type": "application/json-patch+json"}
         return await self.api.request("PATCH", self.resource.path(*key_of(self.live)), params, patch, headers)
 
-    async def create(self, manifest: Obj) -> Obj:
-        """What a fresh install would get, found by creating a twin of another name."""
+    async def create(self, manifest: Obj) -> Fresh:
+        """Find what a fresh install would get, by creating a twin of another name."""
         name, twin = manifest["metadata"]["name"], twins.twin_of(authored(manifest), self.live)
         twin["metadata"].update(ONLY_CREATE)
         try:
-            return twins.renamed(await self.api.apply(self.resource, twin, dry_run=True), name)
+            return Fresh(twins.renamed(await self.api.apply(self.resource, twin, dry_run=True), name))
         except ApiError as error:
-            message = str(error).replace(twins.name_for(name), name)
-            raise ApiError(error.code, message, {"details": error.details}) from None
-
-    async def create_if_allowed(self, manifest: Obj) -> Obj | None:
-        """None where there can be no twin: a quota is used up, say, or the kind fixes the name, as a CRD's does."""
-        try:
-            return await self.create(manifest)
-        except ApiError as error:
-            if error.transient:
+            # A webhook may refuse a second such object with any code, which must not hold up the real one.
+            if error.transient and not error.conflict and "webhook" not in str(error):
                 raise
-            return None
+            fields = refused_fields(error)
+            if not fields or "metadata.name" in str(error) or "<nil>" in fields:  # <nil> is a rule on the whole object
+                return Fresh(None)
+            message = str(error).replace(twins.name_for(name), name)
+            return Fresh(None, ApiError(error.code, message, {"details": error.details}))
