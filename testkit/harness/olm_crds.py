@@ -31,7 +31,9 @@ def _record(required: Object, **optional: Object) -> Object:
 def _crd(kind: str, version: str, spec: Object) -> Object:
     plural = f"{kind.lower()}s"
     schema = {"openAPIV3Schema": _record({}, spec=spec, status=_ANY)}
-    served = {"name": version, "served": True, "storage": True, "subresources": {"status": {}}, "schema": schema}
+    # Nothing here reports on an OperatorGroup, and outlast would wait for that if the kind had a status.
+    subresources = {} if kind == "OperatorGroup" else {"status": {}}
+    served = {"name": version, "served": True, "storage": True, "subresources": subresources, "schema": schema}
     names = {"kind": kind, "plural": plural}
     return {
         "apiVersion": "apiextensions.k8s.io/v1",

@@ -1,6 +1,6 @@
 """What the operator would do with a spec, found out by rendering it and by dry runs on the API server."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from outlast.admin.foresight import look_ahead
@@ -15,7 +15,7 @@ from outlast.decisions.operand.inventory import leftovers
 from outlast.decisions.operand.status import errors_of
 from outlast.decisions.updates.replacement import keeps_pods
 from outlast.lifecycle.hooks.adoption import is_adoption
-from outlast.lifecycle.objects import write
+from outlast.lifecycle.objects import jobs, write
 from outlast.lifecycle.objects.delete import locate
 from outlast.lifecycle.objects.intent import ignored_paths
 from outlast.lifecycle.objects.ownership import is_ours
@@ -68,7 +68,9 @@ async def preview(site: Site, operand: Obj | None, sandbox: Sandbox, template: O
     revision, deployed = seen.record.current, site.record.healthy or site.record.current
     assert revision
     remarks += (f"warning: {warning}" for warning in revision.warnings)
-    differences = await compare(site, revision)
+    warnings: list[str] = []
+    differences = await compare(replace(site, on_warning=warnings.append), revision)
+    remarks += (f"warning from the API server: {redact(text, revision.sensitive)}" for text in dict.fromkeys(warnings))
     if (run := seen.record.hook_run) and never_began(run) and await is_adoption(site, revision):
         remarks.append("an adoption runs none of the chart's hooks")
     else:
@@ -103,7 +105,7 @@ async def compare(site: Site, revision: Revision) -> list[Difference]:
             found.append(difference)
     for ref, entry in leftovers(site.record, revision).items():
         located = None if entry.keep else await locate(site, ref, entry)
-        if located and not is_kept(located[1]):
+        if located and not is_kept(located[1]) and not (revision.restored and jobs.is_evidence(site, located[1])):
             found.append(Difference(ref, "prune", *_shown(located[1], None, sensitive), _has_pods(located[1])))
     return found
 
@@ -118,6 +120,8 @@ async def _difference(site: Site, revision: Revision, rehearsal: Rehearsal, sens
         if objects.annotation(desired, labels.DIGEST) in site.record.jobs:  # it has run, and was cleaned away
             return None
         return Difference(ref, "create", *_shown(None, desired, sensitive))
+    if revision.restored and jobs.is_evidence(site, live):
+        return None
     adopting = not is_ours(site, live)
     ignored = await ignored_paths(site, revision, desired, live)
     repairing = site.spec.drift.mode == "Repair"

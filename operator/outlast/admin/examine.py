@@ -1,13 +1,14 @@
 """Reading an operand's health straight from its objects, trusting no status that an operator wrote."""
 
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from outlast.admin.census import Subject, unless
 from outlast.api import labels, objects
 from outlast.api.objects import Key, Obj, Ref, annotation, dig, group_of, key_of, owner_of, ref_of, selects
 from outlast.decisions.health.builtin import assess
-from outlast.decisions.health.causes import cause
+from outlast.decisions.health.causes import cause, why_unbound
 from outlast.kube import resources
 from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
@@ -28,6 +29,7 @@ class Seen:
     state: State
     message: str = ""  # what follows the object's name
     live: Obj | None = None
+    gone: bool = False  # it is a Job that has ended, and was deleted since
 
 
 @dataclass(frozen=True)
@@ -68,9 +70,10 @@ class Examiner:
         self._beside: dict[tuple[Resource, str], list[Obj] | None] = {}
 
     async def examine(self, subject: Subject) -> Examination:
-        seen = [await self._see(ref, expected) for ref, expected in (await self._expected(subject)).items()]
+        expected = await self._expected(subject)
+        seen = [await self._see(subject.key, ref, each) for ref, each in expected.items()]
         sensitive = [text for r in (subject.record.revisions if subject.record else ()) for text in r.sensitive]
-        return Examination([Seen(s.ref, s.state, redact(s.message, sensitive), s.live) for s in seen if s])
+        return Examination([replace(s, message=redact(s.message, sensitive)) for s in seen if s])
 
     async def beside(self, resource: Resource, namespace: str) -> list[Obj] | None:
         """List a kind in a namespace, whoever made the objects. Return None if the caller may not read them."""
@@ -112,7 +115,7 @@ class Examiner:
             self._labelled[resource, scope] = None if found is None else {key_of(obj): obj for obj in found}
         return self._labelled[resource, scope]
 
-    async def _see(self, ref: Ref, expected: _Expected) -> Seen | None:
+    async def _see(self, key: Key, ref: Ref, expected: _Expected) -> Seen | None:
         try:
             resource = await self._api.discovery.any_version(expected.api_version, ref.kind)
             if resource is None:
@@ -125,11 +128,26 @@ class Examiner:
             return Seen(ref, "Unknown", "is not yours to read" if error.code == 403 else f"cannot be read: {error}")
         if (judged := live or expected.ended) is None:
             return None if expected.optional else Seen(ref, "Unhealthy", "is missing")
+        if live and owner_of(live) not in (None, key):
+            return Seen(ref, "Unhealthy", f"belongs to Operand {owner_of(live)}")
+        if live and expected.ended and annotation(live, labels.DIGEST) != annotation(expected.ended, labels.DIGEST):
+            return Seen(
+                ref,
+                assess(expected.ended).state,
+                "has run; the one that is there now is a rolled-back revision's",
+                live,
+                gone=True,
+            )
         health = assess(judged)
         message = health.message.removeprefix(f"{ref} ")
-        if live and health.state != "Healthy" and ref.group_kind in objects.WITH_PODS:
+        if live is None:
+            return Seen(ref, health.state, f"{message or 'succeeded'}, and has been deleted", gone=True)
+        if ref.group_kind == objects.CLAIM and dig(live, "status", "phase") in (None, "Pending"):
+            unbound = why_unbound(await self._events_about([live]))
+            return Seen(ref, unbound.state, unbound.message, live)
+        if health.state != "Healthy" and ref.group_kind in objects.WITH_PODS:
             pods = [live] if ref.group_kind == objects.POD else await self.pods_of(live)
-            if why := cause(pods, await self._events_about([live, *pods])):
+            if why := cause(pods, await self._events_about([live, *pods]), time.time()):
                 state = "Unhealthy" if "Unhealthy" in (health.state, why.state) else health.state
                 return Seen(ref, state, f"{message}; {why.message}", live)
         return Seen(ref, health.state, message, live)

@@ -3,17 +3,20 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from outlast.admin.census import unless
 from outlast.admin.published import Published, read_published
 from outlast.api.errors import StepError
-from outlast.api.objects import Obj
+from outlast.api.objects import Obj, key_of
 from outlast.api.record import Record
 from outlast.api.template import TemplateSpec
 from outlast.decisions.operand.facts import Dependencies, Observation
 from outlast.decisions.operand.proposals import Offer
 from outlast.decisions.versions import Package, Release
 from outlast.kube.client import Api
+from outlast.kube.resources import OPERANDS
 from outlast.lifecycle.choosing import foresee
 from outlast.lifecycle.site import Site
+from outlast.lifecycle.surroundings import Surroundings
 from outlast.records import charts
 from outlast.records.archive import content_digest
 from outlast.sandbox.pool import Sandbox
@@ -56,5 +59,7 @@ async def look_ahead(
         release = Release(name, version, allowed=("*",), privileged=False, offered=True)
         published = Published(Package(spec.package, [release]), {name: template}, [])
         spec = spec.model_copy(update={"version": version, "approved_versions": []})
+    if (nearby := await unless(403, unless(404, site.api.list(OPERANDS, site.key.namespace)))) is not None:
+        site = replace(site, around=Surroundings(site.api, {key_of(each): each for each in nearby}))
     subject = operand or {"metadata": site.key._asdict()}
     return await foresee(replace(site, spec=spec), subject, PatientWorld(site.api, published), sandbox)

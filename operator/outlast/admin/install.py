@@ -1,6 +1,7 @@
 """Installing and uninstalling with no other tool."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
@@ -203,5 +204,5 @@ def _rolled_out(deployment: Obj | None) -> bool:
 
 
 def _trouble(pods: list[Obj]) -> str:
-    found = cause(pods, ())
+    found = cause(pods, (), time.time())
     return f": {found.message}" if found else ""

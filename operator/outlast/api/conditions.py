@@ -78,6 +78,7 @@ class Condition:
     status: Status
     reason: str = SUCCEEDED
     message: str = ""
+    stalls: bool | None = None  # whether waiting cannot cure it, where its reason alone does not say
 
 
 def printable(message: str) -> str:
@@ -122,9 +123,9 @@ class Report:
     def succeed(self, type: str, message: str = "") -> None:
         self.add(Condition(type, "True", SUCCEEDED, message))
 
-    def fail(self, error: StepError) -> None:
+    def fail(self, error: StepError, *, stalls: bool | None = None) -> None:
         negative = self._polarities[error.condition] is Polarity.NEGATIVE
-        self.add(Condition(error.condition, "True" if negative else "False", error.reason, str(error)))
+        self.add(Condition(error.condition, "True" if negative else "False", error.reason, str(error), stalls))
 
     def keep(self, *types: str) -> None:
         """Carry over what this pass could not check, with the generation that it was checked at."""
@@ -152,7 +153,8 @@ class Report:
         if not causes:
             return [Condition("Ready", "True", SUCCEEDED, success)]
         reason, message = causes[0].reason, causes[0].message
+        stalls = reason in STALLING if causes[0].stalls is None else causes[0].stalls
         return [
             Condition("Ready", "False" if failed else "Unknown", reason, message),
-            Condition("Stalled" if reason in STALLING else "Reconciling", "True", reason, message),
+            Condition("Stalled" if stalls else "Reconciling", "True", reason, message),
         ]

@@ -17,6 +17,7 @@ class StepError(OutlastError):
     condition: ClassVar[str]
     reason: ClassVar[str]
     retry: ClassVar[bool] = False  # whether trying again can help when no watched input changes
+    awaited: ClassVar[bool] = False  # whether what is missing may be on its way, in the same sync as the Operand
 
     def __init_subclass__(cls) -> None:
         if not (hasattr(cls, "condition") and hasattr(cls, "reason")):
@@ -31,11 +32,17 @@ class UnapprovedVersion(StepError):
 class TemplateNotFound(StepError):
     condition = "Resolved"
     reason = "TemplateNotFound"
+    awaited = True
 
 
 class NoMatchingVersion(StepError):
     condition = "Resolved"
     reason = "NoMatchingVersion"
+    awaited = True
+
+
+class InvalidRange(NoMatchingVersion):
+    awaited = False
 
 
 class AmbiguousVersion(StepError):
@@ -51,6 +58,12 @@ class NamespaceNotAllowed(StepError):
 class InvalidValues(StepError):
     condition = "Rendered"
     reason = "InvalidValues"
+
+
+class MissingValueSource(InvalidValues):
+    """The Secret or ConfigMap that `valuesFrom` names, or its key, is not there."""
+
+    awaited = True
 
 
 class RenderFailed(StepError):
@@ -114,6 +127,12 @@ class OwnershipConflict(StepError):
 class HookFailed(StepError):
     condition = "Applied"
     reason = "HookFailed"
+
+
+class AwaitsHandover(OwnershipConflict):
+    """An object that is to be adopted is still in use by another Operand of the namespace."""
+
+    awaited = True
 
 
 class RolledBack(StepError):

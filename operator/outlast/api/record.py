@@ -95,6 +95,7 @@ class Revision(Stored):
     started: float = 0
     settled: bool = False  # it has been healthy
     restored: bool = False  # it is a rollback
+    stayed: dict[str, str] = {}  # Ref.id -> why a rollback left that object as the failed revision had it
 
     @property
     def is_rendered(self) -> bool:
@@ -214,6 +215,7 @@ class Record(Stored):
     carried: dict[str, Carried] = {}  # by Ref.id
     restarts: dict[str, str] = {}  # Ref.id -> the restartedAt that a workload is due
     hook_run: HookRun | None = None
+    warned: list[str] = []  # digests of the API server's warnings that were shown as Events, newest last
     hooks_done: bool = False  # a teardown is past its Jobs
     rebuilt: bool = False  # from live objects, and not rendered since
 

@@ -8,6 +8,7 @@ from typing import Protocol
 from outlast.api import labels
 from outlast.api.objects import Key, Obj, Ref, has_finalizer, is_terminating, key_of, owner_of, ref_of
 from outlast.controllers.interests import Interests
+from outlast.decisions.handover import has_let_go
 from outlast.kube import resources
 from outlast.kube.client import Api
 from outlast.kube.informer import Informer
@@ -142,6 +143,10 @@ class CachedSurroundings(Surroundings):
         super().__init__(caches.api)
         self._caches = caches
         self._key = key
+
+    def has_let_go(self, owner: Key, live: Obj) -> bool:
+        self._caches.interests.note(self._key, ("operand", owner))
+        return has_let_go(self._caches.operands.get(*owner), live)
 
     async def config(self, ref: Ref) -> Obj | None:
         self._caches.interests.note(self._key, ref)

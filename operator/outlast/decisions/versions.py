@@ -12,6 +12,7 @@ from semantic_version import Version
 from outlast.api.conditions import Condition
 from outlast.api.errors import (
     AmbiguousVersion,
+    InvalidRange,
     NamespaceNotAllowed,
     NoMatchingVersion,
     StepError,
@@ -76,7 +77,7 @@ def parse_range(text: str) -> Range:
         groups = [_bounds(alternative) for alternative in text.split("||")]
         alternatives = tuple(_Alternative(tuple(map(_test, group)), any(b[5] for b in group)) for group in groups)
     except ValueError:
-        raise NoMatchingVersion(
+        raise InvalidRange(
             f'"{text}" is not a version or a range; write one such as "1.2.3", "1.x", "~1.2" or ">=1.2 <2"'
         ) from None
     first = groups[0][0]

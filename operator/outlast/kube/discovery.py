@@ -23,6 +23,7 @@ class Survey:
     failed: frozenset[str]  # API versions whose server does not answer; their kinds are as last seen
     apis: frozenset[str]  # "apps/v1" and "apps/v1/Deployment"
     scopes: Mapping[GroupKind, bool]  # True for a namespaced kind
+    with_status: frozenset[GroupKind] = frozenset()  # the kinds that have a status subresource
 
 
 class Discovery:
@@ -92,6 +93,7 @@ class Discovery:
         version, core, named = await asyncio.gather(self._get("/version"), self._get("/api"), self._get("/apis"))
         found: list[Resource] = []
         listable: set[GroupKind] = set()
+        with_status: set[GroupKind] = set()
         failed: set[str] = set()
         for group in (*core["items"], *named["items"]):
             name = group.get("metadata", {}).get("name", "")
@@ -104,6 +106,8 @@ class Discovery:
                         found.append(Resource(name, served["version"], entry["resource"], kind, namespaced))
                         if {"list", "delete"} <= set(entry.get("verbs") or ()):
                             listable.add((name, kind))
+                        if any(sub.get("subresource") == "status" for sub in entry.get("subresources") or ()):
+                            with_status.add((name, kind))
         if self._survey:
             found += (resource for resource in self._survey.resources.values() if resource.api_version in failed)
         preferred = {resource.group_kind: resource for resource in reversed(found)}
@@ -116,6 +120,7 @@ class Discovery:
             failed=frozenset(failed),
             apis=frozenset(apis | failed),
             scopes={kind: resource.namespaced for kind, resource in preferred.items()},
+            with_status=frozenset(with_status),
         )
 
     async def _get(self, path: str) -> Obj:

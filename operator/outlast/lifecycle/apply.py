@@ -1,7 +1,8 @@
 """Applying the current revision in order, each phase once those before it are healthy."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 from outlast.api import labels, objects
@@ -12,6 +13,7 @@ from outlast.api.record import Record, Revision
 from outlast.decisions.drift import Change
 from outlast.decisions.health.builtin import assess, is_available
 from outlast.decisions.hooks.runs import holds_back
+from outlast.decisions.operand.effects import SERVER_WARNING
 from outlast.decisions.operand.facts import Deployed
 from outlast.decisions.updates.rivals import is_displaced
 from outlast.kube.errors import ApiError, UnknownKind
@@ -20,12 +22,14 @@ from outlast.lifecycle.objects.budgets import is_withdrawn
 from outlast.lifecycle.objects.converge import MayRepair, converge, observe
 from outlast.lifecycle.objects.delete import delete
 from outlast.lifecycle.objects.outcome import Outcome
+from outlast.lifecycle.objects.ownership import is_ours
 from outlast.lifecycle.objects.refusals import refused
 from outlast.lifecycle.site import Site
 from outlast.manifests.ordering import Stage, is_teardown_hook, phase, stage
 
 # Given the objects of the earlier phases: whether all are healthy.
 PhaseGate = Callable[[dict[Ref, Obj]], Awaitable[bool]]
+_MOST_WARNINGS = 5  # of one object
 
 
 @dataclass(frozen=True)
@@ -52,22 +56,28 @@ async def survey(site: Site, revision: Revision) -> Applied:
 
 
 async def apply(
-    site: Site, revision: Revision, gate: PhaseGate, may_repair: MayRepair, *, confined: bool = False
+    site: Site,
+    revision: Revision,
+    gate: PhaseGate,
+    may_repair: MayRepair,
+    *,
+    confined: bool = False,
+    in_order: bool = True,
 ) -> Applied:
-    """`confined` leaves alone what lies outside the Operand's namespace."""
+    """`confined` leaves alone what lies outside the Operand's namespace. A rollback goes on past what is refused."""
     walk = _Walk(site, revision, await wanted_objects(site, revision), may_repair, confined)
     await walk.withdraw_budgets()
     entered = None
     for (number, part), batch in groupby(walk.wanted, lambda obj: (phase(obj), stage(group_kind(obj)))):
         for obj in batch:
             # Order matters only until a revision has settled. After that, each repair stands alone.
-            if not revision.settled and not await walk.has_reached(obj):
+            if in_order and not revision.settled and not await walk.has_reached(obj):
                 if holds_back(site.record, revision, obj):
                     continue
                 if walk.waiting is None and entered != (number, part):
                     walk.waiting = await walk.obstacle(obj, gate)
                     entered = number, part
-                if walk.waiting or walk.errors:
+                if walk.waiting or (walk.errors and not revision.restored):
                     continue
             await walk.tend(obj, revision)
             if walk.to_record:
@@ -91,12 +101,14 @@ class _Walk:
     waiting: str | None = None
     unreadable: bool = False
     tended: set[Ref] = field(default_factory=set)
+    failed: set[Ref] = field(default_factory=set)
+    refusing: dict[Ref, tuple[Obj, StepError]] = field(default_factory=dict)
     notices: list[Notice] = field(default_factory=list)
     to_record: Record | None = None
 
     def result(self) -> Applied:
         found = self.wanted, self.live, self.drift, self.errors, self.waiting, self.unreadable, frozenset(self.tended)
-        return Applied(Deployed(*found), tuple(self.notices), self.to_record)
+        return Applied(Deployed(*found, refusing=self.refusing), tuple(self.notices), self.to_record)
 
     def note(self, obj: Obj, outcome: Outcome, *, current: bool = True) -> None:
         self.notices += outcome.notices
@@ -128,6 +140,8 @@ class _Walk:
         """What must happen before the stage of this object may begin."""
         number, part, live = phase(obj), stage(group_kind(obj)), self.live
         before = [o for o in self.wanted if (phase(o), stage(group_kind(o))) < (number, part)]
+        if self.revision.restored:
+            before = [o for o in before if ref_of(o) not in self.failed]
         if missing := next((o for o in before if ref_of(o) not in live), None):
             return f"{ref_of(obj)} waits for {ref_of(missing)}"
         lower = {ref_of(o): live[ref_of(o)] for o in before if phase(o) < number}
@@ -147,16 +161,29 @@ class _Walk:
                 await self.look_at(obj)
             return
         self.tended.add(ref)
+        heard: list[str] = []
         try:
-            outcome = await converge(self.site, obj, revision, self.may_repair)
+            outcome = await converge(replace(self.site, on_warning=heard.append), obj, revision, self.may_repair)
         except OwnershipConflict as error:
             self.errors.append(error)
+            self.failed.add(ref)
         except ApiError as error:
-            self.errors.append(refused(obj, error, revision))
+            self.errors.append(refusal := refused(obj, error, revision))
+            self.failed.add(ref)
             if current:  # a repair that was refused leaves the object deployed all the same
                 await self.look_at(obj)
+                await self.note_refusing(obj, refusal)
         else:
             self.note(obj, outcome, current=current)
+        warnings = list(dict.fromkeys(heard))[:_MOST_WARNINGS]
+        self.notices += (Notice(SERVER_WARNING, f"{ref}: {text}", warning=True) for text in warnings)
+
+    async def note_refusing(self, obj: Obj, refusal: StepError) -> None:
+        """Note the live object, if a rollback has had to leave it as the failed revision made it."""
+        if self.revision.restored and not self.revision.settled and ref_of(obj) not in self.live:
+            with suppress(ApiError):  # `look_at` has reported it
+                if (live := await self.site.find(obj)) and is_ours(self.site, live):
+                    self.refusing[ref_of(obj)] = live, refusal
 
     async def tend_holdovers(self) -> None:
         """The last healthy revision's objects that this one has dropped or not yet reached still serve its pods."""

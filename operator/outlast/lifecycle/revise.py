@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable, Mapping
 
 from outlast.api import labels
-from outlast.api.errors import InvalidValues, RecordLost
+from outlast.api.errors import InvalidValues, MissingValueSource, RecordLost
 from outlast.api.objects import (
     SECRET,
     Obj,
@@ -21,9 +21,10 @@ from outlast.api.operand import ValueSource
 from outlast.api.record import Revision
 from outlast.api.template import TemplateSpec
 from outlast.decisions.operand.proposals import Inputs
-from outlast.decisions.operand.rebuilding import requested_rotations
+from outlast.decisions.operand.rebuilding import requested_rotations, why_value_is_missing
 from outlast.kube.resources import SECRETS
 from outlast.lifecycle.charts import release as charts
+from outlast.lifecycle.handover import inherited_passwords
 from outlast.lifecycle.objects.ownership import is_ours, why_not_adopted
 from outlast.lifecycle.site import Site
 from outlast.rendering import generated
@@ -55,10 +56,12 @@ async def _source(site: Site, index: int, entry: ValueSource) -> SourcedValue:
     ref = Ref("", entry.kind, site.key.namespace, entry.name)
     found = await site.around.config(ref)
     if found is None:  # one message for both, or a tenant could probe for Secrets
-        raise InvalidValues(f'valuesFrom[{index}]: {ref} does not exist, or lacks the label {labels.WATCH}: "true"')
+        raise MissingValueSource(
+            f'valuesFrom[{index}]: {ref} does not exist, or lacks the label {labels.WATCH}: "true"'
+        )
     text = (found.get("data") or {}).get(entry.key)
     if text is None:
-        raise InvalidValues(f'valuesFrom[{index}]: {ref} has no key "{entry.key}"')
+        raise MissingValueSource(f'valuesFrom[{index}]: {ref} has no key "{entry.key}"')
     if entry.kind == "Secret":
         try:
             text = base64.b64decode(text).decode()
@@ -89,7 +92,7 @@ async def render(
         known |= inherited
         rendering = await with_values({**rendering.generated, **inherited})
     if record.rebuilt:
-        _refuse_new_passwords(rendering, known, rotated)
+        _refuse_new_passwords(rendering, known, rotated, why_value_is_missing(record))
 
     config = await config_digests(site, checksums.external_config(rendering.objects))
     # A Secret or ConfigMap that has gone keeps its last digest, and so rolls nothing.
@@ -122,9 +125,9 @@ async def render(
 async def _inherited(site: Site, rendering: Rendering, rotated: list[str]) -> dict[str, str]:
     """The values that live Secrets hold where the record has none or may be wrong. A password in use must stay."""
     record = site.record
-    found: dict[str, str] = {}
     unknown = {id for id in rendering.generated if record.rebuilt or id not in record.generated}
     unknown = {id for id in unknown if id.partition(":")[2] not in rotated}
+    found = await inherited_passwords(site, rendering.objects) if unknown else {}
     for obj in rendering.objects if unknown else ():
         if group_kind(obj) == SECRET and annotation(obj, labels.GENERATED):
             if site.spec.adopt or record.rebuilt:
@@ -136,12 +139,12 @@ async def _inherited(site: Site, rendering: Rendering, rotated: list[str]) -> di
     return {id: value for id, value in found.items() if id in unknown and value != rendering.generated[id]}
 
 
-def _refuse_new_passwords(rendering: Rendering, known: Mapping[str, str], rotated: list[str]) -> None:
+def _refuse_new_passwords(rendering: Rendering, known: Mapping[str, str], rotated: list[str], why: str) -> None:
     for id in rendering.generated:
         part, _, name = id.partition(":")
         if part == "secret" and id not in known and name not in rotated:
             raise RecordLost(
-                f'the record is lost, and no Secret holds the generated value "{name}", which stored data may depend '
+                f'{why}, and no Secret holds the generated value "{name}", which stored data may depend '
                 f"on; restore that Secret, or accept a new value with `outlast rotate NAME {name}`"
             )
 

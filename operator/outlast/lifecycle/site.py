@@ -1,5 +1,6 @@
 """One Operand's record and spec, with the means to reach its objects."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -20,6 +21,7 @@ class Site:
     spec: OperandSpec
     view: View
     around: Surroundings
+    on_warning: Callable[[str], None] | None = None  # hears what the API server warns of
 
     @classmethod
     def live(cls, api: Api, record: Record) -> Self:
@@ -32,7 +34,7 @@ class Site:
 
     @property
     def api(self) -> Api:
-        return self.view.api
+        return self.view.api.reporting_warnings(self.on_warning) if self.on_warning else self.view.api
 
     def with_record(self, record: Record) -> Self:
         return self if record is self.record else replace(self, record=record)

@@ -1,7 +1,10 @@
 """What an operand depends on but does not own. These read live; the operator answers the same from its caches."""
 
+from collections.abc import Mapping
+
 from outlast.api import labels
-from outlast.api.objects import Obj, Ref, annotation, group_of, label
+from outlast.api.objects import Key, Obj, Ref, annotation, group_of, label
+from outlast.decisions.handover import has_let_go
 from outlast.kube.client import Api
 from outlast.kube.resources import AUTOSCALERS, BUDGETS, CONFIG_MAPS, SECRETS
 
@@ -19,8 +22,14 @@ def is_added(obj: Obj) -> bool:
 
 
 class Surroundings:
-    def __init__(self, api: Api) -> None:
+    def __init__(self, api: Api, neighbours: Mapping[Key, Obj] | None = None) -> None:
+        """`neighbours` are the Operands of the namespace, where they are known."""
         self._api = api
+        self._neighbours = neighbours
+
+    def has_let_go(self, owner: Key, live: Obj) -> bool:
+        """Whether this Operand of the same namespace has gone, or no longer uses the object."""
+        return self._neighbours is not None and has_let_go(self._neighbours.get(owner), live)
 
     async def config(self, ref: Ref) -> Obj | None:
         """A Secret or ConfigMap, only if its owner has labelled it for outlast to read."""

@@ -2,10 +2,8 @@
 
 import time
 from dataclasses import dataclass
-from itertools import groupby
 from typing import Literal
 
-from outlast.api import objects
 from outlast.api.errors import OwnershipConflict
 from outlast.api.notices import Notice
 from outlast.api.objects import Ref, ref_of
@@ -13,10 +11,13 @@ from outlast.api.record import Entry, Record
 from outlast.api.times import seconds
 from outlast.decisions.health.builtin import job_outcome
 from outlast.decisions.hooks.runs import is_past_the_objects
+from outlast.decisions.operand.inventory import removal_order
 from outlast.kube.errors import ApiError
+from outlast.lifecycle.handover import has_moved, kept_notices
 from outlast.lifecycle.hooks.deletion import run_delete_hooks
+from outlast.lifecycle.hooks.failures import why_it_failed
 from outlast.lifecycle.objects.converge import converge
-from outlast.lifecycle.objects.delete import delete
+from outlast.lifecycle.objects.delete import delete_all
 from outlast.lifecycle.objects.refusals import refused
 from outlast.lifecycle.site import Site
 from outlast.manifests.ordering import Stage, is_teardown_hook, stage
@@ -52,43 +53,32 @@ async def _advance(site: Site, since: float) -> Progress:
         if progress := await _chart_hooks(site, "pre", since) or await _take_down(site, first, since):
             return progress
         entries = {ref: entry for ref, entry in entries.items() if ref not in first}
-    return await _chart_hooks(site, "post", since) or await _take_down(site, entries, since) or Progress()
+    progress = await _chart_hooks(site, "post", since) or await _take_down(site, entries, since)
+    return progress or Progress(notices=await kept_notices(site))
 
 
 async def _chart_hooks(site: Site, part: Literal["pre", "post"], since: float) -> Progress | None:
-    if (stepped := await run_delete_hooks(site, part, since)) is None:
+    if await has_moved(site) or (stepped := await run_delete_hooks(site, part, since)) is None:
         return None
     return Progress(None if stepped.to_record else stepped.waiting, stepped.notices, stepped.to_record)
 
 
 async def _take_down(site: Site, entries: dict[Ref, Entry], since: float) -> Progress | None:
-    by_stage = {part: {r: e for r, e in entries.items() if stage(r.group_kind) is part} for part in Stage}
-    if waiting := await _delete_all(site, by_stage[Stage.EXTENSION]):
+    batches = removal_order(entries)
+    if waiting := await _delete_in_turn(site, [each for each in batches if each[0] is Stage.EXTENSION]):
         return Progress(waiting)
-    if progress := await _run_hooks(site, since):
+    if not await has_moved(site) and (progress := await _run_hooks(site, since)):
         return progress
-    # A custom resource goes before the workloads of its phase, one of which may have to lift its finalizer.
-    ordered = sorted(by_stage[Stage.WORKLOAD].items(), key=_rank)
-    for _, batch in groupby(ordered, _rank):
-        if waiting := await _delete_all(site, dict(batch)):
-            return Progress(waiting)
-    for part in (Stage.CONFIGURATION, Stage.FOUNDATION):
-        await _delete_all(site, dict(reversed(by_stage[part].items())))
+    if waiting := await _delete_in_turn(site, [each for each in batches if each[0] is not Stage.EXTENSION]):
+        return Progress(waiting)
     return None
 
 
-def _rank(item: tuple[Ref, Entry]) -> tuple[int, bool]:
-    return -item[1].phase, item[0].group_kind in objects.WITH_PODS
-
-
-async def _delete_all(site: Site, entries: dict[Ref, Entry]) -> str | None:
-    # In the foreground a workload outlives its pods, so its going says that they are gone.
-    lingering = [
-        ref
-        for ref, entry in entries.items()
-        if await delete(site, ref, entry, "Foreground" if ref.group_kind in objects.WITH_PODS else "Background")
-    ]
-    return f"waiting for {lingering[0]} to go" if lingering else None
+async def _delete_in_turn(site: Site, batches: list[tuple[Stage, dict[Ref, Entry]]]) -> str | None:
+    for part, batch in batches:
+        if (lingering := await delete_all(site, batch)) and part >= Stage.WORKLOAD:
+            return next(iter(lingering.values())).message
+    return None
 
 
 async def _run_hooks(site: Site, since: float) -> Progress | None:
@@ -113,6 +103,7 @@ async def _run_hooks(site: Site, since: float) -> Progress | None:
         if outcome is None and not overdue:
             return Progress(f"waiting for {ref_of(hook)} to finish")
         if outcome != "Complete":
-            problems.append(f"{ref_of(hook)} {'failed' if outcome else 'did not finish in time'}")
+            why = await why_it_failed(site, converged.live) if outcome and converged.live else "did not finish in time"
+            problems.append(f"{ref_of(hook)} {why}")
     notices = tuple(Notice("TeardownJobFailed", site.redact(problem), warning=True) for problem in problems)
     return Progress(notices=notices, to_record=record.but(hooks_done=True))

@@ -1,10 +1,12 @@
 """Status tells the truth. The harness checks the summary's invariants on every status that these tests cause."""
 
+import json
+
 import pytest
 
 from testkit.harness.looking import runs
 from testkit.harness.waiting import eventually
-from testkit.sample import PARAMETERS, app, workload
+from testkit.sample import CLAIM, PARAMETERS, app, workload
 
 STATEFUL = workload("StatefulSet", replicas=1, spec="serviceName: db")
 
@@ -40,13 +42,17 @@ def test_installed_holds_through_every_failure_that_leaves_the_operand_deployed(
 
 def test_an_operand_without_a_template_is_absent_until_one_comes(publish, package, create_operand):
     hello = create_operand(package)
+    hello.wait("Reconciling", True, "TemplateNotFound", package)
+    hello.patch(timeout="1s")
     hello.wait("Stalled", True, "TemplateNotFound", package)
+    hello.patch(timeout="1m")
+    hello.wait("Reconciling", True, "TemplateNotFound", package)
     assert hello.matching("Installed", False, "Absent")
     assert hello.installed_version() is None
     publish(app(), package=package, parameters=PARAMETERS)
     hello.wait()
     assert hello.condition("Stalled") is hello.condition("Reconciling") is None
-    assert {c["observedGeneration"] for c in hello.status()["conditions"]} == {1}
+    assert {c["observedGeneration"] for c in hello.status()["conditions"]} == {3}
 
 
 def test_a_false_bipolar_condition_outranks_all_and_never_lingers(template, create_operand):
@@ -62,12 +68,18 @@ def test_a_false_bipolar_condition_outranks_all_and_never_lingers(template, crea
 
 
 @pytest.mark.parametrize(
-    ("image", "cause"),
-    [("missing:1", "cannot pull image missing:1"), ("crash", "exit code 3"), ("unschedulable", "Insufficient cpu")],
+    ("image", "reason", "cause"),
+    [
+        ("missing:1", "Unhealthy", "cannot pull image missing:1"),
+        ("crash", "Unhealthy", "exit code 3"),
+        ("unschedulable", "Progressing", "Insufficient cpu"),
+    ],
 )
-def test_kubectl_get_names_the_pod_and_the_cause(cluster, operator, namespace, template, create_operand, image, cause):
+def test_kubectl_get_names_the_pod_and_the_cause(
+    cluster, operator, namespace, template, create_operand, image, reason, cause
+):
     hello = create_operand(template, values={"image": image})
-    hello.wait("Healthy", False, "Unhealthy", cause)
+    hello.wait("Healthy", False, reason, cause)
     row = cluster.kubectl("get", "operands", "-n", namespace, "--no-headers")
     assert cause in row
     assert hello.pods()[0]["metadata"]["name"] in row
@@ -100,7 +112,7 @@ def test_a_cause_that_comes_while_the_workload_is_unchanged_is_seen(cluster, nam
 
 
 @pytest.fixture
-def gauge(cluster, token, grant, publish, create_operand):
+def gauge(cluster, namespace, token, grant, publish, create_operand):
     """An Operand of one object of a custom kind, and that kind."""
     group, kind = f"{token}.example.org", f"Gauge{token}"
     cluster.apply(f"""
@@ -120,6 +132,8 @@ def gauge(cluster, token, grant, publish, create_operand):
     """)
     grant(group, "gauges")
     hello = create_operand(publish(f"{{apiVersion: {group}/v1, kind: {kind}, metadata: {{name: g}} }}"))
+    hello.wait("Healthy", False, "Progressing", "is waiting for its controller")
+    cluster.patch(kind, "g", namespace, {"status": {"observedGeneration": 1}}, subresource="status")
     hello.wait()
     return hello, kind
 
@@ -145,3 +159,31 @@ def test_a_custom_kind_is_judged_by_kstatus(cluster, namespace, gauge):
         hello.wait("Healthy", False, reason, f"{type} says so")
     cluster.patch(kind, "g", namespace, {"status": {"conditions": None}}, subresource="status")
     hello.wait()
+
+
+def test_status_gives_no_tick_to_a_claim_that_nothing_can_bind(cluster, namespace, publish, create_operand):
+    create_operand(publish(CLAIM.replace("spec: {", "spec: {storageClassName: missing, "))).wait("Applied")
+    eventually(lambda: cluster.list("Event", namespace))
+    assert " PersistentVolumeClaim hello  is not bound" in (
+        shown := cluster.outlast("status", "hello", "-n", namespace).stdout
+    )
+    assert "✓ PersistentVolumeClaim" not in shown
+
+
+def test_a_warning_of_the_api_server_is_one_event_and_is_shown_by_diff(
+    cluster, namespace, template, create_operand, tmp_path
+):
+    cluster.patch(
+        "Namespace", namespace, None, {"metadata": {"labels": {"pod-security.kubernetes.io/warn": "restricted"}}}
+    )
+    hello = create_operand(template, version="*")
+    hello.wait()
+    template.release("1.1.0", app("app:2"))
+    eventually(lambda: runs(hello, "1.1.0") and any(event["reason"] == "Revised" for event in hello.events()))
+    [warning] = [event for event in hello.events() if event["reason"] == "APIWarning"]
+    assert warning["message"].startswith(f"Deployment {namespace}/hello: would violate PodSecurity")
+    edited = {key: hello.get()[key] for key in ("apiVersion", "kind", "spec")} | {"metadata": {"name": "hello"}}
+    edited["spec"]["values"] = {"image": "app:3"}
+    (tmp_path / "hello.json").write_text(json.dumps(edited))
+    shown = cluster.outlast("diff", tmp_path / "hello.json", "-n", namespace, check=False)
+    assert (shown.stdout + shown.stderr).count("would violate PodSecurity") == 1

@@ -46,17 +46,21 @@ def command(cluster: Cluster, name: str, dry_run: bool, timeout: float, yes: boo
         out.confirm(f"Tear down {subject.key}?", yes=yes)
         waiting = "starting"
         warnings: list[str] = []
+        kept: list[str] = []
         try:
             with display() as show:
                 async with asyncio.timeout(timeout):
                     async for progress in remove(site, slot_of(api, subject)):
                         warnings += (notice.message for notice in progress.notices if notice.warning)
+                        kept += (notice.message for notice in progress.notices if notice.reason == "Kept")
                         show(State(waiting := progress.waiting or "finishing"))
         except TimeoutError:
             raise Failure(f"gave up after {timeout:g}s, {waiting}; run it again to go on", Exit.TIMEOUT) from None
         await forget_templates(api, {revision.template for revision in site.record.revisions})
         for warning in warnings:
             out.warn(warning)
+        for message in kept:
+            out.note(message)
         out.say(f"orphan {subject.key} removed")
 
     cluster.run(tear_down)

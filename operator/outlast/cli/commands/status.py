@@ -1,5 +1,7 @@
 """`outlast status`"""
 
+import time
+
 import click
 from rich.text import Text
 from rich.tree import Tree
@@ -84,11 +86,11 @@ async def _object(examiner: Examiner, seen: Seen) -> Obj:
     pods = []
     if seen.live and seen.ref.group_kind in objects.WITH_PODS:
         pods = [_pod(pod) for pod in await examiner.pods_of(seen.live)]
-    return seen.ref._asdict() | {"health": seen.state, "message": seen.message, "pods": pods}
+    return seen.ref._asdict() | {"health": seen.state, "message": seen.message, "gone": seen.gone, "pods": pods}
 
 
 def _pod(pod: Obj) -> Obj:
-    name, why = pod["metadata"]["name"], cause([pod], [])
+    name, why = pod["metadata"]["name"], cause([pod], [], time.time())
     phase = dig(pod, "status", "phase") or "Pending"
     if is_terminating(pod):
         health, message = "Progressing", "is stopping"
@@ -132,8 +134,10 @@ async def _advice(api: Api, subject: Subject) -> list[str]:
     return advice
 
 
-def _line(health: str, title: str, detail: str = "") -> Text:
-    mark = out.styled(f"{_MARKS[health]} ", COLOURS[health])
+def _line(health: str, title: str, detail: str = "", *, gone: bool = False) -> Text:
+    mark = (
+        out.styled("- ", "dim") if gone and health == "Healthy" else out.styled(f"{_MARKS[health]} ", COLOURS[health])
+    )
     style = "dim" if health == "Healthy" else COLOURS[health]
     return Text.assemble(mark, out.styled(title), *(("  ", out.styled(detail, style)) if detail else ()))
 
@@ -151,7 +155,7 @@ def _tree(report: Obj) -> Tree:
     branch = tree.add("Objects" if report["objects"] else "Nothing is deployed")
     for obj in report["objects"]:
         place = "" if obj["namespace"] in ("", report["namespace"]) else f"{obj['namespace']}/"
-        leaf = branch.add(_line(obj["health"], f"{obj['kind']} {place}{obj['name']}", obj["message"]))
+        leaf = branch.add(_line(obj["health"], f"{obj['kind']} {place}{obj['name']}", obj["message"], gone=obj["gone"]))
         pods = sorted(obj["pods"], key=lambda pod: pod["health"] == "Healthy")
         for pod in pods[:_PODS_SHOWN]:
             facts = (

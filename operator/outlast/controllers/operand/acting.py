@@ -92,7 +92,8 @@ class Actor:
                     await services.subscriptions.approve(seen.key, plan)
                 return replace(effects.did(seen, action), verdict=None)
             case actions.Prune(revision):
-                pruned = await prune(site, revision)
+                pruned, lingering = await prune(site, revision)
+                seen = replace(seen, lingering=lingering)
                 notices = (Notice("Pruned", f"{ref} has left the template") for ref in pruned)
                 return effects.did(seen, action, inventory.without(seen.record, pruned), *notices)
             case actions.Unstick(pods):
@@ -112,10 +113,12 @@ class Actor:
         else:
             gate = partial(self.services.judge.passes, site, action.revision)
             may_repair = partial(fights.may_repair, seen.key)
-            applied = await apply(site, action.revision, gate, may_repair, confined=action.confined)
-        seen = replace(seen, notices=seen.notices + applied.notices)
+            applied = await apply(
+                site, action.revision, gate, may_repair, confined=action.confined, in_order=action.in_order
+            )
+        seen = effects.heard(seen, applied.to_record or seen.record, applied.notices)
         if applied.to_record:
-            return replace(seen, record=applied.to_record)
+            return seen
         repairs = site.spec.drift.mode == "Repair" and not action.look_only
         waits = [wait for ref in applied.deployed.drift if repairs and (wait := fights.next_repair(seen.key, ref))]
         return replace(

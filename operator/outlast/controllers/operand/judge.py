@@ -1,20 +1,31 @@
 """Judging an Operand's objects: built-in health, what their pods say, OLM's verdict, and the condition rules."""
 
-from dataclasses import replace
+import time
+from dataclasses import dataclass, field, replace
 
 from outlast.api.conditions import Condition
-from outlast.api.objects import SUBSCRIPTION, WITH_PODS, Key, Obj, Ref, digest, ref_of
+from outlast.api.objects import JOB, SUBSCRIPTION, WITH_PODS, Key, Obj, Ref, digest
 from outlast.api.record import Revision
 from outlast.api.rules import ConditionRule
+from outlast.api.times import seconds
 from outlast.controllers.operand.pods import Pods
 from outlast.controllers.operand.subscriptions import Subscriptions
 from outlast.decisions.health import rules as policy
-from outlast.decisions.health.builtin import HEALTHY, Health, assess
+from outlast.decisions.health.builtin import HEALTHY, Health, assess, awaiting_status, is_available, job_outcome
 from outlast.decisions.health.verdict import RuleResult, Verdict, stuck_pods
+from outlast.lifecycle.objects.postmortem import why_failed
 from outlast.lifecycle.site import Site
 from outlast.sandbox.pool import Sandbox
 
 Work = list[tuple[ConditionRule, Ref, Obj]]
+
+
+@dataclass
+class _Memory:
+    """What is kept of one Operand from one judgement to the next."""
+
+    failures: dict[str, str | None] = field(default_factory=dict)  # by uid: why each failed Job did
+    gate_opens: float | None = None  # when a phase that was just held back may open by time alone
 
 
 class Judge:
@@ -23,22 +34,31 @@ class Judge:
         self._pods = pods
         self._subscriptions = subscriptions
         self._evaluated: dict[Key, dict[bool, tuple[str, list[Condition]]]] = {}
+        self._memories: dict[Key, _Memory] = {}
 
     def forget(self, key: Key) -> None:
         self._evaluated.pop(key, None)
+        self._memories.pop(key, None)
         self._pods.explain(key, [])
         self._subscriptions.forget(key)
 
     async def passes(self, site: Site, revision: Revision, live: dict[Ref, Obj]) -> bool:
         """For the objects of some phases. A rule whose targets come later has no say."""
-        return (await self._judge(site, revision, live, partial=True)).problem() is None
+        verdict = await self._judge(site, revision, live, partial=True)
+        if verdict.until is not None:
+            self._memories.setdefault(site.key, _Memory()).gate_opens = verdict.until
+        return verdict.problem() is None
 
     async def verdict(self, site: Site, revision: Revision, live: dict[Ref, Obj]) -> Verdict:
         return await self._judge(site, revision, live, partial=False)
 
     async def _judge(self, site: Site, revision: Revision, live: dict[Ref, Obj], *, partial: bool) -> Verdict:
-        spec, olm, stuck = site.spec, None, []
+        spec, olm, now = site.spec, None, time.time()
         health = {ref: assess(obj) for ref, obj in live.items()}
+        if not revision.settled:
+            with_status = (await site.api.discovery.survey()).with_status
+            for ref in (ref for ref in live if ref.group_kind in with_status):
+                health[ref] = awaiting_status(live[ref], now, seconds(spec.timeout)) or health[ref]
         if subscriptions := [obj for ref, obj in live.items() if ref.group_kind == SUBSCRIPTION]:
             olm = await self._subscriptions.review(site.key, subscriptions, spec.approved_csvs, act=not spec.suspend)
             health |= olm.health
@@ -46,16 +66,43 @@ class Judge:
             self._subscriptions.forget(site.key)
         verdict, replaced = await self._apply_rules(site, revision, live, partial)
         health |= replaced
-        if not partial:
-            unhealthy = (ref for ref, state in health.items() if state.state != "Healthy" and ref not in replaced)
-            ailing = [live[ref] for ref in unhealthy if ref.group_kind in WITH_PODS]
-            for ref, cause in self._pods.explain(site.key, ailing).items():
+        verdict = replace(verdict, olm=olm)
+        if partial:
+            return _summed_up(verdict, health)
+        unhealthy = (ref for ref, state in health.items() if state.state != "Healthy" and ref not in replaced)
+        ailing = {ref: live[ref] for ref in unhealthy if ref.group_kind in WITH_PODS}
+        return await self._diagnose(site, verdict, health, ailing, now)
+
+    async def _diagnose(
+        self, site: Site, verdict: Verdict, health: dict[Ref, Health], ailing: dict[Ref, Obj], now: float
+    ) -> Verdict:
+        """The verdict with what the pods of the unhealthy workloads and Jobs say."""
+        memory, failures = self._memories.get(site.key) or _Memory(), {}
+        causes = self._pods.explain(site.key, list(ailing.values()), seconds(site.spec.timeout))
+        failed: dict[Ref, Health] = {}
+        for ref, obj in ailing.items():
+            if ref.group_kind == JOB and job_outcome(obj) == "Failed":
+                uid = obj["metadata"]["uid"]
+                if uid not in memory.failures:
+                    memory.failures[uid] = await why_failed(site, obj, self._pods.overheard(obj))
+                failures[uid] = memory.failures[uid]
+                failed[ref] = Health("Unhealthy", "; ".join(filter(None, (health[ref].message, failures[uid]))))
+            elif cause := causes.get(ref):
                 worse = cause if cause.state == "Unhealthy" else health[ref]
-                health[ref] = Health(worse.state, f"{ref}: {cause.message}")
-            stuck = [pod for obj in ailing for pod in stuck_pods(obj, self._pods.unready(ref_of(obj)))]
-        problems = [state for state in health.values() if state.state != "Healthy"]
-        worst = min(problems, key=lambda state: state.state != "Unhealthy", default=HEALTHY)
-        return replace(verdict, health=worst, olm=olm, stuck=tuple(stuck))
+                health[ref] = Health(worse.state, f"{ref}: {cause.message}", cause.until)
+        self._memories.pop(site.key, None)
+        if failures:
+            self._memories[site.key] = _Memory(failures)
+        served = site.record.healthy.by_ref() if site.record.healthy and ailing else {}
+        stuck = [
+            pod
+            for ref, obj in ailing.items()
+            for pod in stuck_pods(
+                obj, self._pods.unready(ref), now, has_served=ref in served or (site.spec.adopt and is_available(obj))
+            )
+        ]
+        verdict = replace(verdict, stuck=tuple(stuck), is_final=bool(failed), until=memory.gate_opens)
+        return _summed_up(verdict, failed or health)
 
     async def _apply_rules(
         self, site: Site, revision: Revision, live: dict[Ref, Obj], partial: bool
@@ -110,6 +157,13 @@ class Judge:
         if all(result.reason != policy.INTERNAL_ERROR for result in results):
             remembered[partial] = signature, results
         return results
+
+
+def _summed_up(verdict: Verdict, health: dict[Ref, Health]) -> Verdict:
+    problems = [state for state in health.values() if state.state != "Healthy"]
+    worst = min(problems, key=lambda state: state.state != "Unhealthy", default=HEALTHY)
+    moments = (verdict.until, *(state.until for state in problems))
+    return replace(verdict, health=worst, until=min((each for each in moments if each is not None), default=None))
 
 
 def _bare(obj: Obj) -> Obj:

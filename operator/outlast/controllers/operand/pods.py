@@ -1,12 +1,14 @@
 """Finding out why a workload's pods are not ready, while caching no pod that is."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from outlast.api.objects import DAEMON_SET, Key, Obj, Ref, condition_of, dig, group_kind, ref_of
+from outlast.api.objects import DAEMON_SET, JOB, Key, Obj, Ref, condition_of, dig, group_kind, ref_of
 from outlast.decisions.health.builtin import Health
 from outlast.decisions.health.causes import cause, trim_pod
+from outlast.decisions.health.last_words import LastWords, last_words
 from outlast.kube.client import Api
 from outlast.kube.informer import Informer
 from outlast.kube.resources import EVENTS, PODS
@@ -24,7 +26,8 @@ class Pods:
         self._api = api
         self._wake = wake
         self._asked: dict[Key, set[Ref]] = {}
-        self._askers: dict[Ref, tuple[Key, Health | None]] = {}
+        self._askers: dict[Ref, tuple[Key, float, Health | None]] = {}  # with its patience, and what it was told
+        self._overheard: dict[Ref, tuple[str, LastWords]] = {}  # by Job, with that Job's uid
         self._watches: dict[str, tuple[Informer, Informer]] = {}
         self._pods: dict[Ref, dict[str, Obj]] = {}  # the unready ones, by workload and uid
         self._events: dict[str, dict[str, Obj]] = {}  # by the uid of their subject, and their own
@@ -32,25 +35,32 @@ class Pods:
         self._uids: dict[Ref, str] = {}
         self._timer: asyncio.TimerHandle | None = None
 
-    def explain(self, key: Key, workloads: list[Obj]) -> dict[Ref, Health]:
+    def explain(self, key: Key, workloads: list[Obj], patience: float = 0) -> dict[Ref, Health]:
         """Given all of an Operand's unhealthy workloads: the causes known so far. It is woken when they change."""
         refs = {ref_of(workload): workload for workload in workloads}
         before = self._asked.pop(key, set())
         for ref in before:
             self._askers.pop(ref, None)
             self._workloads.pop(self._uids.pop(ref, ""), None)
+        for ref in before - refs.keys():
+            self._overheard.pop(ref, None)
         for ref, workload in refs.items():
             if _lacks_pods(workload):
                 self._uids[ref], self._workloads[workload["metadata"]["uid"]] = workload["metadata"]["uid"], ref
-            self._askers[ref] = key, self._cause(ref)
+            self._askers[ref] = key, patience, self._cause(ref, patience)
         if refs:
             self._asked[key] = set(refs)
         if before != refs.keys() and self._timer is None:
             self._timer = asyncio.get_running_loop().call_later(_GRACE, self._adjust)
-        return {ref: found for ref in refs if (found := self._askers[ref][1])}
+        return {ref: found for ref in refs if (found := self._askers[ref][2])}
 
     def unready(self, workload: Ref) -> list[Obj]:
         return list(self._pods.get(workload, {}).values())
+
+    def overheard(self, job: Obj) -> LastWords | None:
+        """What a pod of this Job said when it last failed, even if that pod has gone since."""
+        uid, words = self._overheard.get(ref_of(job), ("", None))
+        return words if uid == job["metadata"]["uid"] else None
 
     def stop(self) -> None:
         if self._timer:
@@ -59,10 +69,11 @@ class Pods:
             for informer in watches:
                 informer.stop()
 
-    def _cause(self, workload: Ref) -> Health | None:
+    def _cause(self, workload: Ref, patience: float) -> Health | None:
         pods = self._pods.get(workload, {})
         subjects = pods or [self._uids.get(workload, "")]
-        return cause(pods.values(), [event for uid in subjects for event in self._events.get(uid, {}).values()])
+        events = [event for uid in subjects for event in self._events.get(uid, {}).values()]
+        return cause(pods.values(), events, time.time(), patience)
 
     def _adjust(self) -> None:
         self._timer = None
@@ -90,7 +101,10 @@ class Pods:
             self._workloads.pop(old["metadata"]["uid"], None)
         if new:
             self._pods.setdefault(_workload_of(new), {})[new["metadata"]["uid"]] = new
-            self._workloads[new["metadata"]["uid"]] = _workload_of(new)
+            self._workloads[new["metadata"]["uid"]] = job = _workload_of(new)
+            if job.group_kind == JOB and job in self._askers and (words := last_words([new])):
+                owner = next(owner for owner in new["metadata"]["ownerReferences"] if owner.get("controller"))
+                self._overheard[job] = owner["uid"], words
         for workload in {_workload_of(pod) for pod in (old, new) if pod and not quietly}:
             self._tell(workload)
 
@@ -103,7 +117,7 @@ class Pods:
                 self._tell(workload)
 
     def _tell(self, workload: Ref) -> None:
-        if (asker := self._askers.get(workload)) and asker[1] != self._cause(workload):
+        if (asker := self._askers.get(workload)) and asker[2] != self._cause(workload, asker[1]):
             self._wake(asker[0])
 
 

@@ -6,12 +6,16 @@ from typing import Literal
 
 from outlast.api import objects
 from outlast.api.objects import GroupKind, Obj, annotation, condition_of, dig, group_kind, is_terminating, ref_of
+from outlast.api.times import epoch_of
+
+_FIRST_STATUS = 10.0  # seconds that a controller has to say something of a new custom resource
 
 
 @dataclass(frozen=True)
 class Health:
     state: Literal["Healthy", "Progressing", "Unhealthy"]
     message: str = ""
+    until: float | None = None  # when time alone would change it
 
 
 HEALTHY = Health("Healthy")
@@ -19,13 +23,27 @@ HEALTHY = Health("Healthy")
 
 def assess(obj: Obj) -> Health:
     kind = group_kind(obj)
-    if is_terminating(obj):
+    if is_terminating(obj) and not (kind == objects.JOB and job_outcome(obj)):  # a finished Job may be cleaned away
         problem: Health | None = Health("Progressing", "is being deleted")
     elif kind in _CHECKS:
         problem = _CHECKS[kind](obj)
     else:
         problem = _kstatus(obj) if "." in kind[0] else None  # the group of a custom kind always has a dot
     return HEALTHY if problem is None else Health(problem.state, f"{ref_of(obj)} {problem.message}")
+
+
+def awaiting_status(obj: Obj, now: float, timeout: float) -> Health | None:
+    """For an object whose kind has a status: whether it is a new custom resource that no controller has reported on.
+
+    Some never get a status, so the wait is short, and never long enough to make the revision time out.
+    """
+    created, kind = obj["metadata"].get("creationTimestamp"), group_kind(obj)
+    if obj.get("status") or not created or "." not in kind[0]:
+        return None
+    until = epoch_of(created) + min(_FIRST_STATUS, timeout / 2)
+    if not now < until <= now + 2 * _FIRST_STATUS:  # past that, the API server's clock is far ahead of ours
+        return None
+    return Health("Progressing", f"{ref_of(obj)} is waiting for its controller", until)
 
 
 def is_available(workload: Obj) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from outlast.api.conditions import Condition
 from outlast.api.objects import STATEFUL_SET, Obj, Ref, dig, group_kind, is_terminating, label
 from outlast.decisions.health.builtin import HEALTHY, Health
+from outlast.decisions.health.causes import cannot_serve
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class Verdict:
     by_object: dict[Ref, list[Condition]] = field(default_factory=dict)
     olm: Review | None = None
     stuck: tuple[Obj, ...] = ()  # see `stuck_pods`
+    is_final: bool = False  # a Job has failed for good, so waiting cannot help
+    until: float | None = None  # when time alone would change it
 
     def problem(self, *, by_template_alone: bool = False) -> str | None:
         """What keeps these objects from counting as healthy."""
@@ -43,12 +46,24 @@ class Verdict:
         return next((f"{c.type} is {c.status}: {c.message}" for c in counted if c.status != "True"), None)
 
 
-def stuck_pods(workload: Obj, unready: Iterable[Obj]) -> list[Obj]:
-    """A StatefulSet's unready pods of a template that has since been replaced. It would wait on them for ever."""
-    status = workload.get("status") or {}
+def stuck_pods(workload: Obj, unready: Iterable[Obj], now: float, *, has_served: bool) -> list[Obj]:
+    """A StatefulSet's unready pods of a template that has since been replaced. It would wait on them for ever.
+
+    A pod of the template that it started from may only be slow, so it counts if it cannot serve, or none ever has.
+    """
+    status, strategy = workload.get("status") or {}, dig(workload, "spec", "updateStrategy") or {}
     is_current = status.get("observedGeneration") == workload["metadata"].get("generation")
-    is_manual = dig(workload, "spec", "updateStrategy", "type") == "OnDelete"
-    if group_kind(workload) != STATEFUL_SET or not is_current or is_manual:
+    if group_kind(workload) != STATEFUL_SET or not is_current or strategy.get("type") == "OnDelete":
         return []
-    wanted = (status.get("currentRevision"), status.get("updateRevision"))
-    return [pod for pod in unready if label(pod, "controller-revision-hash") not in wanted and not is_terminating(pod)]
+    held_back = (dig(workload, "spec", "ordinals", "start") or 0) + (dig(strategy, "rollingUpdate", "partition") or 0)
+
+    def is_stuck(pod: Obj) -> bool:
+        template, ordinal = label(pod, "controller-revision-hash"), pod["metadata"]["name"].rpartition("-")[2]
+        if is_terminating(pod) or template == status.get("updateRevision"):
+            return False
+        if template != status.get("currentRevision"):
+            return True
+        would_change = ordinal.isdigit() and int(ordinal) >= held_back
+        return would_change and (not has_served or cannot_serve(pod, now))
+
+    return [pod for pod in unready if is_stuck(pod)]

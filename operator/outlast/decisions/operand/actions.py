@@ -71,6 +71,7 @@ class Converge:
     revision: Revision
     look_only: bool = False
     confined: bool = False  # leave alone what lies outside the Operand's namespace
+    in_order: bool = True  # each phase waits until those before it are healthy
 
 
 @dataclass(frozen=True)
@@ -129,11 +130,20 @@ class RollBack:
 
 
 @dataclass(frozen=True)
+class LeaveBehind:
+    """Take objects that cannot go back into the rollback as they are, so that it can finish without them."""
+
+    revision: Revision
+    messages: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Fail:
-    """Record that the current revision ran out of time with no way back. It stays, and may yet recover."""
+    """Record that the current revision has failed with no way back. It stays, and may yet recover."""
 
     cause: str
     upgrade: Upgrade | None
+    timed_out: bool = True  # False while it has time left, in which nothing can change
 
 
 @dataclass(frozen=True)
@@ -144,5 +154,5 @@ class Rest:
 
 
 # These change only the record and the observation. The others need the cluster or the sandbox.
-Bookkeeping = Keep | Hold | Amend | Begin | Settle | LeaveRollout | RollBack | Fail
+Bookkeeping = Keep | Hold | Amend | Begin | Settle | LeaveRollout | RollBack | LeaveBehind | Fail
 Action = Bookkeeping | Rebuild | Render | DryRun | Converge | RunHooks | Assess | ApprovePlans | Prune | Unstick | Rest

@@ -3,7 +3,7 @@
 from outlast.api.errors import NamespaceNotAllowed, RolledBack
 from outlast.api.record import Revision
 from outlast.decisions.hooks.steps import next_step
-from outlast.decisions.operand import gates, trial
+from outlast.decisions.operand import gates, patience, rollback, trial
 from outlast.decisions.operand.actions import (
     Action,
     Amend,
@@ -26,6 +26,7 @@ from outlast.decisions.operand.proposals import Proposal
 from outlast.decisions.operand.rebuilding import is_lost_or_stale
 from outlast.decisions.operand.refreshing import renewal_due
 from outlast.decisions.operand.states import State, state_of
+from outlast.decisions.operand.status import errors_of
 
 
 def decide(seen: Observation) -> Action:
@@ -43,7 +44,15 @@ def _consider(seen: Observation, proposal: Proposal) -> Action:
     current, failure = seen.record.current, seen.record.failure
     if failure and proposal.offer and proposal.inputs == failure.inputs and not _has_new_config(seen, failure.watched):
         return Hold(RolledBack(failure.message), alone=True)
-    if current and proposal.offer and proposal.inputs == current.inputs and not _is_outdated(seen, current):
+    # Whoever asks for just what a partial rollback aimed at must learn that it cannot be had.
+    may_keep = current is not None and (proposal.stand_in or not rollback.is_partial(current))
+    if (
+        current
+        and may_keep
+        and proposal.offer
+        and proposal.inputs == current.inputs
+        and not _is_outdated(seen, current)
+    ):
         return Keep()
     # New inputs for a revision that has not settled begin it anew, as a fresh try with a fresh timeout.
     is_retry = current is not None and proposal.offer is not None and not current.settled
@@ -66,7 +75,8 @@ def _look_after(seen: Observation, current: Revision) -> Action | None:
     """What is done in every state that has a revision."""
     confined = seen.barred or isinstance(seen.choice.error, NamespaceNotAllowed)
     if seen.deployed is None:
-        return Converge(current, look_only=seen.spec.suspend, confined=confined)
+        is_last_resort = current.restored and state_of(seen.record) is State.FAILED
+        return Converge(current, look_only=seen.spec.suspend, confined=confined, in_order=not is_last_resort)
     if (run := seen.record.hook_run) and seen.deployed.hooks is None:
         paused = seen.spec.suspend or confined
         return RunHooks(current, next_step(run, current, seen.deployed.wanted, seen.deployed.live, paused=paused))
@@ -108,6 +118,9 @@ def _rest(seen: Observation, deadline: float | None = None) -> Rest:
         deadline,
         None if renewal is None else max(renewal, seen.now + 1),
         seen.deployed.next_repair if seen.deployed else None,
+        seen.verdict.until if seen.verdict else None,
+        patience.prunes_until(seen),
+        *(patience.awaits_until(seen, error) for error in errors_of(seen)),
         *(hold.until for _, hold in seen.held),
     )
     return Rest(min((moment for moment in moments if moment is not None), default=None))

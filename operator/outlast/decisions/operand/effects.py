@@ -5,7 +5,7 @@ from dataclasses import replace
 from outlast.api import labels
 from outlast.api.errors import Refused, RolledBack, StepError
 from outlast.api.notices import Notice
-from outlast.api.objects import Obj, ref_of
+from outlast.api.objects import Obj, digest, ref_of
 from outlast.api.record import Record, Revision, Upgrade
 from outlast.decisions.hooks import runs
 from outlast.decisions.operand import revisions
@@ -16,12 +16,16 @@ from outlast.decisions.operand.actions import (
     Fail,
     Hold,
     Keep,
+    LeaveBehind,
     LeaveRollout,
     RollBack,
     Settle,
 )
 from outlast.decisions.operand.facts import Observation
 from outlast.decisions.operand.proposals import CONFIGURATION, ROLLBACK, UPGRADE, Proposal
+
+SERVER_WARNING = "APIWarning"
+_WARNINGS_REMEMBERED = 256
 
 
 def taken(seen: Observation, action: Bookkeeping) -> Observation:
@@ -57,10 +61,29 @@ def taken(seen: Observation, action: Bookkeeping) -> Observation:
             assert record.failure
             held = (*seen.held, (Proposal(ROLLBACK, current.version), Hold(RolledBack(record.failure.message))))
             return replace(seen, record=record, held=held, renewals={}, deployed=None, verdict=None)
-        case Fail(cause, upgrade):
+        case LeaveBehind(revision, messages):
+            told = (*seen.notices, *(Notice("NotRolledBack", message, warning=True) for message in messages))
+            return replace(seen, record=record.but(current=revision), notices=told, deployed=None, verdict=None)
+        case Fail(cause, upgrade, timed_out):
             assert current
             record = record if upgrade == record.upgrade else record.but(upgrade=upgrade)
-            return replace(seen, record=revisions.conclude(record, current, "Failed", cause), done=seen.done | {Fail})
+            failed = revisions.conclude(record, current, "Failed", cause)
+            if current.restored and failed is not record:  # what waited for an earlier phase now goes back regardless
+                return replace(seen, record=failed, deployed=None, verdict=None)
+            return replace(seen, record=failed, done=seen.done | {Fail}, timed_out=timed_out)
+
+
+def heard(seen: Observation, record: Record, notices: tuple[Notice, ...]) -> Observation:
+    """The observation with a walk's record and notices. Each warning of the API server is passed on only once."""
+    warned, fresh = list(record.warned), []
+    for notice in notices:
+        if notice.reason == SERVER_WARNING:
+            if (mark := digest(notice.message)) in warned:
+                continue
+            warned.append(mark)
+        fresh.append(notice)
+    record = record if warned == record.warned else record.but(warned=warned[-_WARNINGS_REMEMBERED:])
+    return replace(seen, record=record, notices=(*seen.notices, *fresh))
 
 
 def _warnings(current: Revision | None, revision: Revision) -> tuple[Notice, ...]:

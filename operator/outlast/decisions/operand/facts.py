@@ -31,6 +31,7 @@ class Deployed:
     next_repair: float | None = None  # when a repair that someone keeps undoing is made again
     hooks: str | None = None  # why a chart's hooks are not over
     running: dict[Ref, Obj] = field(default_factory=dict)  # the hook that is waited for
+    refusing: dict[Ref, tuple[Obj, StepError]] = field(default_factory=dict)  # live objects that a rollback left
 
     @property
     def complete(self) -> bool:
@@ -43,6 +44,14 @@ class Deployed:
             return self.hooks
         missing = next((ref for ref in map(ref_of, self.wanted) if ref not in self.live), None)
         return self.waiting or f"{missing} is not applied yet" if missing else None
+
+
+@dataclass(frozen=True)
+class Lingering:
+    """An object that was deleted and has not gone, so that those after it wait."""
+
+    message: str
+    since: float
 
 
 @dataclass(frozen=True)
@@ -78,6 +87,8 @@ class Observation:
     held: tuple[tuple[Proposal, Hold], ...] = ()
     deployed: Deployed | None = None
     verdict: Verdict | None = None
+    lingering: Lingering | None = None  # what pruning waits for
+    timed_out: bool = False
     done: frozenset[type] = frozenset()  # the actions that a pass takes only once
     notices: tuple[Notice, ...] = ()
 

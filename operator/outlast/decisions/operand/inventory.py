@@ -1,10 +1,11 @@
 """The record's list of every object that may exist because of the Operand."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from itertools import groupby
 
-from outlast.api.objects import JOB, POD, Obj, Ref, ref_of
+from outlast.api.objects import JOB, POD, WITH_PODS, Obj, Ref, ref_of
 from outlast.api.record import Entry, Record, Revision
-from outlast.manifests.ordering import is_kept, phase, stage
+from outlast.manifests.ordering import Stage, is_kept, phase, stage
 
 
 def entered(record: Record, objects: list[Obj], *, reachable: bool = False) -> Record:
@@ -35,7 +36,23 @@ def leftovers(record: Record, revision: Revision) -> dict[Ref, Entry]:
     rendered = {ref_of(obj) for obj in revision.objects}
     stale = [(ref, entry) for ref, entry in record.entries().items() if ref not in rendered]
     stale = [(ref, entry) for ref, entry in stale if not entry.hook or _is_spent(ref, record, revision)]
-    return dict(sorted(stale, key=lambda item: (stage(item[0].group_kind), item[1].phase), reverse=True))
+    return {ref: entry for _, batch in removal_order(dict(stale)) for ref, entry in batch.items()}
+
+
+def removal_order(entries: Mapping[Ref, Entry]) -> list[tuple[Stage, dict[Ref, Entry]]]:
+    """Batches to delete one after another, so that nothing is taken from a pod that still needs it.
+
+    Later phases go first. A custom resource goes before the workloads of its phase, one of which may have to lift its
+    finalizer.
+    """
+
+    def rank(item: tuple[Ref, Entry]) -> tuple[int, int, bool]:
+        kind = item[0].group_kind
+        return -stage(kind), -item[1].phase if stage(kind) is Stage.WORKLOAD else 0, kind in WITH_PODS
+
+    newest_first = reversed(list(entries.items()))  # the order within a batch
+    ordered = sorted(newest_first, key=rank)
+    return [(Stage(-place[0]), dict(batch)) for place, batch in groupby(ordered, rank)]
 
 
 def _is_spent(hook: Ref, record: Record, revision: Revision) -> bool:

@@ -9,7 +9,7 @@ import orjson
 from outlast.api import labels
 from outlast.api.base import SEMVER
 from outlast.api.errors import InvalidValues
-from outlast.api.objects import SECRET, Obj, annotation, group_kind, has_finalizer
+from outlast.api.objects import CLAIM, SECRET, Obj, annotation, group_kind, has_finalizer
 from outlast.api.record import Past, Record, Revision
 from outlast.api.times import epoch_of
 from outlast.decisions import fields
@@ -75,6 +75,14 @@ def _is_hook(live: Obj) -> bool:
     return annotation(live, labels.HOOK_RUN) is not None
 
 
+def why_value_is_missing(record: Record) -> str:
+    """Say why a rebuilt record lacks a generated value that stored data may depend on."""
+    kept = sorted((ref for ref, entry in record.entries().items() if entry.keep), key=lambda r: r.group_kind != CLAIM)
+    if record.current or record.history or not kept:
+        return "the record is lost"
+    return f"{kept[0]} was kept from an earlier Operand of this name"
+
+
 def _history(shown: Obj) -> list[Past]:
     return [
         Past(
@@ -101,7 +109,7 @@ def _running(objects: list[Obj], values: dict[str, str], history: list[Past], no
     return Revision(
         number=latest.number if latest and latest.outcome in ("Healthy", "Progressing") else 0,
         version=version,
-        objects=in_apply_order([_as_applied(obj) for obj in objects]),
+        objects=in_apply_order([as_applied(obj) for obj in objects]),
         generated=values,
         sensitive=generated.disguises(values.values()),
         started=now,
@@ -109,7 +117,7 @@ def _running(objects: list[Obj], values: dict[str, str], history: list[Past], no
     )
 
 
-def _as_applied(live: Obj) -> Obj:
+def as_applied(live: Obj) -> Obj:
     """The fields that outlast owns or, where a restore from backup has dropped that knowledge, all of them."""
     owned = fields.Owners.of(live).ours
     body = fields.extract(live, owned) if owned else {key: value for key, value in live.items() if key != "status"}

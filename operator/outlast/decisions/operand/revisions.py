@@ -6,7 +6,7 @@ from outlast.api.errors import Refused, StepError
 from outlast.api.objects import Obj, annotation, key_of
 from outlast.api.record import Failure, Outcome, Past, Record, Revision, Upgrade
 from outlast.decisions.hooks.runs import run_for
-from outlast.decisions.operand import inventory
+from outlast.decisions.operand import inventory, rollback
 from outlast.decisions.operand.proposals import Offer
 from outlast.rendering import generated
 
@@ -50,8 +50,7 @@ def settle(record: Record, current: Revision) -> Record:
 
 
 def roll_back(record: Record, failed: Revision, restored: Revision, cause: str, now: float) -> Record:
-    what = f"version {failed.version}" if failed.version != restored.version else f"revision {failed.number}"
-    message = f"{what} was rolled back, and {restored.version} runs as before: {cause}"
+    message = rollback.recorded(failed, restored, cause)
     failure = Failure(inputs=failed.inputs, watched=failed.watched, message=printable(message))
     return begin(conclude(record, failed, "RolledBack", cause).but(failure=failure), restored.but(restored=True), now)
 
@@ -119,7 +118,14 @@ def _remember(record: Record, past: Past) -> Record:
 
 
 def _with_runs_reviewed(record: Record) -> Record:
-    """At a new revision, a Job that failed gets another try, and one that no revision has is forgotten."""
+    """At a new revision, a Job that failed gets another try, and one that no revision has is forgotten.
+
+    A failed Job that a rollback has left in place is remembered too, or the next try would take it for its own run.
+    """
     known = {annotation(obj, labels.DIGEST) for revision in record.revisions for obj in revision.objects}
-    kept = ((stamp, run) for stamp, run in record.jobs.items() if stamp in known)
+    kept = (
+        (stamp, run)
+        for stamp, run in record.jobs.items()
+        if stamp in known or (record.failure and run.outcome != "Complete")
+    )
     return record.but(jobs={stamp: run.but(outcome="Retry") if run.outcome == "Failed" else run for stamp, run in kept})

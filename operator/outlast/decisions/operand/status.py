@@ -5,13 +5,14 @@ from typing import Any
 
 from outlast.api import conditions, labels
 from outlast.api.conditions import Condition, Report, stamp
-from outlast.api.errors import StepError
+from outlast.api.errors import RolledBack, StepError
 from outlast.api.objects import Obj, Ref, annotation, dig, group_of, ref_of
 from outlast.api.operand import HistoryEntry, ObjectStatus, OperandStatus
 from outlast.api.record import Record
 from outlast.api.times import timestamp
 from outlast.decisions.drift import describe
 from outlast.decisions.health.verdict import Verdict
+from outlast.decisions.operand import patience, rollback
 from outlast.decisions.operand.actions import Fail
 from outlast.decisions.operand.facts import Deployed, Observation
 from outlast.decisions.operand.revisions import redact, superseded
@@ -24,10 +25,21 @@ def errors_of(seen: Observation) -> Iterator[StepError]:
         yield seen.choice.error
     elif isinstance(seen.inputs, StepError):
         yield seen.inputs
-    yield from (hold.error for _, hold in seen.held if hold.error)
+    yield from (_as_of_now(seen, hold.error) for _, hold in seen.held if hold.error)
     if seen.dependencies.cycle:
         yield seen.dependencies.cycle
     yield from seen.deployed.errors if seen.deployed else ()
+
+
+def _as_of_now(seen: Observation, error: StepError) -> StepError:
+    current = seen.record.current
+    if not (isinstance(error, RolledBack) and current):
+        return error
+    if seen.deployed and seen.verdict:
+        problem = seen.problem
+    else:
+        problem = None if current.settled else "it is still being applied"
+    return RolledBack(rollback.account(str(error), current, problem and redact(seen.record, problem)))
 
 
 def status_of(seen: Observation, also: Iterable[Condition] = ()) -> OperandStatus:
@@ -39,7 +51,7 @@ def status_of(seen: Observation, also: Iterable[Condition] = ()) -> OperandStatu
             report.add(condition)
     for error in errors_of(seen):
         if (known := report[error.condition]) is None or known.status == "True":
-            report.fail(error)
+            report.fail(error, stalls=False if patience.awaits_until(seen, error) else None)
     if choice.release:
         report.succeed("Resolved", f"OperandTemplate {choice.release.name}")
         if report["Rendered"] is None:
@@ -120,19 +132,23 @@ def _healthy(seen: Observation, deployed: Deployed, verdict: Verdict) -> Conditi
     if state == "Healthy" and deployed.complete:
         return Condition("Healthy", "True")
     message = _explained(seen, verdict.health.message or deployed.shortfall or "")
-    if Fail in seen.done:
+    if seen.timed_out:
         return Condition("Healthy", "False", "TimedOut", message)
-    return Condition("Healthy", "False", "Unhealthy" if state == "Unhealthy" else "Progressing", message)
+    reason = "Unhealthy" if state == "Unhealthy" else "Progressing"
+    return Condition("Healthy", "False", reason, message, stalls=Fail in seen.done)
 
 
 def _applied(seen: Observation, deployed: Deployed, verdict: Verdict, healthy: Condition) -> Condition:
+    if seen.lingering:
+        reason = "Progressing" if patience.prunes_until(seen) else "TimedOut"
+        return Condition("Applied", "False", reason, f"pruning is {seen.lingering.message}")
     if deployed.complete:
         return Condition("Applied", "True")
     if seen.spec.suspend:
         return Condition("Applied", "False", "Suspended", f"{deployed.shortfall}, and the Operand is suspended")
     # Ready takes this message, so it has to carry the cause.
     message = _explained(seen, ": ".join(filter(None, (deployed.shortfall, verdict.problem()))))
-    return Condition("Applied", "False", healthy.reason, message)
+    return Condition("Applied", "False", healthy.reason, message, healthy.stalls)
 
 
 def _explained(seen: Observation, problem: str) -> str:

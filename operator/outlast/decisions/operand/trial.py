@@ -1,24 +1,27 @@
 """A revision that is not healthy yet: how long it has, whose fault a failure is, and what it goes back to."""
 
+from outlast.api import labels
 from outlast.api.errors import HookFailed, Refused, StepError
-from outlast.api.objects import CRD, ref_of
+from outlast.api.objects import CRD, annotation, ref_of
 from outlast.api.record import Revision, Upgrade
 from outlast.api.times import seconds
-from outlast.decisions.operand import gates
-from outlast.decisions.operand.actions import Fail, LeaveRollout, Rest, RollBack
+from outlast.decisions.health.builtin import assess
+from outlast.decisions.operand import gates, rollback
+from outlast.decisions.operand.actions import Fail, LeaveBehind, LeaveRollout, Rest, RollBack
 from outlast.decisions.operand.facts import Observation
 from outlast.decisions.operand.proposals import ROLLBACK, Proposal
+from outlast.decisions.operand.rebuilding import as_applied
 from outlast.decisions.operand.refreshing import refreshed
 from outlast.decisions.operand.revisions import failed_upgrade, redact
 from outlast.decisions.operand.states import is_on_trial
 from outlast.decisions.rollout import deadline, patience
 
 
-def next_action(seen: Observation, current: Revision) -> Rest | LeaveRollout | RollBack | Fail:
+def next_action(seen: Observation, current: Revision) -> Rest | LeaveRollout | RollBack | LeaveBehind | Fail:
     """A tenant's own rules and timeout can fail its revision, but say little about the release."""
     assert seen.deployed and seen.verdict
-    if Fail in seen.done:
-        return Rest()
+    if partial := _without_what_cannot_go_back(seen, current):
+        return partial
     upgrade = seen.record.upgrade if seen.record.upgrade and seen.record.upgrade.version == current.version else None
     offer = seen.offers.get(current.version)
     rollout = offer.rollout if upgrade and offer else None
@@ -29,8 +32,10 @@ def next_action(seen: Observation, current: Revision) -> Rest | LeaveRollout | R
     fleet_end = deadline(current.started, patience(rollout), seen.leading_since)
     is_overdue_for_fleet = seen.now >= fleet_end
 
-    is_hopeless = is_on_trial(seen.record, seen.spec) and any(map(_is_hopeless, seen.deployed.errors))
-    is_hopeless = is_hopeless or any(isinstance(error, HookFailed) for error in seen.deployed.errors)
+    if Fail in seen.done:
+        return Rest(None if seen.timed_out else own_end)
+    is_refused = is_on_trial(seen.record, seen.spec) and any(map(_is_hopeless, seen.deployed.errors))
+    is_hopeless = is_refused or seen.verdict.is_final or any(isinstance(e, HookFailed) for e in seen.deployed.errors)
     if not is_hopeless and seen.now < own_end:
         if upgrade and not release_at_fault and (seen.deployed.complete or is_overdue_for_fleet):
             return LeaveRollout()
@@ -43,7 +48,20 @@ def next_action(seen: Observation, current: Revision) -> Rest | LeaveRollout | R
         evident = is_hopeless or is_overdue_for_fleet or is_plainly_broken
         part = failed_upgrade(upgrade, offer, at_fault=release_at_fault, evident=evident)
     restored = _way_back(seen, current)
-    return RollBack(restored, cause, part) if restored else Fail(cause, part)
+    return RollBack(restored, cause, part) if restored else Fail(cause, part, timed_out=seen.now >= own_end)
+
+
+def _without_what_cannot_go_back(seen: Observation, current: Revision) -> LeaveBehind | None:
+    """An object that is not healthy as it is stays wanted in its old form, which is then tried again and again."""
+    assert seen.deployed
+    refusing = seen.deployed.refusing.items() if current.restored else ()
+    staying = {ref: (live, e) for ref, (live, e) in refusing if _is_hopeless(e) and assess(live).state == "Healthy"}
+    staying = {ref: found for ref, found in staying.items() if ref.id not in current.stayed}
+    if not staying:
+        return None
+    objects = [as_applied(staying[ref][0]) if ref in staying else obj for ref, obj in current.by_ref().items()]
+    stayed = {ref.id: rollback.stays(ref, str(error)) for ref, (_, error) in staying.items()}
+    return LeaveBehind(current.but(objects=objects, stayed=current.stayed | stayed), tuple(stayed.values()))
 
 
 def _is_hopeless(error: StepError) -> bool:
@@ -60,7 +78,13 @@ def _way_back(seen: Observation, failed: Revision) -> Revision | None:
     restored = refreshed(seen, previous, seen.config)
     # Objects may already be stored under a CRD's new schema, so a CRD stays as it is.
     crds = {ref: obj for ref, obj in failed.by_ref().items() if ref.group_kind == CRD and ref in seen.deployed.live}
-    restored = restored.but(objects=[crds.get(ref_of(obj), obj) for obj in restored.objects])
+    stayed = {
+        ref.id: rollback.stays(ref, "a CRD never does")
+        for ref, obj in restored.by_ref().items()
+        if ref in crds and annotation(obj, labels.DIGEST) != annotation(crds[ref], labels.DIGEST)
+    }
+    objects = [crds.get(ref_of(obj), obj) for obj in restored.objects]
+    restored = restored.but(objects=objects, stayed=restored.stayed | stayed)
     if restored.same_objects(failed):
         return None
     return None if gates.first_closed(seen, Proposal(ROLLBACK, restored.version, revision=restored)) else restored

@@ -2,19 +2,17 @@
 
 from contextlib import suppress
 
-from outlast.api.objects import JOB, POD, Obj, group_kind, key_of, ref_of, selector_query
+from outlast.api.objects import JOB, POD, Obj, group_kind, ref_of
 from outlast.decisions.health.builtin import assess
-from outlast.decisions.health.causes import cause
-from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
-from outlast.kube.resources import PODS
+from outlast.lifecycle.objects.postmortem import why_failed
+from outlast.lifecycle.site import Site
 
 
-async def why_it_failed(api: Api, hook: Obj) -> str:
+async def why_it_failed(site: Site, hook: Obj) -> str:
     """The words that follow the hook's name in a message."""
-    pods = [hook] if group_kind(hook) == POD else []
-    if group_kind(hook) == JOB:
+    summary, detail = assess(hook).message.removeprefix(f"{ref_of(hook)} "), None
+    if group_kind(hook) in (JOB, POD):
         with suppress(ApiError):  # the failure is recorded with or without its details
-            pods = await api.list(PODS, key_of(hook).namespace, labels=selector_query(hook["spec"]["selector"]))
-    summary, detail = assess(hook).message.removeprefix(f"{ref_of(hook)} "), cause(pods, ())
-    return f"{summary}; {detail.message}" if detail else summary
+            detail = await why_failed(site, hook)
+    return f"{summary}; {detail}" if detail else summary

@@ -89,7 +89,7 @@ async def _run(site: Site, revision: Revision, run: HookRun, hook: Hook) -> Step
         )
         return Stepped(site.record.but(hook_run=runs.succeeded(run, revision)), notices=notices)
     where = f" ({hook.origin})" if hook.origin else ""
-    failure = site.redact(f"{named}{where} {await why_it_failed(site.api, live)}")
+    failure = site.redact(f"{named}{where} {await why_it_failed(site, live)}")
     return Stepped(site.record.but(hook_run=runs.failed(run, revision, failure)))
 
 

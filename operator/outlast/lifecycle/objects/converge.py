@@ -187,8 +187,8 @@ class _Step:
         site, desired = self.site, self.desired
         if live and adopting:
             adopted = await self._update(jobs.without_ttl(desired), live, [], adopting=True)
-            if (live := adopted.live) is None:
-                return adopted
+            if (live := adopted.live) is None:  # it ran something else, and no watch would see it go
+                return (await self._job(None, False)).telling(*adopted.notices)
         if record := jobs.note_outcome(site, desired, live):
             return Outcome(to_record=record)
         if ended := jobs.finished(site, desired, live):

@@ -1,7 +1,7 @@
 """Jobs run once for each manifest, however soon they are cleaned away."""
 
 from outlast.api import labels
-from outlast.api.objects import Obj, annotation, dig, is_terminating, key_of
+from outlast.api.objects import JOB, Obj, annotation, dig, group_kind, is_terminating, key_of
 from outlast.api.record import JobRun, Record
 from outlast.decisions.health.builtin import job_outcome
 from outlast.kube.resources import JOBS
@@ -41,12 +41,23 @@ def finished(site: Site, desired: Obj, live: Obj | None) -> Obj | None:
     return {**desired, "metadata": {**desired["metadata"], "uid": run.uid}, "status": run.status}
 
 
+def is_evidence(site: Site, job: Obj) -> bool:
+    """Whether this Job failed, and its revision was rolled back. It stays with its logs until the next revision."""
+    current = site.record.current
+    return current is not None and current.restored and group_kind(job) == JOB and job_outcome(job) == "Failed"
+
+
+def _has_succeeded(job: Obj) -> bool:
+    return job_outcome(job) == "Complete"
+
+
 async def expire(site: Site, desired: Obj, live: Obj) -> None:
-    """For the Job that stands where a finished one belongs: let it be cleaned away."""
+    """For the Job that stands where a finished one belongs: let it be cleaned away, unless it has failed."""
     ttl = dig(desired, "spec", _TTL)
     if _stamp(live) != _stamp(desired):  # a rolled-back revision's
-        await _delete(site, live)
-    elif ttl is not None and dig(live, "spec", _TTL) is None and not is_terminating(live):
+        if not is_evidence(site, live):
+            await _delete(site, live)
+    elif ttl is not None and dig(live, "spec", _TTL) is None and _has_succeeded(live) and not is_terminating(live):
         await site.api.patch(JOBS, *key_of(live), {"spec": {_TTL: ttl}})
 
 

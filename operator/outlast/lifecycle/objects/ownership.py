@@ -1,7 +1,7 @@
 """Whose a live object is."""
 
 from outlast.api import labels
-from outlast.api.errors import OwnershipConflict
+from outlast.api.errors import AwaitsHandover, OwnershipConflict
 from outlast.api.objects import Obj, annotation, label, owner_of, ref_of
 from outlast.lifecycle.site import Site
 
@@ -17,7 +17,21 @@ def is_ours(site: Site, live: Obj) -> bool:
     return stamp is not None and any(stamp == annotation(obj, labels.DIGEST) for r in revisions for obj in r.objects)
 
 
+def _is_left_by_neighbour(site: Site, live: Obj) -> bool:
+    """Whether another Operand of this namespace has let it go.
+
+    That holds outside the namespace too: an Operand with the other's name would get the object as well.
+    """
+    owner, metadata = owner_of(live), live["metadata"]
+    if owner is None or owner == site.key or owner.namespace != site.key.namespace or label(live, labels.COMPONENT):
+        return False
+    is_copy = any(ref.get("controller") for ref in metadata.get("ownerReferences", ()))
+    return not is_copy and metadata.get("namespace") != labels.STATE_NAMESPACE and site.around.has_let_go(owner, live)
+
+
 def why_not_adopted(site: Site, live: Obj) -> str | None:
+    if _is_left_by_neighbour(site, live):
+        return None if site.spec.adopt else f"was left by Operand {owner_of(live)}; set spec.adopt to take it over"
     controller = next((ref for ref in live["metadata"].get("ownerReferences", ()) if ref.get("controller")), None)
     if owner := owner_of(live):
         return f"belongs to Operand {owner}"
@@ -35,5 +49,7 @@ def must_adopt(site: Site, live: Obj) -> bool:
     if is_ours(site, live):
         return False
     if why := why_not_adopted(site, live):
-        raise OwnershipConflict(f"{ref_of(live)} {why}")
+        owner = owner_of(live)
+        may_come = site.spec.adopt and owner is not None and owner.namespace == site.key.namespace
+        raise (AwaitsHandover if may_come else OwnershipConflict)(f"{ref_of(live)} {why}")
     return True

@@ -1,0 +1,22 @@
+"""Whether an Operand has let go of an object that still carries its labels."""
+
+from outlast.api.objects import Obj, Ref, dig, group_of, is_terminating, ref_of
+from outlast.manifests.ordering import is_kept
+
+
+def has_let_go(operand: Obj | None, live: Obj) -> bool:
+    """True if the Operand has gone, or keeps the object though a revision without it has been healthy.
+
+    Until then a rollback may need it. An object that is not kept is pruned instead.
+    """
+    if operand is None:
+        return True
+    status = operand.get("status") or {}
+    if is_terminating(operand) or status.get("observedGeneration") != operand["metadata"].get("generation"):
+        return False
+    is_settled = dig(next(iter(status.get("history") or ()), None), "outcome") == "Healthy"
+    listed = (
+        Ref(group_of(entry["apiVersion"]), entry["kind"], entry.get("namespace", ""), entry["name"])
+        for entry in status.get("objects") or ()
+    )
+    return is_kept(live) and is_settled and "objects" in status and ref_of(live) not in listed

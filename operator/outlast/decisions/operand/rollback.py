@@ -1,0 +1,46 @@
+"""What is said of a rollback. It claims that the old version runs as before only while that is so."""
+
+import re
+
+from outlast.api.objects import CRD, Ref
+from outlast.api.record import Revision
+
+_RECORDED = re.compile(r"(.*?) was rolled back, and \S+ runs as before: (.*)", re.DOTALL)
+_NAMED = 3
+_DETAIL = 240  # characters, so that the cause, which comes last, still fits into a message
+
+
+def recorded(failed: Revision, restored: Revision, cause: str) -> str:
+    """The form that a record holds, which is what `account` says once all has gone well."""
+    what = f"version {failed.version}" if failed.version != restored.version else f"revision {failed.number}"
+    return f"{what} was rolled back, and {restored.version} runs as before: {cause}"
+
+
+def account(message: str, current: Revision, problem: str | None) -> str:
+    """The recorded message as it is true today. `problem` is what keeps the current revision from being healthy."""
+    parts = _RECORDED.fullmatch(message)
+    if parts is None:
+        return message
+    what, cause = parts.groups()
+    if not (current.stayed or problem):
+        return f"{what} was rolled back, and {current.version} runs as before: {cause}"
+    reservations = [_cut(why) for why in list(current.stayed.values())[:_NAMED]]
+    if len(current.stayed) > _NAMED:
+        reservations.append(f"{len(current.stayed) - _NAMED} more could not go back")
+    if problem:
+        reservations.append(f"{current.version} is not healthy ({_cut(problem)})")
+    return f"{what} was rolled back to {current.version}, but {', and '.join(reservations)}. It failed because: {cause}"
+
+
+def stays(ref: Ref, why: str) -> str:
+    """An entry of `Revision.stayed`. `why` may begin with the object's name, as a refusal does."""
+    return f"{ref} could not go back ({re.sub(rf'^{re.escape(str(ref))}( [(].*?[)])?: ', '', why)})"
+
+
+def is_partial(revision: Revision) -> bool:
+    """Whether the API server kept an object from going back, so that it differs from what its inputs render."""
+    return any(Ref(*id.split("/", 3)).group_kind != CRD for id in revision.stayed)
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _DETAIL else f"{text[: _DETAIL - 3]}..."

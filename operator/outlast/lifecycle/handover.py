@@ -1,0 +1,81 @@
+"""What one Operand leaves to another: the objects that it keeps, and the passwords that go with their data."""
+
+import re
+from contextlib import suppress
+
+from outlast.api import labels
+from outlast.api.notices import Notice
+from outlast.api.objects import (
+    CLAIM,
+    STATEFUL_SET,
+    WORKLOADS,
+    Obj,
+    Ref,
+    dig,
+    group_kind,
+    is_terminating,
+    key_of,
+    owner_of,
+    ref_of,
+)
+from outlast.kube.errors import ApiError
+from outlast.kube.resources import CLAIMS, SECRETS
+from outlast.lifecycle.objects.delete import locate
+from outlast.lifecycle.objects.ownership import why_not_adopted
+from outlast.lifecycle.site import Site
+from outlast.manifests.ordering import is_kept
+from outlast.rendering import generated
+
+_NAMED = 8
+
+
+async def inherited_passwords(site: Site, rendered: list[Obj]) -> dict[str, str]:
+    """Find the generated secrets of each Operand whose claim or StatefulSet this one adopts."""
+    found: dict[str, str] = {}
+    for obj in (obj for obj in rendered if site.spec.adopt and group_kind(obj) in (CLAIM, STATEFUL_SET)):
+        live = await site.api.get(await site.api.discovery.resource_of(obj), *key_of(obj))
+        if live and (former := owner_of(live)) and former != site.key and not why_not_adopted(site, live):
+            for secret in await site.api.list(SECRETS, site.key.namespace, labels=labels.owner_selector(*former)):
+                found |= {id: text for id, text in generated.read_back(secret).items() if id.startswith("secret:")}
+    return found
+
+
+async def has_moved(site: Site) -> bool:
+    """Whether another Operand has adopted one of its workloads. Its teardown Jobs would then harm that one."""
+    revision = site.record.healthy or site.record.current
+    for obj in revision.objects if revision else ():
+        if group_kind(obj) in WORKLOADS and (live := await site.find(obj)) and owner_of(live) not in (None, site.key):
+            return True
+    return False
+
+
+async def kept_notices(site: Site) -> tuple[Notice, ...]:
+    """At the end of a teardown, name what stays."""
+    kept = await _claims_of_stateful_sets(site)
+    for ref, entry in site.record.entries().items():
+        with suppress(ApiError):  # the teardown is done, and must not fail for a message
+            found = await locate(site, ref, entry, trust_view=True)
+            if found and (entry.keep or is_kept(found[1])) and not is_terminating(found[1]):
+                kept.append(ref)
+    if not kept:
+        return ()
+    kept.sort(key=lambda ref: (ref.group_kind != CLAIM, ref))
+    named = ", ".join(map(str, kept[:_NAMED])) + (f" and {len(kept) - _NAMED} more" if len(kept) > _NAMED else "")
+    return (Notice("Kept", f"these stay until you delete them, or an Operand takes them again: {named}"),)
+
+
+async def _claims_of_stateful_sets(site: Site) -> list[Ref]:
+    """Kubernetes makes these, so they are in no inventory."""
+    names: dict[str, set[str]] = {}
+    for obj in (obj for revision in site.record.revisions for obj in revision.objects):
+        for template in dig(obj, "spec", "volumeClaimTemplates") or () if group_kind(obj) == STATEFUL_SET else ():
+            namespace, name = key_of(obj)
+            names.setdefault(namespace, set()).add(f"{dig(template, 'metadata', 'name')}-{name}")
+    found = []
+    for namespace, prefixes in names.items():
+        with suppress(ApiError):
+            for claim in await site.api.list(CLAIMS, namespace, metadata_only=True):
+                is_going = is_terminating(claim) or claim["metadata"].get("ownerReferences")
+                if re.sub(r"-[0-9]+$", "", claim["metadata"]["name"]) in prefixes and not is_going:
+                    found.append(ref_of(claim))
+    return found

@@ -1,0 +1,36 @@
+"""Finding out why a Job or a bare Pod failed."""
+
+from outlast.api.objects import POD, SECRET, Obj, dig, group_kind, selector_query
+from outlast.decisions.health.last_words import LastWords, last_words, quoted, secret_texts
+from outlast.kube.errors import ApiError
+from outlast.kube.resources import PODS, SECRETS
+from outlast.lifecycle.site import Site
+from outlast.rendering.hardening.checksums import config_used
+
+_MOST_PODS = 50
+
+
+async def why_failed(site: Site, job: Obj, overheard: LastWords | None = None) -> str | None:
+    """Name the pod that failed, with its termination message and none of the secrets that it could have printed.
+
+    `overheard` is what a pod said earlier: under `restartPolicy: OnFailure`, a Job that fails deletes its pods.
+    """
+    namespace, selector = job["metadata"]["namespace"], selector_query(dig(job, "spec", "selector") or {})
+    pods = [job] if group_kind(job) == POD else []
+    if selector:  # a Job that is known only from the record has none, and no pods either
+        path, query = PODS.path(namespace), {"labelSelector": selector, "limit": str(_MOST_PODS)}
+        pods = (await site.api.request("GET", path, query)).get("items") or []
+    words = last_words(pods) or overheard
+    if words is None or not words.text:
+        return words.ending if words else None
+    revisions = site.record.revisions
+    secrets = [obj for revision in revisions for obj in revision.objects if group_kind(obj) == SECRET]
+    specs = (dig(job, "spec", "template", "spec") or {}, *(pod["spec"] for pod in pods))  # a webhook may add Secrets
+    try:
+        for ref in {ref for spec in specs for ref in config_used(spec, namespace) if ref.group_kind == SECRET}:
+            secrets += filter(None, [await site.api.get(SECRETS, ref.namespace, ref.name)])
+    except ApiError as error:
+        if error.transient:
+            raise
+        return words.ending  # what cannot be read cannot be hidden
+    return quoted(words, [*secret_texts(secrets), *(text for revision in revisions for text in revision.sensitive)])
