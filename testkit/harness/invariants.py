@@ -31,6 +31,8 @@ def violations(current: Object, previous: Object | None = None) -> list[str]:
     else:
         found += [*_summary(current["kind"], conditions), *_generations(current, conditions)]
         found += [*_configured_checks(current, conditions), *_installed(current, conditions)]
+        if "runs as before" in ready.get("message", "") and _status(conditions, "Healthy") == "False":
+            found.append("Ready says that the old version runs as before, and Healthy is False")
     if previous is not None:
         found += _transitions(current, previous)
     return found

@@ -57,6 +57,7 @@ def test_a_new_resource_is_progressing(rest):
         ("Operand", ("Applied", "False", "DependencyNotReady"), "Progressing"),
         ("Operand", ("Installed", "Unknown", "LookupFailed"), "Progressing"),
         ("Operand", ("Healthy", "False", "Unhealthy"), "Degraded"),
+        ("Operand", ("Resolved", "False", "TemplateNotFound"), "Degraded"),
         ("Operand", ("Applied", "False", "ApplyFailed"), "Degraded"),
         ("Operand", ("Applied", "False", "RolledBack"), "Degraded"),
         ("Operand", ("Approved", "False", "UnapprovedVersion"), "Degraded"),
@@ -71,6 +72,10 @@ def test_a_new_resource_is_progressing(rest):
 )
 def test_the_first_cause_is_shown(kind, fact, expected):
     assert health(resource(kind, (*fact, "why"))) == (expected, f"{fact[2]}: why")
+
+
+def test_an_operand_whose_template_may_be_on_its_way_is_progressing():
+    assert health(resource("Operand", ("Resolved", "False", "TemplateNotFound", "why", False)))[0] == "Progressing"
 
 
 def test_a_suspended_operand_is_suspended():

@@ -114,6 +114,8 @@ def progress_of(target: Target, live: Obj | None, *, must_move: bool = False) ->
     pending = holding(live, "UpgradePending") or {"reason": ""}
     if pending["reason"] == "AwaitingRollout":
         return State(f"{target.name}: {described(pending)}")
+    if ready["reason"] == "RolledBack" and latest_revision(live).get("outcome") == "Progressing":
+        return State(f"{target.name}: rolling back")  # how far it gets is part of the outcome
     if has_given_up(live):
         return State(f"{target}: {described(ready)}", Exit.NO)
     is_stuck = pending["reason"] in ("RolloutHalted", "ValuesDoNotFit")

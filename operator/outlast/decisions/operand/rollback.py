@@ -28,7 +28,8 @@ def account(message: str, current: Revision, problem: str | None) -> str:
     if len(current.stayed) > _NAMED:
         reservations.append(f"{len(current.stayed) - _NAMED} more could not go back")
     if problem:
-        reservations.append(f"{current.version} is not healthy ({_cut(problem)})")
+        state = "is no longer healthy" if current.settled else "has yet to become healthy"
+        reservations.append(f"{current.version} {state} ({_cut(problem)})")
     return f"{what} was rolled back to {current.version}, but {', and '.join(reservations)}. It failed because: {cause}"
 
 
