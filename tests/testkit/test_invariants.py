@@ -34,6 +34,12 @@ def test_a_true_status_passes(subject):
     assert violations(subject, operand()) == []
 
 
+def test_an_unhealthy_operand_may_not_claim_to_run_as_before():
+    subject = operand(**FAILING)
+    subject["status"]["conditions"][0]["message"] = "version 2 was rolled back, and 1 runs as before: it crashed"
+    assert any("runs as before" in complaint for complaint in violations(subject))
+
+
 @pytest.mark.parametrize(
     ("subject", "complaint"),
     [

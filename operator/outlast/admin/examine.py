@@ -128,7 +128,7 @@ class Examiner:
             return Seen(ref, "Unknown", "is not yours to read" if error.code == 403 else f"cannot be read: {error}")
         if (judged := live or expected.ended) is None:
             return None if expected.optional else Seen(ref, "Unhealthy", "is missing")
-        if live and owner_of(live) not in (None, key):
+        if live and owner_of(live) not in (None, key) and ref.group_kind != objects.CRD:  # a CRD may be shared
             return Seen(ref, "Unhealthy", f"belongs to Operand {owner_of(live)}")
         if live and expected.ended and annotation(live, labels.DIGEST) != annotation(expected.ended, labels.DIGEST):
             return Seen(
