@@ -91,6 +91,7 @@ class Revision(Stored):
     warnings: list[str] = []  # of the old names and deprecated values that it was rendered from
     policies: list[Shape] = []  # that it was rendered with, in the order of their names
     chart: ChartState | None = None
+    adopts: bool = False  # it was rendered with leave to adopt, and so from the passwords and pods that it would find
     reversible: bool = True
     started: float = 0
     settled: bool = False  # it has been healthy

@@ -143,10 +143,15 @@ class CachedSurroundings(Surroundings):
         super().__init__(caches.api)
         self._caches = caches
         self._key = key
+        self._owners: dict[Key, Obj | None] = {}
 
     def has_let_go(self, owner: Key, live: Obj) -> bool:
         self._caches.interests.note(self._key, ("operand", owner))
-        return has_let_go(self._caches.operands.get(*owner), live)
+        if (
+            owner not in self._owners
+        ):  # one answer for the pass, or it could adopt what its render took no password from
+            self._owners[owner] = self._caches.operands.get(*owner)
+        return has_let_go(self._owners[owner], live)
 
     async def config(self, ref: Ref) -> Obj | None:
         self._caches.interests.note(self._key, ref)

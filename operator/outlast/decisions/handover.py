@@ -1,7 +1,17 @@
-"""Whether an Operand has let go of an object that still carries its labels."""
+"""When an object may pass to an Operand that did not make it."""
 
 from outlast.api.objects import Obj, Ref, dig, group_of, is_terminating, ref_of
+from outlast.api.operand import OperandSpec
+from outlast.api.record import Record
 from outlast.manifests.ordering import is_kept
+
+
+def predates_adoption(record: Record, spec: OperandSpec) -> bool:
+    """Whether `adopt` was set only after a first install had begun, as its conflict advised.
+
+    That revision must not adopt anything. It has passwords of its own, and additions that would restart the pods.
+    """
+    return spec.adopt and record.healthy is None and record.current is not None and not record.current.adopts
 
 
 def has_let_go(operand: Obj | None, live: Obj) -> bool:

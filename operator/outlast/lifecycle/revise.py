@@ -20,6 +20,7 @@ from outlast.api.objects import (
 from outlast.api.operand import ValueSource
 from outlast.api.record import Revision
 from outlast.api.template import TemplateSpec
+from outlast.decisions.handover import predates_adoption
 from outlast.decisions.operand.proposals import Inputs
 from outlast.decisions.operand.rebuilding import requested_rotations, why_value_is_missing
 from outlast.kube.resources import SECRETS
@@ -125,18 +126,23 @@ async def render(
 async def _inherited(site: Site, rendering: Rendering, rotated: list[str]) -> dict[str, str]:
     """The values that live Secrets hold where the record has none or may be wrong. A password in use must stay."""
     record = site.record
-    unknown = {id for id in rendering.generated if record.rebuilt or id not in record.generated}
-    unknown = {id for id in unknown if id.partition(":")[2] not in rotated}
-    found = await inherited_passwords(site, rendering.objects) if unknown else {}
-    for obj in rendering.objects if unknown else ():
+    steady = {id for id in rendering.generated if id.partition(":")[2] not in rotated}
+    unknown = {id for id in steady if record.rebuilt or id not in record.generated}
+    unused = steady if predates_adoption(record, site.spec) else unknown  # these give way to what is adopted
+    found = await inherited_passwords(site, rendering.objects) if unused else {}
+    for obj in rendering.objects if unused else ():
         if group_kind(obj) == SECRET and annotation(obj, labels.GENERATED):
+            held: dict[str, str] = {}
             if site.spec.adopt or record.rebuilt:
                 live = await site.api.get(SECRETS, *key_of(obj))
-                if live and (is_ours(site, live) or not why_not_adopted(site, live)):
+                if live and is_ours(site, live):
+                    held = generated.prefer_live(obj, live)
+                elif live and not why_not_adopted(site, live):
                     found |= generated.prefer_live(obj, live)
             elif record.current and (live := await site.find(obj)) and is_ours(site, live):
-                found |= generated.read_back(live)  # only what was generated: a fixed text is no password to keep
-    return {id: value for id, value in found.items() if id in unknown and value != rendering.generated[id]}
+                held = generated.read_back(live)  # only what was generated: a fixed text is no password to keep
+            found |= {id: value for id, value in held.items() if id in unknown}
+    return {id: value for id, value in found.items() if id in unused and value != rendering.generated[id]}
 
 
 def _refuse_new_passwords(rendering: Rendering, known: Mapping[str, str], rotated: list[str], why: str) -> None:

@@ -211,7 +211,7 @@ def test_it_waits_in_silence_and_then_lets_everything_go(installed, hello, clust
 
 
 def test_nothing_is_left_saying_stalled_or_reconciling(installed, operator, publish, create_operand):
-    stalled = create_operand("no-such-package", "stalled")
+    stalled = create_operand("no-such-package", "stalled", timeout="1s")
     busy = create_operand(publish(WORKLOADS.replace("image: app", "image: slow")), "busy")
     stalled.wait("Stalled")
     busy.wait("Reconciling")

@@ -163,6 +163,18 @@ def test_a_range_that_can_match_nothing_stalls_at_once():
     assert hello.reason("Stalled") == "NoMatchingVersion"
 
 
+def test_a_first_install_is_rendered_anew_once_it_may_adopt():
+    model = Model()
+    model.publish("1.0.0", "slow")
+    hello = model.create()
+    model.run()
+    for first in (actions.Render, actions.Keep):
+        hello.actions.clear()
+        model.edit(hello, adopt=True)
+        model.run()
+        assert isinstance(hello.actions[0], first)
+
+
 def test_each_warning_of_the_api_server_is_passed_on_once():
     model, hello = running()
     warning, repaired = Notice(effects.SERVER_WARNING, "it is deprecated"), Notice("Repaired", "it is back")

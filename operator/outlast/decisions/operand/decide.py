@@ -2,6 +2,7 @@
 
 from outlast.api.errors import NamespaceNotAllowed, RolledBack
 from outlast.api.record import Revision
+from outlast.decisions.handover import predates_adoption
 from outlast.decisions.hooks.steps import next_step
 from outlast.decisions.operand import gates, patience, rollback, trial
 from outlast.decisions.operand.actions import (
@@ -64,7 +65,8 @@ def _consider(seen: Observation, proposal: Proposal) -> Action:
 def _is_outdated(seen: Observation, current: Revision) -> bool:
     """Whether the same inputs would now render something else."""
     render_at = current.chart.render_at if current.chart else None
-    return seen.misplaced or (render_at is not None and render_at <= seen.now)
+    is_due = render_at is not None and render_at <= seen.now
+    return seen.misplaced or is_due or predates_adoption(seen.record, seen.spec)
 
 
 def _has_new_config(seen: Observation, before: dict[str, str]) -> bool:

@@ -97,7 +97,7 @@ def rendered(seen: Observation, result: Revision | StepError) -> Observation:
     proposal = seen.proposals[0]
     if isinstance(result, StepError):
         return replace(seen, renders={**seen.renders, proposal.inputs: result})
-    proposals = (replace(proposal, revision=result), *seen.proposals[1:])
+    proposals = (replace(proposal, revision=result.but(adopts=seen.spec.adopt)), *seen.proposals[1:])
     return replace(seen, renders={**seen.renders, proposal.inputs: None}, proposals=proposals)
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from outlast.api.errors import InvalidValues
 from outlast.api.objects import ref_of
 from outlast.api.record import ChartState, Revision
+from outlast.decisions.handover import predates_adoption
 from outlast.kube.queue import step_aside
 from outlast.kube.resources import CONFIG_MAPS, SECRETS
 from outlast.lifecycle.charts.lookups import ClusterReader
@@ -24,6 +25,7 @@ async def release_of(site: Site, attempt: str) -> Release:
     """What the Operand's past means for the chart."""
     record = site.record
     states = [revision.chart for revision in reversed(record.revisions) if revision.chart]
+    states = [] if predates_adoption(record, site.spec) else states
     upgrade = record.healthy is not None or any(state.upgrade for state in states)
     return Release(
         upgrade=upgrade or (site.spec.adopt and await _has_helm_release(site)),

@@ -5,10 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from outlast.api import objects
+from outlast.api.errors import AwaitsHandover
 from outlast.api.notices import Notice
 from outlast.api.objects import Obj, Ref, dig, has_finalizer, is_terminating, key_of, owner_of, ref_of
 from outlast.api.record import Record, Revision
 from outlast.decisions import drift, fields
+from outlast.decisions.handover import predates_adoption
 from outlast.decisions.operand import inventory
 from outlast.decisions.updates import rivals
 from outlast.decisions.updates.installers import UNKNOWN
@@ -107,6 +109,8 @@ class _Step:
     async def _run(self, live: Obj | None) -> Outcome:
         site, desired, revision = self.site, self.desired, self.revision
         adopting = live is not None and ownership.must_adopt(site, live)
+        if adopting and predates_adoption(site.record, site.spec):
+            raise AwaitsHandover(f"{ref_of(desired)} exists already, and is adopted once all else can be")
         if self.resource.group_kind == objects.JOB:
             return await self._job(live, adopting)
         notices = await make_way.displace(site, await make_way.dropped_autoscalers(site, revision, desired), desired)
