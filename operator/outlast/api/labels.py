@@ -36,6 +36,14 @@ WATCH = f"{GROUP}/watch"
 WAVE = f"{GROUP}/wave"
 REQUESTED_AT = f"{GROUP}/requested-at"
 ROTATE = f"{GROUP}/rotate"  # on an Operand: JSON, {generated name: token}; a new token makes a new value
+ADOPTABLE_BY = f"{GROUP}/adoptable-by"  # NAMESPACE/NAME of an Operand that may adopt it from another namespace
+
+# Set by `outlast adopt`.
+ADOPTING = f"{GROUP}/adopting"  # on an Operand until the command has finished: the Helm release's revision, or ""
+VALUES_OF = f"{GROUP}/values-of"  # label: the Operand whose values this Secret holds
+
+# Helm's annotations on the objects of a release, in the order of an Operand's key.
+HELM_RELEASE = ("meta.helm.sh/release-namespace", "meta.helm.sh/release-name")
 
 # On an OperandTemplate.
 SOURCE = f"{GROUP}/source"  # label: the TemplateSource that published it

@@ -110,6 +110,12 @@ def owner_of(obj: Obj) -> Key | None:
     return Key(namespace, name) if name and namespace else None
 
 
+def helm_release_of(obj: Obj) -> Key | None:
+    """The Helm release that an object's annotations give it to."""
+    namespace, name = (annotation(obj, key) for key in labels.HELM_RELEASE)
+    return Key(namespace, name) if namespace and name else None
+
+
 def is_terminating(obj: Obj) -> bool:
     return "deletionTimestamp" in obj["metadata"]
 

@@ -116,7 +116,8 @@ class OperandSpec(Model):
     suspend: bool = False
     """Stop applying, repairing and rolling back. Status and deletions go on."""
     adopt: bool = False
-    """Take over objects in the Operand's namespace that no Operand or controller owns."""
+    """Take over objects that no Operand or controller owns. Outside the Operand's namespace, only those of the Helm
+    release of the same name, and those annotated outlast.dev/adoptable-by: NAMESPACE/NAME."""
     deletion_policy: Literal["Delete", "Orphan"] = "Delete"
     """Whether deleting the Operand tears its objects down or leaves them running."""
     drift: Drift = Field(default_factory=Drift, json_schema_extra={"default": {}})

@@ -63,6 +63,8 @@ async def _try(site: Site, revision: Revision, desired: Obj, everything: bool) -
     if live is None and run and run.outcome == "Complete":  # it was cleaned away, and will not run again
         return None
     live = live or await site.api.get(resource, *key_of(desired))
+    if ownership.is_shared(site, desired, live):
+        return None
     adopting = live is not None and ownership.must_adopt(site, live)
     if live and is_terminating(live):
         return Rehearsal(desired, live, None)

@@ -36,6 +36,10 @@ class Surroundings:
         found = await self._api.get(CONFIG[ref.kind], ref.namespace, ref.name)
         return found if found and label(found, labels.WATCH) == "true" else None
 
+    def is_offered(self, live: Obj) -> bool:
+        """Whether to treat an object as annotated with outlast.dev/adoptable-by. Only a preview does so."""
+        return False
+
     async def is_autoscaled(self, ref: Ref) -> bool:
         return any(scale_target(autoscaler) == ref for autoscaler in await self._api.list(AUTOSCALERS, ref.namespace))
 

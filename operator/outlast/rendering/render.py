@@ -99,14 +99,7 @@ class Template:
                 values = offer.open_values(inputs["values"], sourced, secrets)
             else:
                 values = self.parameters.resolve(values, sourced, secrets, warnings)
-            variables: dict[str, Any] = {
-                "operand": {"name": inputs["name"], "namespace": inputs["namespace"]},
-                "template": {"package": self.spec["package"], "version": self.spec["version"]},
-                "values": values,
-                "cluster": {"version": cluster.version, "apis": cluster.apis},
-                "secret": generator.secret,
-                "certificate": generator.certificate,
-            }
+            variables = self._variables(inputs, values, cluster, generator)
             if offer:
                 assert helm is not None
                 output = offer.render(helm, inputs, variables, secrets)
@@ -133,6 +126,26 @@ class Template:
             "origins": origins,
             "sensitive": sensitive(),
             "warnings": warnings,
+        }
+
+    def chart_values(self, inputs: Obj, cluster: Cluster) -> Obj:
+        """The values that a render gives to Helm. Raises InvalidValues or RenderFailed."""
+        assert self._offer is not None
+        sourced = [SourcedValue(*value) for value in inputs["sourced"]]
+        if self._offer.is_open:
+            return self._offer.open_values(inputs["values"], sourced, [])
+        given = openshift.platform_values(self.spec, cluster.apis) | inputs["values"]
+        values, generator = self.parameters.resolve(given, sourced, [], []), Generator(inputs["generated"], inputs["now"])
+        return self._offer.wrapped_values(self._variables(inputs, values, cluster, generator))
+
+    def _variables(self, inputs: Obj, values: Obj, cluster: Cluster, generator: Generator) -> dict[str, Any]:
+        return {
+            "operand": {"name": inputs["name"], "namespace": inputs["namespace"]},
+            "template": {"package": self.spec["package"], "version": self.spec["version"]},
+            "values": values,
+            "cluster": {"version": cluster.version, "apis": cluster.apis},
+            "secret": generator.secret,
+            "certificate": generator.certificate,
         }
 
     def _objects(self, of_chart: Placed, variables: dict[str, Any]) -> tuple[list[Place], list[Obj]]:

@@ -4,15 +4,13 @@ from collections.abc import Container
 
 from outlast.api import labels
 from outlast.api.errors import RenderFailed
-from outlast.api.objects import CONFIG_MAP, SECRET, Obj, Ref, annotation, group_kind, label, ref_of
+from outlast.api.objects import CONFIG_MAP, SECRET, Obj, Ref, group_kind, helm_release_of, label, ref_of
 from outlast.kube.errors import ApiError
 from outlast.kube.resources import Resource
 from outlast.lifecycle.objects.ownership import is_ours, why_not_adopted
 from outlast.lifecycle.site import Site
 from outlast.rendering.helm.runs import Kind
 from outlast.sandbox.lookups import Seen
-
-_RELEASE = ("meta.helm.sh/release-namespace", "meta.helm.sh/release-name")
 
 
 class ClusterReader:
@@ -83,7 +81,9 @@ class ClusterReader:
             return True
         if why_not_adopted(self._site, obj):
             return False
-        if tuple(annotation(obj, key) for key in _RELEASE) == self._site.key or ref_of(obj) in self._rendered:
+        # A wrapper may have no right to render outside the namespace, and then must not read there.
+        is_in_reach = self._is_open or ref_of(obj).namespace == self._site.key.namespace
+        if (is_in_reach and helm_release_of(obj) == self._site.key) or ref_of(obj) in self._rendered:
             return True
         self.adoptable.add(ref_of(obj))
         return False

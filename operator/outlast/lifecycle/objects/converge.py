@@ -35,6 +35,8 @@ _SCHEMA_PAUSES = (0.1, 0.4, 1.5, 3.0)
 async def observe(site: Site, desired: Obj, revision: Revision) -> Outcome:
     """The state of an object, changing nothing in the cluster."""
     live = await site.find(desired)
+    if ownership.is_shared(site, desired, live):
+        return Outcome(live, True)
     live = live if live and ownership.is_ours(site, live) else None
     if objects.group_kind(desired) == objects.JOB:
         if record := jobs.note_outcome(site, desired, live):
@@ -108,6 +110,8 @@ class _Step:
 
     async def _run(self, live: Obj | None) -> Outcome:
         site, desired, revision = self.site, self.desired, self.revision
+        if ownership.is_shared(site, desired, live):
+            return Outcome(live, True)
         adopting = live is not None and ownership.must_adopt(site, live)
         if adopting and predates_adoption(site.record, site.spec):
             raise AwaitsHandover(f"{ref_of(desired)} exists already, and is adopted once all else can be")

@@ -2,7 +2,8 @@
 
 from outlast.api import labels
 from outlast.api.errors import AwaitsHandover, OwnershipConflict
-from outlast.api.objects import Obj, annotation, label, owner_of, ref_of
+from outlast.api.objects import CRD, Obj, annotation, group_kind, helm_release_of, label, owner_of, ref_of
+from outlast.decisions import crds
 from outlast.lifecycle.site import Site
 
 
@@ -33,15 +34,38 @@ def why_not_adopted(site: Site, live: Obj) -> str | None:
     if _is_left_by_neighbour(site, live):
         return None if site.spec.adopt else f"was left by Operand {owner_of(live)}; set spec.adopt to take it over"
     controller = next((ref for ref in live["metadata"].get("ownerReferences", ()) if ref.get("controller")), None)
-    if owner := owner_of(live):
-        return f"belongs to Operand {owner}"
+    is_offered = annotation(live, labels.ADOPTABLE_BY) == str(site.key)
+    is_crd = group_kind(live) == CRD  # it outlives its Operand, so it can be handed on to one that shares it
+    if (owner := owner_of(live)) and not (is_crd and is_offered):
+        return f"belongs to Operand {owner}" + (", whose schema for it differs" if is_crd else "")
     if controller:
         return f"is controlled by {controller['kind']} {controller['name']}"
     if label(live, labels.COMPONENT) or ref_of(live).namespace == labels.STATE_NAMESPACE:
         return "belongs to outlast itself"
-    if ref_of(live).namespace != site.key.namespace:
-        return "exists already, and only objects in the Operand's own namespace can be adopted"
+    # Only a privileged template renders outside the namespace, and even it needs someone's word on the object.
+    release = helm_release_of(live)
+    is_outside = ref_of(live).namespace != site.key.namespace
+    if is_outside and not (is_offered or release == site.key or site.around.is_offered(live)):
+        state = f"belongs to the Helm release {release}" if release else "exists already"
+        return (
+            f"{state}; outside the Operand's own namespace, an administrator must first annotate it with "
+            f"{labels.ADOPTABLE_BY}={site.key}"
+        )
     return None if site.spec.adopt else "exists already; set spec.adopt to take it over"
+
+
+def is_shared(site: Site, desired: Obj, live: Obj | None) -> bool:
+    """Whether this is another Operand's CRD that will do as it is, so that ours neither writes nor deletes it.
+
+    It must have the same schema. Once it has been shared, its owner may move ahead while it serves our versions.
+    """
+    if live is None or group_kind(live) != CRD or owner_of(live) in (None, site.key) or not why_not_adopted(site, live):
+        return False
+    healthy = site.record.healthy
+    before = healthy.by_ref().get(ref_of(desired)) if healthy else None
+    if before and before["spec"] == desired["spec"]:
+        return crds.serves_all(live, desired)
+    return crds.same_schema(desired, live)
 
 
 def must_adopt(site: Site, live: Obj) -> bool:

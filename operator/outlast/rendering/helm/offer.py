@@ -37,6 +37,9 @@ class Offer:
     def open_values(self, given: Obj, sourced: Sequence[SourcedValue], sensitive: list[str]) -> Obj:
         return open_values(self._chart, given, sourced, sensitive)
 
+    def wrapped_values(self, variables: dict[str, Any]) -> Obj:
+        return wrapped_values(self._program, variables)
+
     def render(self, helm: Helm, inputs: Obj, variables: dict[str, Any], sensitive: list[str]) -> Output:
         """`variables` are Jinja's. Adds to `sensitive` the random secrets, and what came out of looked-up Secrets."""
         if self.is_open:
