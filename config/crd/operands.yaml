@@ -259,7 +259,9 @@ spec:
                 type: boolean
               adopt:
                 default: false
-                description: Take over objects in the Operand's namespace that no Operand or controller owns.
+                description: |-
+                  Take over objects that no Operand or controller owns. Outside the Operand's namespace, only those of the Helm
+                  release of the same name, and those annotated outlast.dev/adoptable-by: NAMESPACE/NAME.
                 type: boolean
               deletionPolicy:
                 default: Delete

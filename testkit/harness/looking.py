@@ -21,8 +21,8 @@ def history(operand):
     return [(entry["version"], entry["outcome"]) for entry in operand.status().get("history", [])]
 
 
-def secret_value(operand, key):
-    return base64.b64decode(operand.object("Secret")["data"][key]).decode()
+def secret_value(operand, key, name=None):
+    return base64.b64decode(operand.object("Secret", name)["data"][key]).decode()
 
 
 def record_of(operand):

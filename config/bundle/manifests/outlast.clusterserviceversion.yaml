@@ -178,7 +178,9 @@ spec:
         - urn:alm:descriptor:com.tectonic.ui:booleanSwitch
       - path: adopt
         displayName: Adopt
-        description: Take over objects in the Operand's namespace that no Operand or controller owns.
+        description: |-
+          Take over objects that no Operand or controller owns. Outside the Operand's namespace, only those of the Helm
+          release of the same name, and those annotated outlast.dev/adoptable-by: NAMESPACE/NAME.
         x-descriptors:
         - urn:alm:descriptor:com.tectonic.ui:booleanSwitch
       - path: deletionPolicy

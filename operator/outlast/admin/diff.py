@@ -18,7 +18,7 @@ from outlast.lifecycle.hooks.adoption import is_adoption
 from outlast.lifecycle.objects import jobs, write
 from outlast.lifecycle.objects.delete import locate
 from outlast.lifecycle.objects.intent import ignored_paths
-from outlast.lifecycle.objects.ownership import is_ours
+from outlast.lifecycle.objects.ownership import is_shared, must_adopt
 from outlast.lifecycle.rehearse import Rehearsal, rehearse
 from outlast.lifecycle.site import Site
 from outlast.manifests.ordering import is_kept
@@ -122,7 +122,9 @@ async def _difference(site: Site, revision: Revision, rehearsal: Rehearsal, sens
         return Difference(ref, "create", *_shown(None, desired, sensitive))
     if revision.restored and jobs.is_evidence(site, live):
         return None
-    adopting = not is_ours(site, live)
+    if is_shared(site, desired, live):
+        return None
+    adopting = must_adopt(site, live)
     ignored = await ignored_paths(site, revision, desired, live)
     repairing = site.spec.drift.mode == "Repair"
     if write.is_applied(desired, live) and not (repairing and drift.changes(desired, live, ignored)):
@@ -132,7 +134,7 @@ async def _difference(site: Site, revision: Revision, rehearsal: Rehearsal, sens
         ours = Owners.of(live).ours
         before, after = _shown({**fields.extract(live, ours), **_named(live)} if ours else live, desired, sensitive)
         if not rehearsal.replaced:
-            return Difference(ref, "change", before, after) if before != after else None
+            return Difference(ref, "adopt" if adopting else "change", before, after) if before != after else None
         rolls = not keeps_pods(desired, live) or pod_template(before or {}) != pod_template(after or {})
         return Difference(ref, "replace", before, after, _has_pods(live) and rolls)
     restarts = _has_pods(live) and pod_template(live) != pod_template(result) and _rolls_by_itself(result)

@@ -1,6 +1,7 @@
 """Leaving for good: plain manifests of an operand, and its live objects without a trace of outlast."""
 
 import asyncio
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -9,6 +10,7 @@ from outlast.api import labels, objects
 from outlast.api.objects import Key, Obj, Ref, clone, dig, group_kind, is_terminating, key_of, pod_template, ref_of
 from outlast.api.record import Entry
 from outlast.decisions import drift, fields
+from outlast.decisions.updates.places import Place, node_without
 from outlast.kube import resources
 from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
@@ -20,7 +22,6 @@ from outlast.lifecycle.site import Site
 from outlast.manifests.ordering import is_teardown_hook
 from outlast.records.store import Slot
 
-HEIR = "kubectl"  # takes over outlast's fields, so that `kubectl apply --server-side` meets no conflict
 _PREFIX = f"{labels.GROUP}/"
 # Taking one of these off a pod template would roll the pods.
 _STAY = (labels.CHECKSUM, labels.RESTARTED_AT)
@@ -33,14 +34,24 @@ _TRIES = 8
 _CONTROLLER_PATIENCE = 5.0
 
 
+@dataclass(frozen=True)
+class Heir:
+    """The field manager that takes over outlast's fields, so that its server-side apply meets no conflict."""
+
+    manager: str = "kubectl"
+    marks: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # labels and annotations to add
+    unowned: tuple[Place, ...] = ()  # what it does not get, since its apply would remove that
+
+
 @dataclass
 class Farewell:
     manifests: list[Obj] = field(default_factory=list)  # applying them changes nothing
+    hooks: list[Obj] = field(default_factory=list)  # a chart's
     remarks: list[str] = field(default_factory=list)
 
 
-async def prepare(site: Site) -> Farewell:
-    """Changes nothing."""
+async def prepare(site: Site, *, with_hooks: bool = False) -> Farewell:
+    """Change nothing. `with_hooks` is for an heir that can run a chart's hooks."""
     farewell, record = Farewell(), site.record
     rendered = record.current.by_ref() if record.current else {}
     for ref, desired in rendered.items():
@@ -50,6 +61,9 @@ async def prepare(site: Site) -> Farewell:
         live = await _find(site, ref, desired)
         if live is None and ref.group_kind in (objects.JOB, objects.BUDGET):  # finished, or withdrawn
             continue
+        if live and objects.owner_of(live) not in (None, site.key):
+            farewell.remarks.append(f"{ref} belongs to Operand {objects.owner_of(live)}, and is left out")
+            continue
         ignored = await ignored_paths(site, record.current, desired, live) if record.current else []
         farewell.manifests.append(plain(drift.manifest(desired, live, ignored)))
         farewell.remarks += _remarks(desired, live, ignored)
@@ -57,7 +71,9 @@ async def prepare(site: Site) -> Farewell:
         if ref not in rendered and await locate(site, ref, entry):
             source = "was made by a hook" if entry.hook else "is from an earlier revision"
             farewell.remarks.append(f"{ref} {source}: it stays, and is not in the manifests")
-    if record.current and record.current.hooks:
+    if record.current and record.current.hooks and with_hooks:
+        farewell.hooks = list(map(plain, record.current.hooks))
+    elif record.current and record.current.hooks:
         hooks = ", ".join(dict.fromkeys(str(ref_of(hook)) for hook in record.current.hooks))
         farewell.remarks.append(f"the chart's hooks are left out of the manifests, which will never run them: {hooks}")
     if record.current and any(id.startswith("crt:") for id in record.current.generated):
@@ -119,23 +135,25 @@ def _drop(metadata: Obj, part: str, names: tuple[str, ...]) -> None:
         metadata.pop(part, None)
 
 
-async def erase(site: Site, slot: Slot) -> int:
+async def erase(site: Site, slot: Slot, heirs: Mapping[Ref, Heir]) -> int:
     """Of an orphan. The record goes last, so that a try that is cut short can be repeated. Returns how many objects."""
     await require_orphan(site.api, site.key)
     erased = 0
     for ref, entry in site.record.entries().items():
-        erased += await _erase_one(site, ref, entry)
+        erased += await _erase_one(site, ref, entry, heirs.get(ref, Heir()))
     await slot.delete()
     return erased
 
 
-async def _erase_one(site: Site, ref: Ref, entry: Entry) -> bool:
+async def _erase_one(site: Site, ref: Ref, entry: Entry, heir: Heir) -> bool:
     for attempt in range(1, _TRIES + 1):
         if (found := await locate(site, ref, entry)) is None:
             return False
         resource, live = found
         try:
-            written = await site.api.patch(resource, *key_of(live), _erasure(live, site.key))
+            written = await site.api.patch(
+                resource, *key_of(live), _erasure(live, site.key, heir), manager=heir.manager
+            )
             break
         except ApiError as error:
             if not error.conflict or attempt == _TRIES:
@@ -145,21 +163,22 @@ async def _erase_one(site: Site, ref: Ref, entry: Entry) -> bool:
     return True
 
 
-def _erasure(live: Obj, key: Key) -> Obj:
-    """One merge patch, which only removes, and so makes no new entry in managedFields."""
+def _erasure(live: Obj, key: Key, heir: Heir) -> Obj:
+    """One merge patch, so that an object is either outlast's or its heir's."""
     metadata = live["metadata"]
     patch: Obj = {part: dict.fromkeys(marks) for part, marks in _marks(live).items() if marks}
+    patch |= {part: {**patch.get(part, {}), **marks} for part, marks in heir.marks.items()}
     if objects.has_finalizer(live):
         patch["finalizers"] = [name for name in metadata["finalizers"] if name != labels.FINALIZER] or None
     owners = metadata.get("ownerReferences", [])
     if len(others := [o for o in owners if (o["kind"], o["name"]) != ("Namespace", key.namespace)]) < len(owners):
         patch["ownerReferences"] = others or None
     # An empty list would mean "no change"; one empty entry clears it.
-    patch["managedFields"] = _bequeathed(live) or [{}]
+    patch["managedFields"] = _bequeathed(live, heir) or [{}]
     return {"metadata": {**patch, "resourceVersion": metadata["resourceVersion"]}}
 
 
-def _bequeathed(live: Obj) -> list[Obj]:
+def _bequeathed(live: Obj, heir: Heir) -> list[Obj]:
     """What stays on a pod template gets no owner: an apply of the manifests, which lack it, would remove it."""
     entries = live["metadata"].get("managedFields") or []
     kept = [entry for entry in entries if entry.get("manager") != labels.MANAGER]
@@ -169,11 +188,13 @@ def _bequeathed(live: Obj) -> list[Obj]:
     if group_kind(live) in objects.WORKLOADS:
         template = dig(ours, "fieldsV1", "f:spec", "f:template", "f:metadata") or {}
         _drop(template, "f:annotations", (".", *(f"f:{name}" for name in _STAY)))
+    for place in heir.unowned:
+        ours["fieldsV1"] = node_without(ours["fieldsV1"], place)
     for entry in kept:
-        if (entry.get("manager"), entry.get("operation"), entry.get("subresource")) == (HEIR, "Apply", None):
+        if (entry.get("manager"), entry.get("operation"), entry.get("subresource")) == (heir.manager, "Apply", None):
             entry["fieldsV1"] = fields.union(entry.get("fieldsV1"), ours["fieldsV1"])
             return kept
-    return [{**ours, "manager": HEIR}, *kept]
+    return [{**ours, "manager": heir.manager}, *kept]
 
 
 async def _erase_history(api: Api, resource: Resource, workload: Obj) -> None:

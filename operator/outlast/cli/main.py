@@ -31,6 +31,7 @@ SECTIONS = {
         "preflight": "Check whether an uninstall or a drain would harm anything.",
     },
     "Change Operands": {
+        "adopt": "Turn a running Helm release into an Operand.",
         "approve": "Approve a version.",
         "suspend": "Stop applying, repairing and rolling back.",
         "resume": "Undo a suspend, showing first what will be reverted.",
@@ -46,7 +47,7 @@ SECTIONS = {
         "release": "Drop outlast's finalizers once the operator is gone.",
         "restore": "Recreate Operands and their templates from the records.",
         "remove": "Tear down an orphan.",
-        "eject": "Print plain manifests and remove every trace of outlast.",
+        "eject": "Leave plain manifests or a Helm release, and no trace of outlast.",
     },
     "Set up your shell": {
         "completion": "Print a completion script for bash, zsh or fish.",

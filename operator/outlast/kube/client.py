@@ -162,12 +162,20 @@ class Api:
         return await self.request("PATCH", _path_of(resource, obj), params, obj, headers)
 
     async def patch(
-        self, resource: Resource, namespace: str, name: str, patch: Obj | Objects, *, subresource: str = ""
+        self,
+        resource: Resource,
+        namespace: str,
+        name: str,
+        patch: Obj | Objects,
+        *,
+        subresource: str = "",
+        manager: str = MANAGER,
     ) -> Obj:
         """A merge patch from a dict, a JSON Patch from a list."""
         path = resource.path(namespace, name) + (f"/{subresource}" if subresource else "")
         form = "merge" if isinstance(patch, dict) else "json"
-        return await self.request("PATCH", path, _WRITE, patch, {"Content-Type": f"application/{form}-patch+json"})
+        headers = {"Content-Type": f"application/{form}-patch+json"}
+        return await self.request("PATCH", path, {"fieldManager": manager}, patch, headers)
 
     async def delete(
         self, resource: Resource, namespace: str, name: str, *, propagation: Propagation, uid: str | None = None

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import reduce
 from typing import Any
 
 from outlast.api.errors import InvalidValues
-from outlast.api.objects import Obj
+from outlast.api.objects import Obj, clone
 from outlast.manifests.parser import parse
 from outlast.manifests.tree import TextError
 from outlast.rendering.request import SourcedValue
@@ -37,6 +38,17 @@ def underlaid(given: Obj, sourced: Iterable[SourcedValue], sensitive: list[str])
 def merged(below: Obj, above: Obj) -> Obj:
     both = (key for key in above if isinstance(above[key], dict) and isinstance(below.get(key), dict))
     return below | above | {key: merged(below[key], above[key]) for key in both}
+
+
+def read_file(text: str, name: str) -> Obj:
+    """The values in a file that a user names."""
+    try:
+        roots = [root for _, root in parse(text)]
+    except TextError as error:
+        raise InvalidValues(f"{name}:{error.line}: {error.problem}") from None
+    if not all(isinstance(root, dict) for root in roots):
+        raise InvalidValues(f"{name} must hold a YAML mapping of values")
+    return clone(reduce(merged, roots, {}))
 
 
 def _read(source: SourcedValue, index: int) -> Obj:

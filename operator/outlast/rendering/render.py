@@ -135,7 +135,10 @@ class Template:
         if self._offer.is_open:
             return self._offer.open_values(inputs["values"], sourced, [])
         given = openshift.platform_values(self.spec, cluster.apis) | inputs["values"]
-        values, generator = self.parameters.resolve(given, sourced, [], []), Generator(inputs["generated"], inputs["now"])
+        values, generator = (
+            self.parameters.resolve(given, sourced, [], []),
+            Generator(inputs["generated"], inputs["now"]),
+        )
         return self._offer.wrapped_values(self._variables(inputs, values, cluster, generator))
 
     def _variables(self, inputs: Obj, values: Obj, cluster: Cluster, generator: Generator) -> dict[str, Any]:

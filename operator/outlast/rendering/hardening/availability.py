@@ -14,7 +14,7 @@ from outlast.api.objects import (
 )
 
 REPLICATED = (DEPLOYMENT, STATEFUL_SET)
-_DEFAULT_GRACE = 30
+DEFAULT_GRACE = 30
 _HOSTNAME, _ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
 _REVISION_LABEL = {DEPLOYMENT: "pod-template-hash", STATEFUL_SET: "controller-revision-hash"}
 _OWN_LABEL = {DEPLOYMENT: "pod-template-hash", STATEFUL_SET: "statefulset.kubernetes.io/pod-name"}
@@ -48,6 +48,16 @@ def spread(workload: Obj) -> None:
     # The scheduler scores a node by these constraints only if it has every one of their labels. So on a cluster
     # without zones they would spread nothing, and would turn off the scheduler's default spreading as well.
     pod.setdefault("affinity", {})["podAntiAffinity"] = anti_affinity(workload)
+
+
+def has_added_spread(workload: Obj) -> bool:
+    """Say whether a workload's spread is the one that `spread` adds."""
+    bare = clone(workload)
+    pod = bare["spec"]["template"]["spec"]
+    found = pod.pop("topologySpreadConstraints", None)
+    pod.pop("affinity", None)
+    spread(bare)
+    return bool(found == pod["topologySpreadConstraints"])
 
 
 def anti_affinity(workload: Obj) -> Obj:
@@ -85,8 +95,8 @@ def pause_before_stop(workload: Obj, seconds: int) -> None:
     pod = workload["spec"]["template"]["spec"]
     if "terminationGracePeriodSeconds" in pod:
         seconds = min(seconds, int(pod["terminationGracePeriodSeconds"]) // 2)
-    elif seconds > _DEFAULT_GRACE // 2:
-        pod["terminationGracePeriodSeconds"] = _DEFAULT_GRACE + seconds
+    elif seconds > DEFAULT_GRACE // 2:
+        pod["terminationGracePeriodSeconds"] = DEFAULT_GRACE + seconds
     if seconds > 0:
         for container in pod["containers"]:
             container.setdefault("lifecycle", {}).setdefault("preStop", {"sleep": {"seconds": seconds}})

@@ -1,0 +1,1 @@
+"""Moving what runs into outlast, and back to Helm, with no restart."""
