@@ -28,6 +28,8 @@ def test_the_demo_keeps_every_promise_that_it_can_show(backend, tmp_path):
         assert shown in demo.stdout
     real = backend == "real-nodes"
     assert (f"Hello from {WEB}" in demo.stdout, "during the drain, 0 failed" in demo.stdout) == (real, real)
+    assert "with the pods that Helm started" in demo.stdout
+    assert ("during the adoption, 0 failed" in demo.stdout) == real
     assert ("Not shown" in demo.stdout) != real
     assert users_kubeconfig.read_text() == "not a kubeconfig: reading it would fail"
 

@@ -54,8 +54,10 @@ def test_moving_from_helm_even_with_a_failed_first_upgrade(cluster, read):
     def after(command):
         if command.startswith("helm install"):
             helms_pods.append(serving(cluster, "shop"))
-        if command.startswith("kubectl delete secret"):
-            shop.patch(timeout="10s", values={"image": WEB_BROKEN})
+        if command.startswith("outlast adopt") and "--yes" in command:
+            shop.patch(
+                timeout="10s", values={"image": dict(zip(("repository", "tag"), WEB_BROKEN.split(":"), strict=True))}
+            )
             told.append(cluster.outlast("status", "shop", "-n", "shop", "--wait", check=False).stderr)
             shop.patch(timeout=None, values=None)
             shop.wait()
@@ -68,4 +70,4 @@ def test_moving_from_helm_even_with_a_failed_first_upgrade(cluster, read):
     assert "RolledBack" in told[0]
     assert "exit code 3" in told[0]
     assert cluster.fetch("shop", "shop") == f"Hello from {WEB_2}\n"
-    assert cluster.run([tool("helm"), "list", "-q", "-n", "shop"]).stdout == ""
+    assert cluster.run([tool("helm"), "list", "-q", "-n", "shop"]).stdout == "shop\n"

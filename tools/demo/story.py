@@ -1,5 +1,8 @@
 """Each step shows its real result and checks it: the demo fails if a promise does not hold."""
 
+from contextlib import chdir
+from tempfile import TemporaryDirectory
+
 from testkit.clusters.cluster import Cluster
 from testkit.clusters.images import WEB
 from testkit.harness.handles import Operand
@@ -34,6 +37,7 @@ class Demo:
         self.apply_an_operand()
         self.delete_its_deployment()
         self.drain_a_node()
+        self.adopt_a_release()
         self.uninstall()
         self.reinstall()
 
@@ -73,6 +77,27 @@ class Demo:
         verdict(
             not requests.failures, f"{requests.succeeded} requests during the drain, {len(requests.failures)} failed"
         )
+
+    def adopt_a_release(self) -> None:
+        heading("Adopt a Helm release under load")
+        shop, (repository, tag) = Operand(self.cluster, "shop", "shop"), WEB.split(":")
+        values = f"image.repository={repository},image.tag={tag},service.port=8080,replicaCount=2"
+        with TemporaryDirectory() as folder, chdir(folder):
+            run(self.cluster, "helm create shop")
+            run(self.cluster, f"helm install shop ./shop -n shop --create-namespace --wait --hide-notes --set {values}")
+            pods = {pod["metadata"]["uid"]: 0 for pod in self.cluster.list("Pod", "shop")}
+            adopt = "outlast adopt shop -n shop --chart ./shop --yes"
+            if self.cluster.runs_pods:
+                eventually(lambda: self.cluster.fetch("shop", "shop"))
+                with RequestLoop(self.cluster, "shop", "shop") as requests:
+                    run(self.cluster, adopt)
+                failed = len(requests.failures)
+                verdict(not failed, f"{requests.succeeded} requests during the adoption, {failed} failed")
+            else:
+                run(self.cluster, adopt)
+                note("Not shown: the load needs real nodes.")
+        run(self.cluster, "helm list -n shop")
+        verdict(shop.restarts() == pods, "an Operand now, with the pods that Helm started")
 
     def uninstall(self) -> None:
         heading("Uninstall the operator, with its ServiceAccount and RBAC")

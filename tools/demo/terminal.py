@@ -6,6 +6,7 @@ import shlex
 from rich.console import Console
 
 from testkit.clusters.cluster import Cluster
+from testkit.clusters.tools import tool
 
 _console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
 
@@ -34,6 +35,8 @@ def run(cluster: Cluster, line: str, input: str | None = None) -> None:
     program, *arguments = shlex.split(line)
     if program == "kubectl":
         show(cluster.kubectl(*arguments, input=input))
+    elif program == "helm":
+        show(cluster.run([tool("helm"), *arguments]).stdout)
     else:
-        finished = cluster.outlast(*arguments, input=input, timeout=300)
+        finished = cluster.outlast(*arguments, input=input, timeout=300, env={"OUTLAST_HELM": str(tool("helm"))})
         show(finished.stdout + finished.stderr)
