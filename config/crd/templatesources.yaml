@@ -205,6 +205,55 @@ spec:
                     maxItems: 32
                     type: array
                     description: As on an OperandTemplate.
+                  outputs:
+                    maxProperties: 32
+                    type: object
+                    description: As on an OperandTemplate.
+                    additionalProperties:
+                      description: One value that other Operands can take through `valuesFrom`.
+                      properties:
+                        description:
+                          maxLength: 1024
+                          type: string
+                          description: What it is.
+                        value:
+                          maxLength: 16384
+                          type: string
+                          description: Text with Jinja, rendered along with the manifests.
+                        target:
+                          description: The live object to read it from. The name is rendered.
+                          properties:
+                            kind:
+                              description: The objects' kind.
+                              maxLength: 63
+                              minLength: 1
+                              type: string
+                            group:
+                              maxLength: 253
+                              type: string
+                              description: 'Their API group; "" is the core group. Absent: any.'
+                            name:
+                              maxLength: 253
+                              type: string
+                              description: 'Their name. Absent: all of the kind.'
+                          required:
+                          - kind
+                          type: object
+                        cel:
+                          maxLength: 4096
+                          minLength: 1
+                          type: string
+                          description: CEL over `object`. A result that is not a string becomes JSON.
+                        sensitive:
+                          default: false
+                          description: It is shown nowhere, and other Operands take it as they would a value from a Secret.
+                          type: boolean
+                      type: object
+                      x-kubernetes-validations:
+                      - message: give either value, or both target and cel
+                        rule: 'has(self.value) ? !has(self.target) && !has(self.cel) : has(self.target) && has(self.cel)'
+                      - message: an output may not target a Secret; give its value with secret()
+                        rule: '!has(self.target) || self.target.kind != ''Secret'''
                 type: object
                 x-kubernetes-validations:
                 - message: clusterScoped and targetNamespaces are for a wrapper, which has values, parameters or manifests; an open chart may render anywhere

@@ -100,15 +100,16 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
               valuesFrom:
                 default: []
-                description: Values from Secrets and ConfigMaps.
+                description: Values from Secrets, ConfigMaps and the outputs of other Operands.
                 items:
-                  description: 'One value from a Secret or ConfigMap of the Operand''s namespace that is labelled outlast.dev/watch: "true".'
+                  description: 'One value from the Operand''s namespace. A Secret or ConfigMap must be labelled outlast.dev/watch: "true".'
                   properties:
                     kind:
-                      description: Where the value is.
+                      description: Where the value is. Taking it from an Operand implies `dependsOn`.
                       enum:
                       - Secret
                       - ConfigMap
+                      - Operand
                       type: string
                     name:
                       description: The object's name.
@@ -116,7 +117,7 @@ spec:
                       minLength: 1
                       type: string
                     key:
-                      description: The key in its data.
+                      description: The key in its data, or the name of the Operand's output.
                       maxLength: 253
                       minLength: 1
                       type: string
@@ -564,6 +565,11 @@ spec:
                   type: object
                 type: array
                 description: The last few revisions, newest first.
+              outputs:
+                additionalProperties:
+                  type: string
+                type: object
+                description: The template's outputs that are not sensitive, as of the last healthy revision.
               installPlans:
                 items:
                   properties:

@@ -154,7 +154,7 @@ properties:
           - urn:alm:descriptor:com.tectonic.ui:advanced
         - path: valuesFrom
           displayName: Values From
-          description: Values from Secrets and ConfigMaps.
+          description: Values from Secrets, ConfigMaps and the outputs of other Operands.
           x-descriptors:
           - urn:alm:descriptor:com.tectonic.ui:advanced
         - path: patches
@@ -314,6 +314,11 @@ properties:
         - path: conditionRules
           displayName: Condition Rules
           description: Conditions to derive from each Operand's objects.
+          x-descriptors:
+          - urn:alm:descriptor:com.tectonic.ui:advanced
+        - path: outputs
+          displayName: Outputs
+          description: Values, by name, that other Operands of the namespace can take. Publishing a sensitive one grants it to them.
           x-descriptors:
           - urn:alm:descriptor:com.tectonic.ui:advanced
         statusDescriptors:

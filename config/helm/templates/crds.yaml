@@ -102,15 +102,16 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
               valuesFrom:
                 default: []
-                description: Values from Secrets and ConfigMaps.
+                description: Values from Secrets, ConfigMaps and the outputs of other Operands.
                 items:
-                  description: 'One value from a Secret or ConfigMap of the Operand''s namespace that is labelled outlast.dev/watch: "true".'
+                  description: 'One value from the Operand''s namespace. A Secret or ConfigMap must be labelled outlast.dev/watch: "true".'
                   properties:
                     kind:
-                      description: Where the value is.
+                      description: Where the value is. Taking it from an Operand implies `dependsOn`.
                       enum:
                       - Secret
                       - ConfigMap
+                      - Operand
                       type: string
                     name:
                       description: The object's name.
@@ -118,7 +119,7 @@ spec:
                       minLength: 1
                       type: string
                     key:
-                      description: The key in its data.
+                      description: The key in its data, or the name of the Operand's output.
                       maxLength: 253
                       minLength: 1
                       type: string
@@ -566,6 +567,11 @@ spec:
                   type: object
                 type: array
                 description: The last few revisions, newest first.
+              outputs:
+                additionalProperties:
+                  type: string
+                type: object
+                description: The template's outputs that are not sensitive, as of the last healthy revision.
               installPlans:
                 items:
                   properties:
@@ -871,6 +877,55 @@ spec:
                     rule: self.type == 'CEL' || self.condition == 'Complete'
                 maxItems: 32
                 type: array
+              outputs:
+                maxProperties: 32
+                type: object
+                description: Values, by name, that other Operands of the namespace can take. Publishing a sensitive one grants it to them.
+                additionalProperties:
+                  description: One value that other Operands can take through `valuesFrom`.
+                  properties:
+                    description:
+                      maxLength: 1024
+                      type: string
+                      description: What it is.
+                    value:
+                      maxLength: 16384
+                      type: string
+                      description: Text with Jinja, rendered along with the manifests.
+                    target:
+                      description: The live object to read it from. The name is rendered.
+                      properties:
+                        kind:
+                          description: The objects' kind.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        group:
+                          maxLength: 253
+                          type: string
+                          description: 'Their API group; "" is the core group. Absent: any.'
+                        name:
+                          maxLength: 253
+                          type: string
+                          description: 'Their name. Absent: all of the kind.'
+                      required:
+                      - kind
+                      type: object
+                    cel:
+                      maxLength: 4096
+                      minLength: 1
+                      type: string
+                      description: CEL over `object`. A result that is not a string becomes JSON.
+                    sensitive:
+                      default: false
+                      description: It is shown nowhere, and other Operands take it as they would a value from a Secret.
+                      type: boolean
+                  type: object
+                  x-kubernetes-validations:
+                  - message: give either value, or both target and cel
+                    rule: 'has(self.value) ? !has(self.target) && !has(self.cel) : has(self.target) && has(self.cel)'
+                  - message: an output may not target a Secret; give its value with secret()
+                    rule: '!has(self.target) || self.target.kind != ''Secret'''
             required:
             - package
             - version
@@ -904,6 +959,8 @@ spec:
               rule: 'oldSelf.version.matches(''^[0-9.]+-'') || (has(self.patchable) ? has(oldSelf.patchable) && self.patchable == oldSelf.patchable : !has(oldSelf.patchable))'
             - message: chart is immutable in a release; publish a new version
               rule: 'oldSelf.version.matches(''^[0-9.]+-'') || (has(self.chart) ? has(oldSelf.chart) && self.chart == oldSelf.chart : !has(oldSelf.chart))'
+            - message: outputs is immutable in a release; publish a new version
+              rule: 'oldSelf.version.matches(''^[0-9.]+-'') || (has(self.outputs) ? has(oldSelf.outputs) && self.outputs == oldSelf.outputs : !has(oldSelf.outputs))'
           status:
             description: Whether the template is usable, and how far its Operands have come.
             properties:
@@ -1177,6 +1234,55 @@ spec:
                     maxItems: 32
                     type: array
                     description: As on an OperandTemplate.
+                  outputs:
+                    maxProperties: 32
+                    type: object
+                    description: As on an OperandTemplate.
+                    additionalProperties:
+                      description: One value that other Operands can take through `valuesFrom`.
+                      properties:
+                        description:
+                          maxLength: 1024
+                          type: string
+                          description: What it is.
+                        value:
+                          maxLength: 16384
+                          type: string
+                          description: Text with Jinja, rendered along with the manifests.
+                        target:
+                          description: The live object to read it from. The name is rendered.
+                          properties:
+                            kind:
+                              description: The objects' kind.
+                              maxLength: 63
+                              minLength: 1
+                              type: string
+                            group:
+                              maxLength: 253
+                              type: string
+                              description: 'Their API group; "" is the core group. Absent: any.'
+                            name:
+                              maxLength: 253
+                              type: string
+                              description: 'Their name. Absent: all of the kind.'
+                          required:
+                          - kind
+                          type: object
+                        cel:
+                          maxLength: 4096
+                          minLength: 1
+                          type: string
+                          description: CEL over `object`. A result that is not a string becomes JSON.
+                        sensitive:
+                          default: false
+                          description: It is shown nowhere, and other Operands take it as they would a value from a Secret.
+                          type: boolean
+                      type: object
+                      x-kubernetes-validations:
+                      - message: give either value, or both target and cel
+                        rule: 'has(self.value) ? !has(self.target) && !has(self.cel) : has(self.target) && has(self.cel)'
+                      - message: an output may not target a Secret; give its value with secret()
+                        rule: '!has(self.target) || self.target.kind != ''Secret'''
                 type: object
                 x-kubernetes-validations:
                 - message: clusterScoped and targetNamespaces are for a wrapper, which has values, parameters or manifests; an open chart may render anywhere

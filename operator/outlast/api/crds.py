@@ -159,7 +159,9 @@ def _structural(node: Obj, shared: dict[str, Obj]) -> Obj:
     untyped = "type" not in schema and "x-kubernetes-int-or-string" not in schema
     if schema.get("additionalProperties") == {"type": "string"}:
         return schema
-    if schema.pop("additionalProperties", False) or untyped:
+    if isinstance(values := schema.pop("additionalProperties", False), dict) and values:
+        schema["additionalProperties"] = _structural(values, shared)
+    elif values or untyped:
         schema["x-kubernetes-preserve-unknown-fields"] = True
     if "properties" in schema:
         schema["properties"] = {name: _structural(child, shared) for name, child in schema["properties"].items()}

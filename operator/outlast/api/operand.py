@@ -23,14 +23,14 @@ DEFAULT_TIMEOUT = "10m"
 
 
 class ValueSource(Model):
-    """One value from a Secret or ConfigMap of the Operand's namespace that is labelled outlast.dev/watch: "true"."""
+    """One value from the Operand's namespace. A Secret or ConfigMap must be labelled outlast.dev/watch: "true"."""
 
-    kind: Literal["Secret", "ConfigMap"]
-    """Where the value is."""
+    kind: Literal["Secret", "ConfigMap", "Operand"]
+    """Where the value is. Taking it from an Operand implies `dependsOn`."""
     name: str = Field(min_length=1, max_length=253)
     """The object's name."""
     key: str = Field(min_length=1, max_length=253)
-    """The key in its data."""
+    """The key in its data, or the name of the Operand's output."""
     path: str = Field(min_length=1, max_length=253)
     """The value that it sets, such as db.password. It overrides `values`. With ".", a whole YAML document of values,
     which `values` overrides."""
@@ -102,7 +102,7 @@ class OperandSpec(Model):
     values: dict[str, Any] = {}
     """Values for the template's parameters."""
     values_from: list[ValueSource] = Field([], max_length=64)
-    """Values from Secrets and ConfigMaps."""
+    """Values from Secrets, ConfigMaps and the outputs of other Operands."""
     patches: list[Patch] = Field([], max_length=64)
     """Changes to the rendered objects."""
     depends_on: list[Dependency] = Field([], max_length=32)
@@ -180,5 +180,7 @@ class OperandStatus(Status):
     """The objects of the current revision."""
     history: list[HistoryEntry] | None = None
     """The last few revisions, newest first."""
+    outputs: dict[str, str] | None = None
+    """The template's outputs that are not sensitive, as of the last healthy revision."""
     install_plans: list[InstallPlanStatus] | None = None
     """The OLM InstallPlans of rendered Subscriptions."""

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict
 from outlast.api import labels
 from outlast.api.objects import Key, Obj, Ref, annotation, digest, ref_of
 from outlast.api.operand import OperandSpec
+from outlast.api.outputs import Output
 from outlast.api.rules import ConditionRule
 
 FORMAT = 1
@@ -83,6 +84,7 @@ class Revision(Stored):
     objects: list[Obj]  # hardened, in apply order, each with its annotation outlast.dev/digest
     hooks: list[Obj] = []  # a chart's, labelled and in running order
     rules: list[ConditionRule] = []  # the template's
+    outputs: dict[str, Output] = {}  # the template's, with their Jinja filled in
     origins: dict[str, str] = {}  # Ref.id -> file:line
     generated: dict[str, str] = {}  # the generated values that the objects hold
     rotations: dict[str, str] = {}  # the tokens of outlast.dev/rotate that it was rendered under
@@ -194,6 +196,14 @@ class Carried(Stored):
     paths: list[str]
 
 
+class Published(Stored):
+    """The value of one output."""
+
+    text: str | None = None
+    sensitive: bool = False
+    problem: str = ""  # why it has no text
+
+
 class Record(Stored):
     namespace: str
     name: str
@@ -217,6 +227,7 @@ class Record(Stored):
     restarts: dict[str, str] = {}  # Ref.id -> the restartedAt that a workload is due
     hook_run: HookRun | None = None
     warned: list[str] = []  # digests of the API server's warnings that were shown as Events, newest last
+    outputs: dict[str, Published] = {}  # of the last healthy revision
     hooks_done: bool = False  # a teardown is past its Jobs
     rebuilt: bool = False  # from live objects, and not rendered since
 

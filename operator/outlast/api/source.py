@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field
 
 from outlast.api import limits
 from outlast.api.base import Duration, Glob, Model, Name, Pointer, Status, VersionRange, validations
+from outlast.api.outputs import Outputs
 from outlast.api.rules import Rules
 from outlast.api.template import Rollout
 
@@ -59,6 +60,8 @@ class SourceChart(Model):
     rollout: Rollout | None = None
     """As on an OperandTemplate. A change reaches the versions that are published already."""
     condition_rules: Rules | None = None
+    """As on an OperandTemplate."""
+    outputs: Outputs | None = None
     """As on an OperandTemplate."""
 
     @property

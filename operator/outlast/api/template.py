@@ -10,11 +10,12 @@ from pydantic_core import PydanticCustomError
 from outlast.api import limits
 from outlast.api.base import SEMVER, Duration, Glob, Model, Name, Pointer, Status, validations
 from outlast.api.errors import InvalidTemplate
+from outlast.api.outputs import Outputs
 from outlast.api.rules import Rules
 
 _BAD_VERSION = 'must be a SemVer version in quotes, such as "1.2.0" or "1.3.0-rc.1"'
 _PERCENT = "^([1-9][0-9]?|100)%$"
-_OPTIONAL = ("description", "parameters", "manifests", "manifestsGzip", "patchable", "chart")
+_OPTIONAL = ("description", "parameters", "manifests", "manifestsGzip", "patchable", "chart", "outputs")
 _DEFAULTED = ("__package__", "version", "clusterScoped", "targetNamespaces", "rollback", "conditionRules")
 
 
@@ -133,6 +134,8 @@ class TemplateSpec(Model):
     """Absent: all Operands move at once, and failures halt nothing."""
     condition_rules: Rules = []
     """Conditions to derive from each Operand's objects."""
+    outputs: Outputs | None = None
+    """Values, by name, that other Operands of the namespace can take. Publishing a sensitive one grants it to them."""
 
     @field_validator("version", mode="before")
     @classmethod

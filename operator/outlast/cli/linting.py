@@ -66,7 +66,7 @@ async def _faults(sandbox: Sandbox, template: TemplateSpec, files: list[bundle.F
     if not (whole := await _fault(sandbox, template)):
         return []
     bare = {"package": template.package, "version": template.version, "manifests": ""}
-    parts = [bare | {field: template.wire().get(field)} for field in ("parameters", "conditionRules")]
+    parts = [bare | {field: template.wire().get(field)} for field in ("parameters", "conditionRules", "outputs")]
     parts += [{**bare, "manifests": None} | bundle.pack([file]) for file in files]
     faults = [fault for part in parts if (fault := await _fault(sandbox, TemplateSpec.stored(part)))]
     return [problem for fault in faults or [whole] for problem in re.split(r"; (?=conditionRules\[)", fault)]

@@ -52,6 +52,8 @@ class Draft:
         return tuple(map(self._read, self.spec.values_from))
 
     def _read(self, source: ValueSource) -> SourcedValue:
+        if source.kind == "Operand":
+            return self._stand_in(source)
         ref = Ref("", source.kind, self.key.namespace, source.name)
         if (obj := self.config.get(ref)) is None:
             raise InvalidValues(f"valuesFrom: {ref} is not in the Operand's file; add it there, after a line of ---")
@@ -64,6 +66,13 @@ class Draft:
             return SourcedValue(source.path, base64.b64decode(text).decode() if secret else text, secret)
         except ValueError:
             raise InvalidValues(f"valuesFrom: the key {source.key} of {ref} is not UTF-8 text") from None
+
+    def _stand_in(self, source: ValueSource) -> SourcedValue:
+        """A Secret or ConfigMap that is named like the other Operand stands in for its outputs, or else a placeholder."""
+        for kind in ("Secret", "ConfigMap"):
+            if dig(self.config.get(Ref("", kind, self.key.namespace, source.name)), "data", source.key) is not None:
+                return self._read(source.model_copy(update={"kind": kind}))
+        return SourcedValue(source.path, f"{source.name}-{source.key}", secret=False)
 
 
 def _is_watched(obj: Obj) -> bool:

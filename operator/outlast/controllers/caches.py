@@ -3,11 +3,15 @@
 import asyncio
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Protocol
 
 from outlast.api import labels
+from outlast.api.errors import RecordLost
 from outlast.api.objects import Key, Obj, Ref, has_finalizer, is_terminating, key_of, owner_of, ref_of
+from outlast.api.operand import ValueSource
 from outlast.controllers.interests import Interests
+from outlast.decisions import outputs
 from outlast.decisions.handover import has_let_go
 from outlast.kube import resources
 from outlast.kube.client import Api
@@ -15,6 +19,7 @@ from outlast.kube.informer import Informer
 from outlast.kube.mirror import Mirror
 from outlast.lifecycle.surroundings import CONFIG, Surroundings, is_added, scale_target
 from outlast.records import archive, store
+from outlast.rendering.request import SourcedValue
 
 KINDS = "kinds"  # the topic of an Operand that waits for a kind to be served
 _DISCOVERY_LAG = 0.3
@@ -156,6 +161,13 @@ class CachedSurroundings(Surroundings):
     async def config(self, ref: Ref) -> Obj | None:
         self._caches.interests.note(self._key, ref)
         return self._caches.config[ref.kind].get(ref.namespace, ref.name)
+
+    async def output(self, namespace: str, source: ValueSource) -> SourcedValue:
+        producer, record = Key(namespace, source.name), None
+        self._caches.interests.note(self._key, ("operand", producer))
+        with suppress(RecordLost):  # the producer reports that, and is not Ready
+            record = await (await self._caches.store.slot(producer)).load()
+        return outputs.take(source, self._caches.operands.get(*producer), record)
 
     async def is_autoscaled(self, ref: Ref) -> bool:
         self._caches.interests.note(self._key, ref)

@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping
 from typing import Protocol
 
-from outlast.api.errors import InvalidValues, StepError
+from outlast.api.errors import StepError
 from outlast.api.objects import Obj, Ref, ref_of
 from outlast.api.record import Record
 from outlast.api.template import TemplateSpec
@@ -77,7 +77,7 @@ async def observe(
 async def _inputs(site: Site) -> Inputs | StepError:
     try:
         return await revise.gather(site)
-    except InvalidValues as error:
+    except StepError as error:
         return error
 
 

@@ -18,6 +18,7 @@ from outlast.api.objects import (
     ref_of,
 )
 from outlast.api.operand import ValueSource
+from outlast.api.outputs import Output
 from outlast.api.record import Revision
 from outlast.api.template import TemplateSpec
 from outlast.decisions.handover import predates_adoption
@@ -39,7 +40,7 @@ _TRIES_AGAIN = {"timeout", "condition_rules"}  # they render nothing, but may be
 
 
 async def gather(site: Site) -> Inputs:
-    """Read what a render depends on besides the template. Raises InvalidValues."""
+    """Read what a render depends on besides the template. Raises InvalidValues or DependencyNotReady."""
     spec, record = site.spec, site.record
     # Defaults are left out, so that a field which a later release adds renders nothing anew.
     own = spec.model_dump(mode="json", include=_RENDERED_FROM | _TRIES_AGAIN, exclude_defaults=True)
@@ -54,6 +55,8 @@ async def gather(site: Site) -> Inputs:
 
 
 async def _source(site: Site, index: int, entry: ValueSource) -> SourcedValue:
+    if entry.kind == "Operand":
+        return await site.around.output(site.key.namespace, entry)
     ref = Ref("", entry.kind, site.key.namespace, entry.name)
     found = await site.around.config(ref)
     if found is None:  # one message for both, or a tenant could probe for Secrets
@@ -112,6 +115,7 @@ async def render(
         objects=checksums.stamp_digests(checksums.stamp_checksums(objects, watched, spared=spared)),
         hooks=hooks.marked(rendering.hooks, record.key, template.version),
         rules=rendering.rules,
+        outputs={name: Output.stored(output) for name, output in rendering.outputs.items()},
         origins={ref_of(hook.manifest).id: hook.origin for hook in rendering.hooks} | rendering.origins,
         generated=rendering.generated,
         rotations=inputs.rotations,

@@ -3,10 +3,16 @@
 from collections.abc import Mapping
 
 from outlast.api import labels
-from outlast.api.objects import Key, Obj, Ref, annotation, group_of, label
+from outlast.api.errors import InvalidValues
+from outlast.api.objects import Key, Obj, Ref, annotation, dig, group_of, label
+from outlast.api.operand import ValueSource
+from outlast.decisions import outputs
 from outlast.decisions.handover import has_let_go
 from outlast.kube.client import Api
-from outlast.kube.resources import AUTOSCALERS, BUDGETS, CONFIG_MAPS, SECRETS
+from outlast.kube.errors import ApiError
+from outlast.kube.resources import AUTOSCALERS, BUDGETS, CONFIG_MAPS, OPERANDS, SECRETS
+from outlast.records.store import Store
+from outlast.rendering.request import SourcedValue
 
 CONFIG = {"Secret": SECRETS, "ConfigMap": CONFIG_MAPS}
 
@@ -39,6 +45,24 @@ class Surroundings:
     def is_offered(self, live: Obj) -> bool:
         """Whether to treat an object as annotated with outlast.dev/adoptable-by. Only a preview does so."""
         return False
+
+    async def output(self, namespace: str, source: ValueSource) -> SourcedValue:
+        """Another Operand's output. A caller who may not read records gets only those that its status shows."""
+        producer = await self._api.get(OPERANDS, namespace, source.name)
+        try:
+            record = await (await Store(self._api).slot(Key(namespace, source.name))).load()
+        except ApiError as error:
+            if error.code != 403:
+                raise
+            if (text := dig(producer, "status", "outputs", source.key)) is not None:
+                return SourcedValue(source.path, text, secret=False)
+            if producer:
+                raise InvalidValues(
+                    f"valuesFrom: the status of Operand {source.name} shows no output {source.key}; "
+                    f"a sensitive one takes the right to read Secrets in {labels.STATE_NAMESPACE}"
+                ) from None
+            record = None
+        return outputs.take(source, producer, record)
 
     async def is_autoscaled(self, ref: Ref) -> bool:
         return any(scale_target(autoscaler) == ref for autoscaler in await self._api.list(AUTOSCALERS, ref.namespace))

@@ -27,7 +27,11 @@ def content_digest(template: Obj) -> str:
     """Names what a template renders from. It is the same whether its chart is whole or in parts."""
     spec = template["spec"]
     chart = [charts.identity(spec["chart"])] if spec.get("chart") else []
-    return digest([*(spec.get(field) for field in _CONTENT), *chart])
+    # The API server fills in `sensitive`, and a file need not.
+    outputs = (
+        [{name: {"sensitive": False} | each for name, each in spec["outputs"].items()}] if spec.get("outputs") else []
+    )
+    return digest([*(spec.get(field) for field in _CONTENT), *chart, *outputs])
 
 
 def _copy(template: Obj) -> Obj:

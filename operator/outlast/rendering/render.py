@@ -18,6 +18,7 @@ from outlast.rendering.helm.runs import Helm
 from outlast.rendering.jinja.environment import Program
 from outlast.rendering.jinja.filling import build
 from outlast.rendering.jinja.pieces import Fragment, Place, failure
+from outlast.rendering.outputs import Outputs, guarded
 from outlast.rendering.patches import apply_patches
 from outlast.rendering.request import Rendering, Request, SourcedValue
 from outlast.rendering.scopes import Scopes, trespass
@@ -69,6 +70,10 @@ class Template:
         return [Program(f"conditionRules[{i}].target.name", name) if name else None for i, name in enumerate(names)]
 
     @cached_property
+    def _outputs(self) -> Outputs:
+        return Outputs(self.spec.get("outputs") or {})
+
+    @cached_property
     def _offer(self) -> "Offer | None":
         if "chart" not in self.spec:
             return None
@@ -78,7 +83,7 @@ class Template:
 
     def check(self) -> None:
         try:
-            _ = self.parameters, self._compiled, self._targets, self._offer
+            _ = self.parameters, self._compiled, self._targets, self._outputs, self._offer
         except RenderFailed as error:
             raise InvalidTemplate(str(error)) from None
 
@@ -108,6 +113,7 @@ class Template:
             origins = self._place(places, objects, hooks, inputs["namespace"], cluster)
             apply_patches(objects, inputs["patches"], self.spec.get("patchable"))
             targets = [name and str.__str__(Fragment.of(name.run(variables))) for name in self._targets]
+            outputs, hidden = guarded(self._outputs.render(variables), sensitive())
         except (InvalidValues, RenderFailed, InvalidTemplate) as error:
             secrets += helm.secrets if helm else ()
             kind = RenderFailed if isinstance(error, InvalidTemplate) else type(error)
@@ -124,7 +130,8 @@ class Template:
             "generated": generator.used,
             "targets": targets,
             "origins": origins,
-            "sensitive": sensitive(),
+            "sensitive": hidden,
+            "outputs": outputs,
             "warnings": warnings,
         }
 

@@ -79,6 +79,7 @@ class Rendering:
     rules: list[ConditionRule]  # the template's, with target names rendered
     origins: dict[str, str]  # Ref.id -> "file:line"
     sensitive: list[str] = field(repr=False)  # texts that no message may show
+    outputs: dict[str, Obj] = field(default_factory=dict, kw_only=True, repr=False)  # with their Jinja filled in
     warnings: tuple[str, ...] = field(default=(), kw_only=True)  # of old names and deprecated values in use
     hooks: tuple[Hook, ...] = field(default=(), kw_only=True)  # a chart's, in running order; not among the objects
     memory: Memory = field(default_factory=dict, kw_only=True, repr=False)  # a chart's random values
@@ -92,4 +93,10 @@ class Rendering:
         ]
         parts = result["objects"], result["generated"], rules, result["origins"], result["sensitive"]
         hooks = in_running_order([Hook.of(manifest, origin) for origin, manifest in result.get("hooks", ())])
-        return cls(*parts, warnings=tuple(result.get("warnings", ())), hooks=hooks, memory=result.get("memory", {}))
+        return cls(
+            *parts,
+            warnings=tuple(result.get("warnings", ())),
+            hooks=hooks,
+            outputs=result["outputs"],
+            memory=result.get("memory", {}),
+        )

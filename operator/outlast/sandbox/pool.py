@@ -131,6 +131,13 @@ class Sandbox:
             return [Condition(rule.condition, "Unknown", "ConditionRuleInternalError", problem) for rule, _ in work]
         return [Condition(rule.condition, "False", "ConditionRuleExpressionError", problem) for rule, _ in work]
 
+    async def read(self, tenant: str, work: list[tuple[str, Obj]]) -> list[tuple[str | None, str]]:
+        """For each CEL expression and its object, the result as text, or None and why there is none."""
+        answer = await self._run(tenant, digest(work[0][0]), lambda memory: {"verb": "read", "work": work})
+        if _is_lost(answer):
+            raise WorkerLost(_problem(answer))
+        return [(text, why) for text, why in answer.get("result") or [(None, _problem(answer))] * len(work)]
+
     async def _run(
         self,
         tenant: str,

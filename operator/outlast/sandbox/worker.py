@@ -77,6 +77,10 @@ class Worker:
 
             work = [(ConditionRule.stored(rule), obj) for rule, obj in job["work"]]
             return lambda: [astuple(condition) for condition in evaluate(work)], limits.SANDBOX_SECONDS
+        if job["verb"] == "read":
+            from outlast.decisions.health.cel import read
+
+            return lambda: read(job["work"]), limits.SANDBOX_SECONDS
         if job["verb"] == "refusals":
             parameters, sourced = Parameters(job["parameters"]), [SourcedValue(*value) for value in job["sourced"]]
             return lambda: {"paths": parameters.refusals(job["values"], sourced)}, limits.SANDBOX_SECONDS
@@ -98,6 +102,12 @@ class Worker:
 
 def _check(template: Template) -> None:
     template.check()
+    for name, output in (template.spec.get("outputs") or {}).items():
+        if "cel" in output:
+            from outlast.decisions.health.cel import compile_error
+
+            if problem := compile_error(output["cel"]):
+                raise InvalidTemplate(f"outputs.{name}.cel: {problem}")
     if template.spec.get("conditionRules"):
         from outlast.api.rules import ConditionRule
         from outlast.decisions.health.cel import compile_errors

@@ -78,6 +78,7 @@ async def _report(api: Api, subject: Subject) -> Obj:
         "conditions": status.get("conditions", []),
         "objects": [await _object(examiner, seen) for seen in examination.seen],
         "history": status.get("history", []),
+        "outputs": status.get("outputs", {}),
         "installPlans": status.get("installPlans", []),
     }
 

@@ -13,7 +13,9 @@ def dependencies_of(caches: Caches, operand: Obj) -> Dependencies:
 
 
 def _needs(operand: Obj | None) -> list[str]:
-    return [dependency["name"] for dependency in (operand or {}).get("spec", {}).get("dependsOn", ())]
+    spec = (operand or {}).get("spec", {})
+    producers = (source for source in spec.get("valuesFrom", ()) if source["kind"] == "Operand")
+    return list(dict.fromkeys(each["name"] for each in (*spec.get("dependsOn", ()), *producers)))
 
 
 def _look(caches: Caches, key: Key, name: str) -> Obj | None:

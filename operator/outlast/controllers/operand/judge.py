@@ -9,6 +9,7 @@ from outlast.api.record import Revision
 from outlast.api.rules import ConditionRule
 from outlast.api.times import seconds
 from outlast.controllers.operand.pods import Pods
+from outlast.controllers.operand.readings import Readings
 from outlast.controllers.operand.subscriptions import Subscriptions
 from outlast.decisions.health import rules as policy
 from outlast.decisions.health.builtin import HEALTHY, Health, assess, awaiting_status, is_available, job_outcome
@@ -32,6 +33,7 @@ class Judge:
     def __init__(self, sandbox: Sandbox, pods: Pods, subscriptions: Subscriptions) -> None:
         self._sandbox = sandbox
         self._pods = pods
+        self._readings = Readings(sandbox)
         self._subscriptions = subscriptions
         self._evaluated: dict[Key, dict[bool, tuple[str, list[Condition]]]] = {}
         self._memories: dict[Key, _Memory] = {}
@@ -39,6 +41,7 @@ class Judge:
     def forget(self, key: Key) -> None:
         self._evaluated.pop(key, None)
         self._memories.pop(key, None)
+        self._readings.forget(key)
         self._pods.explain(key, [])
         self._subscriptions.forget(key)
 
@@ -50,7 +53,8 @@ class Judge:
         return verdict.problem() is None
 
     async def verdict(self, site: Site, revision: Revision, live: dict[Ref, Obj]) -> Verdict:
-        return await self._judge(site, revision, live, partial=False)
+        verdict = await self._judge(site, revision, live, partial=False)
+        return replace(verdict, readings=await self._readings.of(site.key, revision, live))
 
     async def _judge(self, site: Site, revision: Revision, live: dict[Ref, Obj], *, partial: bool) -> Verdict:
         spec, olm, now = site.spec, None, time.time()

@@ -15,7 +15,7 @@ from outlast.controllers.operand.reporting import publish_status, tell
 from outlast.controllers.operand.services import Services
 from outlast.controllers.operand.world import CachedWorld
 from outlast.decisions.operand import status
-from outlast.decisions.operand.actions import Rest, RollBack
+from outlast.decisions.operand.actions import Publish, Rest, RollBack
 from outlast.decisions.operand.facts import Observation
 from outlast.decisions.operand.revisions import mirrored, redact
 from outlast.decisions.operand.standing import standing_of
@@ -79,6 +79,8 @@ class OperandReconciler:
             async for action, seen in Actor(services, site, slot, world).run(seen):  # noqa: B007, B020
                 if isinstance(action, RollBack):
                     services.metrics.rollbacks.inc()
+                elif isinstance(action, Publish):  # a sensitive output changes no status that would wake them
+                    services.caches.interests.changed(("operand", key))
                 until = action.until if isinstance(action, Rest) else None
         finally:
             tell(services, operand, seen.record, seen.notices)

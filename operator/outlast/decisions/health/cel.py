@@ -1,4 +1,4 @@
-"""Evaluating condition rules. CEL bounds no memory, so the operator runs this only in the sandbox's worker."""
+"""Evaluating rules and outputs. CEL bounds no memory, so the operator runs this only in the sandbox's worker."""
 
 import re
 import time
@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from functools import cache, lru_cache
 from typing import Any
 
+import orjson
 from cel_expr_python import cel
 
 from outlast.api import limits
@@ -45,6 +46,33 @@ def evaluate(work: list[tuple[ConditionRule, Obj]]) -> list[Condition]:
     return [_evaluate(rule, obj, budget) for rule, obj in work]
 
 
+def read(work: list[tuple[str, Obj]]) -> list[tuple[str | None, str]]:
+    """For each expression and its object, the result as text, or None and why there is none. They share a budget."""
+    budget = _Budget()
+
+    def text_of(expression: str, obj: Obj) -> tuple[str | None, str]:
+        try:
+            if isinstance(program := _compile_any(expression, False), str):
+                raise _BadExpression(program)
+            value = budget.run(program, {"object": _without_managed_fields(obj)})
+            if value.type() == cel.Type.ERROR:
+                raise _BadExpression(plain_error(value.value()))
+            result = value.plain_value()
+            text = result if isinstance(result, str) else orjson.dumps(result, option=orjson.OPT_SORT_KEYS).decode()
+            if len(text) > limits.OUTPUT_CHARS:
+                raise _BadExpression(f"the result is longer than {limits.OUTPUT_CHARS} characters")
+        except (_BadExpression, RuntimeError, TypeError, ValueError) as error:
+            return None, printable(f"{ref_of(obj)}: {plain_error(error)}")
+        return text, ""
+
+    return [text_of(expression, obj) for expression, obj in work]
+
+
+def compile_error(expression: str) -> str | None:
+    """Why an expression over `object`, with a result of any type, is not valid."""
+    return outcome if isinstance(outcome := _compile_any(expression, False), str) else None
+
+
 def compile_errors(rule: ConditionRule) -> list[str]:
     expressions = [(f"celExpressions[{i}]", text, False) for i, text in enumerate(rule.cel_expressions or ())]
     if rule.message_expression:
@@ -58,7 +86,7 @@ def compile_errors(rule: ConditionRule) -> list[str]:
 
 def _evaluate(rule: ConditionRule, obj: Obj, budget: _Budget) -> Condition:
     ref, field = ref_of(obj), "target"
-    seen = {**obj, "metadata": {key: value for key, value in obj["metadata"].items() if key != "managedFields"}}
+    seen = _without_managed_fields(obj)
     try:
         if group_kind(obj) == SECRET:
             raise _BadExpression("a rule may not target a Secret")
@@ -102,17 +130,27 @@ def _value(text: str, data: Obj, budget: _Budget) -> Any:
     return value.value()
 
 
-@lru_cache(maxsize=2048)
+def _without_managed_fields(obj: Obj) -> Obj:
+    return {**obj, "metadata": {key: value for key, value in obj["metadata"].items() if key != "managedFields"}}
+
+
 def _compile(text: str, message: bool) -> Any:
-    """The program, or why there is none."""
+    """The program of a rule's test or message, or why there is none."""
+    program = _compile_any(text, message)
+    if isinstance(program, str) or program.return_type() == cel.Type.DYN:
+        return program
+    return _mistyped(program.return_type(), message) or program
+
+
+@lru_cache(maxsize=2048)
+def _compile_any(text: str, message: bool) -> Any:
     try:
         try:
-            program = _environment(message, extended=False).compile(text)
+            return _environment(message, extended=False).compile(text)
         except RuntimeError:
-            program = _environment(message, extended=True).compile(text)
+            return _environment(message, extended=True).compile(text)
     except RuntimeError as error:
         return plain_error(error)
-    return program if program.return_type() == cel.Type.DYN else _mistyped(program.return_type(), message) or program
 
 
 def _mistyped(found: Any, message: bool) -> str | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from outlast.api.conditions import Condition
 from outlast.api.objects import STATEFUL_SET, Obj, Ref, dig, group_kind, is_terminating, label
+from outlast.api.record import Published
 from outlast.decisions.health.builtin import HEALTHY, Health
 from outlast.decisions.health.causes import cannot_serve
 
@@ -32,6 +33,7 @@ class Verdict:
     rules: list[RuleResult] = field(default_factory=list)
     by_object: dict[Ref, list[Condition]] = field(default_factory=dict)
     olm: Review | None = None
+    readings: dict[str, Published] = field(default_factory=dict)  # of the outputs that come from live objects
     stuck: tuple[Obj, ...] = ()  # see `stuck_pods`
     is_final: bool = False  # a Job has failed for good, so waiting cannot help
     until: float | None = None  # when time alone would change it

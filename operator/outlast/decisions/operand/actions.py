@@ -1,12 +1,12 @@
 """The actions that a decision chooses from. `effects` says what each does to the record and the observation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 from outlast.api.conditions import Condition
 from outlast.api.errors import StepError
 from outlast.api.objects import Obj
-from outlast.api.record import Revision, Upgrade
+from outlast.api.record import Published, Revision, Upgrade
 from outlast.decisions.hooks.steps import Step
 from outlast.decisions.operand.proposals import Offer, Proposal
 
@@ -102,6 +102,13 @@ class Settle:
 
 
 @dataclass(frozen=True)
+class Publish:
+    """Record the outputs of a revision that has been healthy, for other Operands to take."""
+
+    outputs: dict[str, Published] = field(repr=False)
+
+
+@dataclass(frozen=True)
 class Prune:
     """Delete the objects that this healthy revision no longer has."""
 
@@ -154,5 +161,5 @@ class Rest:
 
 
 # These change only the record and the observation. The others need the cluster or the sandbox.
-Bookkeeping = Keep | Hold | Amend | Begin | Settle | LeaveRollout | RollBack | LeaveBehind | Fail
+Bookkeeping = Keep | Hold | Amend | Begin | Settle | LeaveRollout | RollBack | LeaveBehind | Fail | Publish
 Action = Bookkeeping | Rebuild | Render | DryRun | Converge | RunHooks | Assess | ApprovePlans | Prune | Unstick | Rest

@@ -15,6 +15,7 @@ from outlast.decisions.operand.actions import (
     Hold,
     Keep,
     Prune,
+    Publish,
     Rebuild,
     Rest,
     RunHooks,
@@ -28,6 +29,7 @@ from outlast.decisions.operand.rebuilding import is_lost_or_stale
 from outlast.decisions.operand.refreshing import renewal_due
 from outlast.decisions.operand.states import State, state_of
 from outlast.decisions.operand.status import errors_of
+from outlast.decisions.outputs import published
 
 
 def decide(seen: Observation) -> Action:
@@ -86,6 +88,8 @@ def _look_after(seen: Observation, current: Revision) -> Action | None:
         return Assess(current)
     if seen.verdict.olm and seen.verdict.olm.to_approve and ApprovePlans not in seen.done:
         return ApprovePlans(seen.verdict.olm.to_approve)
+    if current.settled and (outputs := published(seen.record, current, seen.verdict.readings)) != seen.record.outputs:
+        return Publish(outputs)
     return None
 
 

@@ -18,6 +18,7 @@ from outlast.decisions.operand.actions import (
     Keep,
     LeaveBehind,
     LeaveRollout,
+    Publish,
     RollBack,
     Settle,
 )
@@ -53,6 +54,8 @@ def taken(seen: Observation, action: Bookkeeping) -> Observation:
         case Settle():
             assert current
             return replace(seen, record=revisions.settle(record, current))
+        case Publish(outputs):
+            return replace(seen, record=record.but(outputs=outputs))
         case LeaveRollout():
             return replace(seen, record=record.but(upgrade=None))
         case RollBack(restored, cause, upgrade):

@@ -63,6 +63,7 @@ def rebuilt(old: Record, found: list[Obj], shown: Obj, now: float) -> Record:
         previous=None,
         failure=None,
         upgrade=None,
+        outputs={},
         generated=values,
         rotations=old.rotations | asked,  # an old request must not make a new password now
         history=revisions.superseded(history, sparing=current.number if current else None),

@@ -6,6 +6,7 @@ from outlast.api import labels
 from outlast.api.objects import WORKLOADS, annotation, dig, group_kind, ref_of
 from outlast.api.record import Revision
 from outlast.decisions.operand.facts import Observation
+from outlast.decisions.outputs import renewed
 from outlast.rendering import generated
 from outlast.rendering.hardening import checksums
 
@@ -27,7 +28,7 @@ def refreshed(seen: Observation, revision: Revision, config: Mapping[str, str]) 
         if checksums.watched_by([obj], watched) == checksums.watched_by([obj], revision.watched)
         if today == revision.generated and not dig(obj, "spec", "template", "metadata", "annotations", labels.CHECKSUM)
     }
-    return revision.but(
+    return renewed(revision, today).but(
         objects=checksums.stamp_digests(checksums.stamp_checksums(objects, watched, spared=spared)),
         hooks=checksums.stamp_digests(generated.refresh(revision.hooks, revision.generated, today)),
         generated=today,

@@ -5,11 +5,12 @@ from typing import Any
 
 from outlast.api import conditions, labels
 from outlast.api.conditions import Condition, Report, stamp
-from outlast.api.errors import RolledBack, StepError
+from outlast.api.errors import DependencyNotReady, RolledBack, StepError
 from outlast.api.objects import Obj, Ref, annotation, dig, group_of, ref_of
 from outlast.api.operand import HistoryEntry, ObjectStatus, OperandStatus
 from outlast.api.record import Record
 from outlast.api.times import timestamp
+from outlast.decisions import outputs
 from outlast.decisions.drift import describe
 from outlast.decisions.health.verdict import Verdict
 from outlast.decisions.operand import patience, rollback
@@ -24,7 +25,8 @@ def errors_of(seen: Observation) -> Iterator[StepError]:
     if seen.choice.error:
         yield seen.choice.error
     elif isinstance(seen.inputs, StepError):
-        yield seen.inputs
+        is_waiting = isinstance(seen.inputs, DependencyNotReady)  # for an output, which a cycle never gives
+        yield (is_waiting and seen.dependencies.cycle) or seen.inputs
     yield from (_as_of_now(seen, hold.error) for _, hold in seen.held if hold.error)
     if seen.dependencies.cycle:
         yield seen.dependencies.cycle
@@ -54,13 +56,14 @@ def status_of(seen: Observation, also: Iterable[Condition] = ()) -> OperandStatu
             report.fail(error, stalls=False if patience.awaits_until(seen, error) else None)
     if choice.release:
         report.succeed("Resolved", f"OperandTemplate {choice.release.name}")
-        if report["Rendered"] is None:
+        if report["Rendered"] is None and not isinstance(seen.inputs, StepError):
             report.succeed("Rendered")
     installed = _installed_version(seen)
     report.add(_installed(installed, seen.deployed))
     news: dict[str, Any] = {
         "installed_version": installed,
         "available_version": None if choice.available == installed else choice.available,
+        "outputs": outputs.shown(seen.record),
         "history": _history(seen.record),
     }
     if seen.deployed and seen.verdict:
