@@ -87,9 +87,9 @@ def test_the_message_sees_the_result_and_is_cut():
 
 
 def test_an_expression_is_compiled_once():
-    before = cel._compile.cache_info().misses
+    before = cel._compile_any.cache_info().misses
     cel.evaluate([(rule("'only here' != ''"), DONE)] * 5)
-    assert cel._compile.cache_info().misses == before + 1
+    assert cel._compile_any.cache_info().misses == before + 1
 
 
 def test_a_secret_is_never_evaluated():

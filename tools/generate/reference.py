@@ -51,6 +51,7 @@ def _fields(schema: Obj, prefix: str) -> Iterator[tuple[str, ...]]:
         meaning = _prose(field.get("description", "")) + (f" ({bounds})" if bounds else "")
         yield f"`{prefix}{name}`", _type(field), "required" if name in schema.get("required", ()) else default, meaning
         yield from _fields(field.get("items", field), f"{prefix}{name}{'[]' if 'items' in field else ''}.")
+        yield from _fields(field.get("additionalProperties", {}), f"{prefix}{name}.NAME.")
 
 
 def _type(field: Obj) -> str:
@@ -58,6 +59,8 @@ def _type(field: Obj) -> str:
         return ", ".join(f"`{choice}`" for choice in field["enum"])
     if "items" in field:
         return f"list of {_type(field['items'])}"
+    if "additionalProperties" in field:
+        return f"map of {_type(field['additionalProperties'])}"
     return str(field.get("type", "integer or string" if "x-kubernetes-int-or-string" in field else "any"))
 
 
@@ -68,6 +71,8 @@ def _rules(schema: Obj, path: str) -> Iterator[str]:
         yield from _rules(field, f"{path}.{name}".lstrip("."))
     if "items" in schema:
         yield from _rules(schema["items"], f"{path}[]")
+    if "additionalProperties" in schema:
+        yield from _rules(schema["additionalProperties"], f"{path}.NAME")
 
 
 def _commands() -> Iterator[str]:

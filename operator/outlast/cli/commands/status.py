@@ -171,6 +171,10 @@ def _tree(report: Obj) -> Tree:
         branch = tree.add("InstallPlans")
         for plan in report["installPlans"]:
             branch.add(out.styled(f"{plan['name']}  {plan['phase']}  {', '.join(plan['clusterServiceVersions'])}"))
+    if report["outputs"]:
+        branch = tree.add("Outputs")
+        for name, text in report["outputs"].items():
+            branch.add(out.styled(f"{name}  {text}"))
     if report["history"]:
         branch = tree.add("History")
         for past in report["history"]:

@@ -57,7 +57,8 @@ def read(work: list[tuple[str, Obj]]) -> list[tuple[str | None, str]]:
             value = budget.run(program, {"object": _without_managed_fields(obj)})
             if value.type() == cel.Type.ERROR:
                 raise _BadExpression(plain_error(value.value()))
-            result = value.plain_value()
+            if (result := value.plain_value()) is None:
+                raise _BadExpression("the result is null")
             text = result if isinstance(result, str) else orjson.dumps(result, option=orjson.OPT_SORT_KEYS).decode()
             if len(text) > limits.OUTPUT_CHARS:
                 raise _BadExpression(f"the result is longer than {limits.OUTPUT_CHARS} characters")
