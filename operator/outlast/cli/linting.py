@@ -6,6 +6,7 @@ from itertools import chain
 from pathlib import Path
 
 from outlast.api import limits
+from outlast.api.base import Target
 from outlast.api.errors import InvalidTemplate, InvalidValues, OutlastError
 from outlast.api.objects import Key, Obj, digest
 from outlast.api.operand import OperandSpec
@@ -165,6 +166,11 @@ class _Linter:
             if not any(rule.target.matches(group, kind, name) for group, kind, _, name in refs):
                 problem = f"conditionRules[{index}].target matches no object, so {rule.condition} stays Unknown"
                 self._report("warning", problem)
+        for output, stated in rendering.outputs.items():
+            if "target" in stated:
+                target = Target.stored(stated["target"])
+                if (found := sum(target.matches(group, kind, name) for group, kind, _, name in refs)) != 1:
+                    self._report("warning", f"outputs.{output}.target matches {found} objects, and must match one")
 
     async def _try(self, draft: Draft, trial: Trial) -> None:
         varied = _with(draft, values=trial.values, patches=[])  # a patch may aim at what these values leave out

@@ -68,7 +68,7 @@ class Draft:
             raise InvalidValues(f"valuesFrom: the key {source.key} of {ref} is not UTF-8 text") from None
 
     def _stand_in(self, source: ValueSource) -> SourcedValue:
-        """A Secret or ConfigMap that is named like the other Operand stands in for its outputs, or else a placeholder."""
+        """An output, from a Secret or ConfigMap that is named like the other Operand; or else a placeholder."""
         for kind in ("Secret", "ConfigMap"):
             if dig(self.config.get(Ref("", kind, self.key.namespace, source.name)), "data", source.key) is not None:
                 return self._read(source.model_copy(update={"kind": kind}))
