@@ -1,6 +1,7 @@
 """Operands of charts, with the real helm reading a real API server through the view."""
 
 import base64
+import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -69,6 +70,16 @@ def test_a_change_of_values_keeps_passwords_and_pods_and_a_refused_one_stops_no_
     hello.wait("Rendered", "False", "InvalidValues", "app/templates/web.yaml:5: give a note")
     cluster.delete("Secret", hello.name, hello.namespace)
     eventually(lambda: running(hello) == before)
+
+
+def test_diff_shows_a_change_of_values_and_nothing_random(cluster, offer, create_operand):
+    hello = create_operand(offer(chart(APP, VALUES)))
+    hello.wait("Ready")
+    changed = hello.get()
+    changed["spec"]["values"] = {"note": "second"}
+    shown = cluster.outlast("diff", "-", input=json.dumps(changed), check=False).stdout
+    assert "second true" in shown and "Secret" not in shown
+    assert not [line for line in shown.splitlines() if line.startswith(("+", "-")) and "checksum" in line]
 
 
 def test_a_lost_record_loses_no_random_value(cluster, offer, create_operand):
