@@ -305,6 +305,11 @@ spec:
                     pattern: ^([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4}$
                     type: string
                     description: How long each has to become healthy, by the template's rules, before it counts as failed.
+                  soak:
+                    maxLength: 48
+                    pattern: ^([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4}$
+                    type: string
+                    description: How long each must then stay healthy to count as a success. It keeps its place, and rolls back if it fails.
                 type: object
                 default: {}
               validation:

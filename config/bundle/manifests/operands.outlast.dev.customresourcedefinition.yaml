@@ -399,8 +399,8 @@ spec:
                   - target
                   type: object
                   x-kubernetes-validations:
-                  - message: 'condition may not be a built-in one: Ready, Reconciling, Stalled, Approved, Resolved, Rendered, Applied, Installed, InstallPlans, Drifted, UpgradePending, Independent'
-                    rule: '!(self.condition in [''Ready'', ''Reconciling'', ''Stalled'', ''Approved'', ''Resolved'', ''Rendered'', ''Applied'', ''Installed'', ''InstallPlans'', ''Drifted'', ''UpgradePending'', ''Independent''])'
+                  - message: 'condition may not be a built-in one: Ready, Reconciling, Stalled, Approved, Resolved, Rendered, Applied, Installed, InstallPlans, Drifted, UpgradePending, Independent, Withdrawn'
+                    rule: '!(self.condition in [''Ready'', ''Reconciling'', ''Stalled'', ''Approved'', ''Resolved'', ''Rendered'', ''Applied'', ''Installed'', ''InstallPlans'', ''Drifted'', ''UpgradePending'', ''Independent'', ''Withdrawn''])'
                   - message: a rule may not target a Secret
                     rule: self.target.kind != 'Secret'
                   - message: a CEL rule needs celExpressions
@@ -557,6 +557,33 @@ spec:
                     cause:
                       type: string
                       description: Why it failed.
+                    triggers:
+                      items:
+                        type: string
+                      type: array
+                      description: What brought it about, such as Version, Values, Secret, Policy, Rotation or Rollback.
+                    changes:
+                      items:
+                        properties:
+                          what:
+                            description: The value or other input that changed.
+                            type: string
+                          from:
+                            type: string
+                            description: What it was. Absent if it was unset, or may be a secret.
+                          to:
+                            type: string
+                            description: What it became. Absent if it is unset, or may be a secret.
+                        required:
+                        - what
+                        type: object
+                      type: array
+                      description: How its inputs differ from those of the revision before.
+                    changedBy:
+                      items:
+                        type: string
+                      type: array
+                      description: The field managers that made those changes.
                   required:
                   - revision
                   - version
@@ -565,6 +592,25 @@ spec:
                   type: object
                 type: array
                 description: The last few revisions, newest first.
+              rollback:
+                properties:
+                  revisions:
+                    items:
+                      type: integer
+                    type: array
+                    description: The earlier healthy revisions that are kept, newest first.
+                  request:
+                    type: string
+                    description: The last value of the annotation outlast.dev/rollback that was answered.
+                  refusal:
+                    type: string
+                    description: Why that request was refused.
+                type: object
+                description: What `outlast rollback` can go back to, and how its last request went.
+              soakingUntil:
+                type: string
+                description: 'While a rollout watches this Operand: when it counts as a success, if it stays healthy.'
+                format: date-time
               outputs:
                 additionalProperties:
                   type: string

@@ -66,7 +66,7 @@ spec:
           metadata:
             type: object
           spec:
-            description: A release is immutable but for `allowedNamespaces` and `rollout`. A pre-release may be edited.
+            description: A release is immutable but for `allowedNamespaces`, `rollout` and `withdrawn`. A pre-release may be edited.
             properties:
               package:
                 description: The application that this is a version of.
@@ -192,7 +192,15 @@ spec:
                     pattern: ^([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4}$
                     type: string
                     description: How long each has to become healthy, by the template's rules, before it counts as failed.
+                  soak:
+                    maxLength: 48
+                    pattern: ^([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4}$
+                    type: string
+                    description: How long each must then stay healthy to count as a success. It keeps its place, and rolls back if it fails.
                 type: object
+              withdrawn:
+                type: boolean
+                description: It is no longer offered, and the Operands that run it go back to the release that they had, at its pace.
               conditionRules:
                 default: []
                 description: Conditions to derive from each Operand's objects.
@@ -257,8 +265,8 @@ spec:
                   - target
                   type: object
                   x-kubernetes-validations:
-                  - message: 'condition may not be a built-in one: Ready, Reconciling, Stalled, Approved, Resolved, Rendered, Applied, Installed, InstallPlans, Drifted, UpgradePending, Independent'
-                    rule: '!(self.condition in [''Ready'', ''Reconciling'', ''Stalled'', ''Approved'', ''Resolved'', ''Rendered'', ''Applied'', ''Installed'', ''InstallPlans'', ''Drifted'', ''UpgradePending'', ''Independent''])'
+                  - message: 'condition may not be a built-in one: Ready, Reconciling, Stalled, Approved, Resolved, Rendered, Applied, Installed, InstallPlans, Drifted, UpgradePending, Independent, Withdrawn'
+                    rule: '!(self.condition in [''Ready'', ''Reconciling'', ''Stalled'', ''Approved'', ''Resolved'', ''Rendered'', ''Applied'', ''Installed'', ''InstallPlans'', ''Drifted'', ''UpgradePending'', ''Independent'', ''Withdrawn''])'
                   - message: a rule may not target a Secret
                     rule: self.target.kind != 'Secret'
                   - message: a CEL rule needs celExpressions
@@ -403,13 +411,13 @@ spec:
                 description: Operands that run this version.
               updating:
                 type: integer
-                description: Operands that are moving to it.
+                description: Operands that are moving to it or soaking; if it is withdrawn, moving back.
               waiting:
                 type: integer
                 description: Operands that wait for their turn.
               failed:
                 type: integer
-                description: Operands on which it failed.
+                description: Operands on which it failed, or which it has updated and are failing now.
               halted:
                 type: boolean
                 description: Whether failures have halted the rollout.

@@ -131,6 +131,11 @@ spec:
                         pattern: ^([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4}$
                         type: string
                         description: How long each has to become healthy, by the template's rules, before it counts as failed.
+                      soak:
+                        maxLength: 48
+                        pattern: ^([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4}$
+                        type: string
+                        description: How long each must then stay healthy to count as a success. It keeps its place, and rolls back if it fails.
                     type: object
                   conditionRules:
                     items:
@@ -194,8 +199,8 @@ spec:
                       - target
                       type: object
                       x-kubernetes-validations:
-                      - message: 'condition may not be a built-in one: Ready, Reconciling, Stalled, Approved, Resolved, Rendered, Applied, Installed, InstallPlans, Drifted, UpgradePending, Independent'
-                        rule: '!(self.condition in [''Ready'', ''Reconciling'', ''Stalled'', ''Approved'', ''Resolved'', ''Rendered'', ''Applied'', ''Installed'', ''InstallPlans'', ''Drifted'', ''UpgradePending'', ''Independent''])'
+                      - message: 'condition may not be a built-in one: Ready, Reconciling, Stalled, Approved, Resolved, Rendered, Applied, Installed, InstallPlans, Drifted, UpgradePending, Independent, Withdrawn'
+                        rule: '!(self.condition in [''Ready'', ''Reconciling'', ''Stalled'', ''Approved'', ''Resolved'', ''Rendered'', ''Applied'', ''Installed'', ''InstallPlans'', ''Drifted'', ''UpgradePending'', ''Independent'', ''Withdrawn''])'
                       - message: a rule may not target a Secret
                         rule: self.target.kind != 'Secret'
                       - message: a CEL rule needs celExpressions

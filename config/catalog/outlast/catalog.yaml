@@ -240,6 +240,11 @@ properties:
           description: The highest newer release.
           x-descriptors:
           - urn:alm:descriptor:text
+        - path: soakingUntil
+          displayName: Soaking Until
+          description: 'While a rollout watches this Operand: when it counts as a success, if it stays healthy.'
+          x-descriptors:
+          - urn:alm:descriptor:text
       - name: operandtemplates.outlast.dev
         version: v1alpha1
         kind: OperandTemplate
@@ -311,6 +316,11 @@ properties:
           description: 'Absent: all Operands move at once, and failures halt nothing.'
           x-descriptors:
           - urn:alm:descriptor:com.tectonic.ui:advanced
+        - path: withdrawn
+          displayName: Withdrawn
+          description: It is no longer offered, and the Operands that run it go back to the release that they had, at its pace.
+          x-descriptors:
+          - urn:alm:descriptor:com.tectonic.ui:booleanSwitch
         - path: conditionRules
           displayName: Condition Rules
           description: Conditions to derive from each Operand's objects.
@@ -344,7 +354,7 @@ properties:
           - urn:alm:descriptor:text
         - path: updating
           displayName: Updating
-          description: Operands that are moving to it.
+          description: Operands that are moving to it or soaking; if it is withdrawn, moving back.
           x-descriptors:
           - urn:alm:descriptor:text
         - path: waiting
@@ -354,7 +364,7 @@ properties:
           - urn:alm:descriptor:text
         - path: failed
           displayName: Failed
-          description: Operands on which it failed.
+          description: Operands on which it failed, or which it has updated and are failing now.
           x-descriptors:
           - urn:alm:descriptor:text
         - path: halted

@@ -401,8 +401,8 @@ spec:
                   - target
                   type: object
                   x-kubernetes-validations:
-                  - message: 'condition may not be a built-in one: Ready, Reconciling, Stalled, Approved, Resolved, Rendered, Applied, Installed, InstallPlans, Drifted, UpgradePending, Independent'
-                    rule: '!(self.condition in [''Ready'', ''Reconciling'', ''Stalled'', ''Approved'', ''Resolved'', ''Rendered'', ''Applied'', ''Installed'', ''InstallPlans'', ''Drifted'', ''UpgradePending'', ''Independent''])'
+                  - message: 'condition may not be a built-in one: Ready, Reconciling, Stalled, Approved, Resolved, Rendered, Applied, Installed, InstallPlans, Drifted, UpgradePending, Independent, Withdrawn'
+                    rule: '!(self.condition in [''Ready'', ''Reconciling'', ''Stalled'', ''Approved'', ''Resolved'', ''Rendered'', ''Applied'', ''Installed'', ''InstallPlans'', ''Drifted'', ''UpgradePending'', ''Independent'', ''Withdrawn''])'
                   - message: a rule may not target a Secret
                     rule: self.target.kind != 'Secret'
                   - message: a CEL rule needs celExpressions
@@ -559,6 +559,33 @@ spec:
                     cause:
                       type: string
                       description: Why it failed.
+                    triggers:
+                      items:
+                        type: string
+                      type: array
+                      description: What brought it about, such as Version, Values, Secret, Policy, Rotation or Rollback.
+                    changes:
+                      items:
+                        properties:
+                          what:
+                            description: The value or other input that changed.
+                            type: string
+                          from:
+                            type: string
+                            description: What it was. Absent if it was unset, or may be a secret.
+                          to:
+                            type: string
+                            description: What it became. Absent if it is unset, or may be a secret.
+                        required:
+                        - what
+                        type: object
+                      type: array
+                      description: How its inputs differ from those of the revision before.
+                    changedBy:
+                      items:
+                        type: string
+                      type: array
+                      description: The field managers that made those changes.
                   required:
                   - revision
                   - version
@@ -567,6 +594,25 @@ spec:
                   type: object
                 type: array
                 description: The last few revisions, newest first.
+              rollback:
+                properties:
+                  revisions:
+                    items:
+                      type: integer
+                    type: array
+                    description: The earlier healthy revisions that are kept, newest first.
+                  request:
+                    type: string
+                    description: The last value of the annotation outlast.dev/rollback that was answered.
+                  refusal:
+                    type: string
+                    description: Why that request was refused.
+                type: object
+                description: What `outlast rollback` can go back to, and how its last request went.
+              soakingUntil:
+                type: string
+                description: 'While a rollout watches this Operand: when it counts as a success, if it stays healthy.'
+                format: date-time
               outputs:
                 additionalProperties:
                   type: string
@@ -676,7 +722,7 @@ spec:
           metadata:
             type: object
           spec:
-            description: A release is immutable but for `allowedNamespaces` and `rollout`. A pre-release may be edited.
+            description: A release is immutable but for `allowedNamespaces`, `rollout` and `withdrawn`. A pre-release may be edited.
             properties:
               package:
                 description: The application that this is a version of.
@@ -802,7 +848,15 @@ spec:
                     pattern: ^([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4}$
                     type: string
                     description: How long each has to become healthy, by the template's rules, before it counts as failed.
+                  soak:
+                    maxLength: 48
+                    pattern: ^([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4}$
+                    type: string
+                    description: How long each must then stay healthy to count as a success. It keeps its place, and rolls back if it fails.
                 type: object
+              withdrawn:
+                type: boolean
+                description: It is no longer offered, and the Operands that run it go back to the release that they had, at its pace.
               conditionRules:
                 default: []
                 description: Conditions to derive from each Operand's objects.
@@ -867,8 +921,8 @@ spec:
                   - target
                   type: object
                   x-kubernetes-validations:
-                  - message: 'condition may not be a built-in one: Ready, Reconciling, Stalled, Approved, Resolved, Rendered, Applied, Installed, InstallPlans, Drifted, UpgradePending, Independent'
-                    rule: '!(self.condition in [''Ready'', ''Reconciling'', ''Stalled'', ''Approved'', ''Resolved'', ''Rendered'', ''Applied'', ''Installed'', ''InstallPlans'', ''Drifted'', ''UpgradePending'', ''Independent''])'
+                  - message: 'condition may not be a built-in one: Ready, Reconciling, Stalled, Approved, Resolved, Rendered, Applied, Installed, InstallPlans, Drifted, UpgradePending, Independent, Withdrawn'
+                    rule: '!(self.condition in [''Ready'', ''Reconciling'', ''Stalled'', ''Approved'', ''Resolved'', ''Rendered'', ''Applied'', ''Installed'', ''InstallPlans'', ''Drifted'', ''UpgradePending'', ''Independent'', ''Withdrawn''])'
                   - message: a rule may not target a Secret
                     rule: self.target.kind != 'Secret'
                   - message: a CEL rule needs celExpressions
@@ -1013,13 +1067,13 @@ spec:
                 description: Operands that run this version.
               updating:
                 type: integer
-                description: Operands that are moving to it.
+                description: Operands that are moving to it or soaking; if it is withdrawn, moving back.
               waiting:
                 type: integer
                 description: Operands that wait for their turn.
               failed:
                 type: integer
-                description: Operands on which it failed.
+                description: Operands on which it failed, or which it has updated and are failing now.
               halted:
                 type: boolean
                 description: Whether failures have halted the rollout.
@@ -1160,6 +1214,11 @@ spec:
                         pattern: ^([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4}$
                         type: string
                         description: How long each has to become healthy, by the template's rules, before it counts as failed.
+                      soak:
+                        maxLength: 48
+                        pattern: ^([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4}$
+                        type: string
+                        description: How long each must then stay healthy to count as a success. It keeps its place, and rolls back if it fails.
                     type: object
                   conditionRules:
                     items:
@@ -1223,8 +1282,8 @@ spec:
                       - target
                       type: object
                       x-kubernetes-validations:
-                      - message: 'condition may not be a built-in one: Ready, Reconciling, Stalled, Approved, Resolved, Rendered, Applied, Installed, InstallPlans, Drifted, UpgradePending, Independent'
-                        rule: '!(self.condition in [''Ready'', ''Reconciling'', ''Stalled'', ''Approved'', ''Resolved'', ''Rendered'', ''Applied'', ''Installed'', ''InstallPlans'', ''Drifted'', ''UpgradePending'', ''Independent''])'
+                      - message: 'condition may not be a built-in one: Ready, Reconciling, Stalled, Approved, Resolved, Rendered, Applied, Installed, InstallPlans, Drifted, UpgradePending, Independent, Withdrawn'
+                        rule: '!(self.condition in [''Ready'', ''Reconciling'', ''Stalled'', ''Approved'', ''Resolved'', ''Rendered'', ''Applied'', ''Installed'', ''InstallPlans'', ''Drifted'', ''UpgradePending'', ''Independent'', ''Withdrawn''])'
                       - message: a rule may not target a Secret
                         rule: self.target.kind != 'Secret'
                       - message: a CEL rule needs celExpressions
@@ -1733,6 +1792,11 @@ spec:
                     pattern: ^([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4}$
                     type: string
                     description: How long each has to become healthy, by the template's rules, before it counts as failed.
+                  soak:
+                    maxLength: 48
+                    pattern: ^([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4}$
+                    type: string
+                    description: How long each must then stay healthy to count as a success. It keeps its place, and rolls back if it fails.
                 type: object
                 default: {}
               validation:

@@ -112,6 +112,8 @@ def _wanted(spec: TemplateSpec, allowed: Sequence[str], live: Obj | None, *, kee
         stored = TemplateSpec.stored(live["spec"])
         if keep_content:
             fields = stored.content() | ({"rollout": fields["rollout"]} if "rollout" in fields else {})
+        if (withdrawn := stored.withdrawn if spec.withdrawn is None else spec.withdrawn) is not None:
+            fields["withdrawn"] = withdrawn  # a pipeline that publishes again must not undo a withdrawal
         if namespaces is None:  # or publishing again without the flag would undo it
             namespaces = stored.allowed_namespaces
     if allowed or namespaces is not None:
@@ -144,6 +146,8 @@ def _warnings(spec: TemplateSpec, published: Published) -> list[str]:
         "use `outlast push` to release through it"
         for source in published.sources
     ]
+    if spec.withdrawn:
+        warnings.append("it is withdrawn, so it is not offered; `withdrawn: false` offers it again")
     if spec.allowed_namespaces is not None:
         return warnings
     if spec.privileged:

@@ -37,7 +37,7 @@ class Scratch:
         await self._api.create(NAMESPACES, {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
 
     async def publish(self, spec: TemplateSpec) -> Obj:
-        private = {"package": self.package, "allowed_namespaces": [self.namespace], "rollout": None}
+        private = {"package": self.package, "allowed_namespaces": [self.namespace], "rollout": None, "withdrawn": None}
         template = template_object(spec.model_copy(update=private))
         template["metadata"]["labels"] = self._labels
         return await charts.publish(self._api, template, lambda stored: self._api.apply(TEMPLATES, stored))

@@ -32,6 +32,7 @@ OPERAND: Mapping[str, Polarity] = {
     "Drifted": Polarity.INFORMATIVE,
     "UpgradePending": Polarity.INFORMATIVE,
     "Independent": Polarity.INFORMATIVE,
+    "Withdrawn": Polarity.INFORMATIVE,
 }
 SOURCE: Mapping[str, Polarity] = {
     "SourceVerified": Polarity.BIPOLAR,

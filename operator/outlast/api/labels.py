@@ -35,6 +35,7 @@ HOOK = f"{GROUP}/hook"
 WATCH = f"{GROUP}/watch"
 WAVE = f"{GROUP}/wave"
 REQUESTED_AT = f"{GROUP}/requested-at"
+ROLLBACK = f"{GROUP}/rollback"  # on an Operand: "REVISION@TOKEN"; with no number, the last healthy one
 ROTATE = f"{GROUP}/rotate"  # on an Operand: JSON, {generated name: token}; a new token makes a new value
 ADOPTABLE_BY = f"{GROUP}/adoptable-by"  # NAMESPACE/NAME of an Operand that may adopt it from another namespace
 
@@ -55,7 +56,7 @@ WRAPPER = f"{GROUP}/wrapper"  # annotation: a hash of the spec.chart of the sour
 COMPONENT = f"{GROUP}/component"  # "operator" on all that an installer makes, "releaser" on the releaser's objects
 AGGREGATE = f"{GROUP}/aggregate-to-operator"
 TEST = f"{GROUP}/test"  # on the namespace and templates that `outlast test --cluster` makes for one run
-STATE = f"{GROUP}/state"  # on a Secret in outlast-state: "record", "part" or "template"
+STATE = f"{GROUP}/state"  # on a Secret in outlast-state: "record", "past", "part" or "template"
 CHART_OF = f"{GROUP}/chart-of"  # on a ConfigMap in outlast-state: a hash of the template whose chart it is a part of
 
 

@@ -14,6 +14,7 @@ OUTPUTS = 32  # of a template
 OUTPUT_CHARS = 16 * KIB
 MESSAGE_CHARS = 1024  # of any condition
 HISTORY = 5
+KEPT_REVISIONS = 3  # healthy ones before the current, for `outlast rollback`
 RENDERED_BYTES = 12 * MIB  # one Operand's objects, as JSON
 FILE_BYTES = 32 * MIB  # a file that a command reads
 YAML_DEPTH = 128

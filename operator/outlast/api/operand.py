@@ -141,6 +141,24 @@ class ObjectStatus(Model):
     """The results of the condition rules that target it."""
 
 
+class HistoryChange(Model):
+    what: str
+    """The value or other input that changed."""
+    from_: str | None = Field(None, alias="from")
+    """What it was. Absent if it was unset, or may be a secret."""
+    to: str | None = None
+    """What it became. Absent if it is unset, or may be a secret."""
+
+
+class RollbackStatus(Model):
+    revisions: list[int] | None = None
+    """The earlier healthy revisions that are kept, newest first."""
+    request: str | None = None
+    """The last value of the annotation outlast.dev/rollback that was answered."""
+    refusal: str | None = None
+    """Why that request was refused."""
+
+
 class HistoryEntry(Model):
     revision: int
     """Counts up from 1."""
@@ -152,6 +170,12 @@ class HistoryEntry(Model):
     """How it went."""
     cause: str | None = None
     """Why it failed."""
+    triggers: list[str] | None = None
+    """What brought it about, such as Version, Values, Secret, Policy, Rotation or Rollback."""
+    changes: list[HistoryChange] | None = None
+    """How its inputs differ from those of the revision before."""
+    changed_by: list[str] | None = None
+    """The field managers that made those changes."""
 
 
 class InstallPlanStatus(Model):
@@ -180,6 +204,10 @@ class OperandStatus(Status):
     """The objects of the current revision."""
     history: list[HistoryEntry] | None = None
     """The last few revisions, newest first."""
+    rollback: RollbackStatus | None = None
+    """What `outlast rollback` can go back to, and how its last request went."""
+    soaking_until: str | None = Field(None, json_schema_extra={"format": "date-time"})
+    """While a rollout watches this Operand: when it counts as a success, if it stays healthy."""
     outputs: dict[str, str] | None = None
     """The template's outputs that are not sensitive, as of the last healthy revision."""
     install_plans: list[InstallPlanStatus] | None = None

@@ -72,6 +72,15 @@ class PolicyCopy(Stored):
     deleted: bool = False  # by someone who meant it, and not by an uninstall
 
 
+class Given(Stored):
+    """One value that a revision was rendered from, as far as the history may show it."""
+
+    text: str | None = None  # JSON, cut short; None for what may be a secret
+    digest: str = ""  # of a value that `text` does not give in full
+    source: str = ""  # such as "Secret db", for one from valuesFrom
+    key: str = ""
+
+
 class Revision(Stored):
     """One set of objects that an Operand runs, or has been asked to run."""
 
@@ -94,6 +103,7 @@ class Revision(Stored):
     policies: list[Shape] = []  # that it was rendered with, in the order of their names
     chart: ChartState | None = None
     adopts: bool = False  # it was rendered with leave to adopt, and so from the passwords and pods that it would find
+    given: dict[str, Given] | None = None  # by the JSON of its path in the spec; None if that is not known
     reversible: bool = True
     started: float = 0
     settled: bool = False  # it has been healthy
@@ -131,6 +141,31 @@ class Failure(Stored):
     inputs: str
     watched: dict[str, str] = {}
     message: str
+    also: list[str] = []  # further inputs that would undo a rollback which a user asked for
+
+    def covers(self, inputs: str) -> bool:
+        return inputs == self.inputs or inputs in self.also
+
+
+class Soak(Stored):
+    """The watch on a revision that has been healthy, until it has stayed so for long enough."""
+
+    began: float
+    since: float  # when it last became healthy
+    lapsed: float = 0  # when it stopped being healthy, while it is not
+
+
+class Kept(Stored):
+    """An earlier healthy revision. `records.past` holds its objects."""
+
+    number: int
+    version: str
+    inputs: str
+
+
+class RollbackAnswer(Stored):
+    request: str  # the value of outlast.dev/rollback
+    refusal: str = ""
 
 
 class Upgrade(Stored):
@@ -138,6 +173,8 @@ class Upgrade(Stored):
 
     version: str
     was_healthy: bool
+    leaving: str = ""  # the withdrawn version that it goes back from, whose rollout this is
+    soak: Soak | None = None
     requested_at: str = ""  # the Operand's own annotation when it set out
     started: float = 0  # when it first set out for this version
     edited: bool = False  # its tenant changed something too, so a failure may be theirs
@@ -151,6 +188,12 @@ class Upgrade(Stored):
     cause: str = ""  # and why it was rolled back
 
 
+class Change(Stored):
+    what: str
+    old: str | None = None
+    new: str | None = None
+
+
 class Past(Stored):
     """One entry of the history."""
 
@@ -159,6 +202,9 @@ class Past(Stored):
     started: float
     outcome: Outcome = "Progressing"
     cause: str | None = None
+    triggers: list[str] = []
+    changes: list[Change] = []
+    managers: list[str] = []
 
 
 class JobRun(Stored):
@@ -214,7 +260,7 @@ class Record(Stored):
     generated: dict[str, str] = {}
     rotations: dict[str, str] = {}  # the tokens of outlast.dev/rotate that have been acted on
     current: Revision | None = None
-    previous: Revision | None = None  # the last healthy revision, while the current one has not settled
+    previous: Revision | None = None  # the last healthy revision, while the current one has not settled, or soaks
     failure: Failure | None = None
     upgrade: Upgrade | None = None
     parked: dict[str, Upgrade] = {}  # failed parts in other rollouts than that of `upgrade`, by `Upgrade.policy`
@@ -222,6 +268,10 @@ class Record(Stored):
     reached: dict[str, str] = {}  # by policy: the digest of the last shape that made a difference to its objects
     hurried: list[str] = []  # the changes for which `outlast reconcile --now` has opened the windows
     history: list[Past] = []  # newest first
+    kept: list[Kept] = []  # newest first
+    versions: list[str] = []  # those that have been healthy, the latest first
+    arrived: dict[str, Upgrade] = {}  # the last part in a rollout that ended well, by `Upgrade.policy`
+    rollback: RollbackAnswer | None = None
     jobs: dict[str, JobRun] = {}  # finished Jobs, by the digest of their manifest
     carried: dict[str, Carried] = {}  # by Ref.id
     restarts: dict[str, str] = {}  # Ref.id -> the restartedAt that a workload is due

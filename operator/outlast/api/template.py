@@ -15,6 +15,7 @@ from outlast.api.rules import Rules
 
 _BAD_VERSION = 'must be a SemVer version in quotes, such as "1.2.0" or "1.3.0-rc.1"'
 _PERCENT = "^([1-9][0-9]?|100)%$"
+TERMS = ("allowedNamespaces", "rollout", "withdrawn")  # what may change in a release
 _OPTIONAL = ("description", "parameters", "manifests", "manifestsGzip", "patchable", "chart", "outputs")
 _DEFAULTED = ("__package__", "version", "clusterScoped", "targetNamespaces", "rollback", "conditionRules")
 
@@ -49,6 +50,8 @@ class Rollout(Model):
     """How many may fail before the rollout halts."""
     timeout: Duration | None = None
     """How long each has to become healthy, by the template's rules, before it counts as failed."""
+    soak: Duration | None = None
+    """How long each must then stay healthy to count as a success. It keeps its place, and rolls back if it fails."""
 
 
 class Chart(Model):
@@ -93,7 +96,7 @@ OPEN_ALONE = "an open chart takes no parameters, values or manifests from its te
 
 
 class TemplateSpec(Model):
-    """A release is immutable but for `allowedNamespaces` and `rollout`. A pre-release may be edited."""
+    """A release is immutable but for `allowedNamespaces`, `rollout` and `withdrawn`. A pre-release may be edited."""
 
     model_config = ConfigDict(
         json_schema_extra=validations(
@@ -132,6 +135,8 @@ class TemplateSpec(Model):
     """False for a release that cannot be undone."""
     rollout: Rollout | None = None
     """Absent: all Operands move at once, and failures halt nothing."""
+    withdrawn: bool | None = None
+    """It is no longer offered, and the Operands that run it go back to the release that they had, at its pace."""
     condition_rules: Rules = []
     """Conditions to derive from each Operand's objects."""
     outputs: Outputs | None = None
@@ -154,7 +159,7 @@ class TemplateSpec(Model):
 
     def content(self) -> dict[str, Any]:
         """What a release freezes."""
-        return self.model_dump(by_alias=True, exclude_none=True, exclude={"allowed_namespaces", "rollout"})
+        return self.model_dump(by_alias=True, exclude_none=True, exclude={"allowed_namespaces", "rollout", "withdrawn"})
 
 
 class TemplateStatus(Status):
@@ -163,11 +168,11 @@ class TemplateStatus(Status):
     updated: int | None = None
     """Operands that run this version."""
     updating: int | None = None
-    """Operands that are moving to it."""
+    """Operands that are moving to it or soaking; if it is withdrawn, moving back."""
     waiting: int | None = None
     """Operands that wait for their turn."""
     failed: int | None = None
-    """Operands on which it failed."""
+    """Operands on which it failed, or which it has updated and are failing now."""
     halted: bool | None = None
     """Whether failures have halted the rollout."""
 

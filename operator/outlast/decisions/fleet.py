@@ -13,7 +13,7 @@ from outlast.api import labels
 from outlast.api.objects import Key, Obj, annotation, dig
 from outlast.api.record import Record, Upgrade
 from outlast.api.template import Rollout
-from outlast.decisions.rollout import Member, Plan, Turn, deadline, patience, plan
+from outlast.decisions.rollout import Member, Plan, Turn, deadline, patience, plan, soak_of
 from outlast.decisions.versions import Package, is_upgrade
 
 _PROMPTLY = 0.02
@@ -46,6 +46,9 @@ class Standing:
     upgrade: Upgrade | None
     blocked: bool = False  # it would not move if it were let: suspended, bad values, a dependency
     disturbed: bool = False  # its tenant has suspended it, or given it a fresh timeout, since it set out
+    arrived: Upgrade | None = None  # its last part in a rollout that ended well
+    failing: bool = False  # its revision has been healthy, and by the template's rules is not now
+    leaving: str | None = None  # the withdrawn version that it would go back from if it were let
 
 
 def rollout_of(template: Obj) -> Rollout | None:
@@ -111,7 +114,7 @@ class Fleet:
         upgrade = record.upgrade
         if "rollout" not in template["spec"]:
             return Turn.GO
-        if upgrade and upgrade.failed and upgrade.version == template["spec"]["version"]:
+        if upgrade and upgrade.failed and (upgrade.leaving or upgrade.version) == template["spec"]["version"]:
             is_asked_for = record.annotations.get(labels.REQUESTED_AT, "") != upgrade.requested_at
             if is_asked_for or (self.is_complete and not self.is_halted(template)):
                 return Turn.GO
@@ -155,30 +158,47 @@ class Fleet:
                 self._granted[key] = _Grant(name, now)
                 self._wake(key)
                 self._review(template["spec"]["package"], patience(rollout) + _TIME_TO_FAIL)
-        return replace(result, halted=halted, waiting=result.waiting + len(members) - len(movable))
+        staying = sum(blocked and member.state == "updated" for member, blocked in members)
+        updated = staying if template["spec"].get("withdrawn") else result.updated  # those that still run it
+        waiting = result.waiting + len(members) - len(movable) - staying
+        return replace(result, halted=halted, updated=updated, waiting=waiting)
 
     def _members(self, package: str, now: float) -> dict[str, list[tuple[Member, bool]]]:
         """By the name of the template that each is headed for, and with whether it is blocked."""
         releases, members = self._catalog.package(package), defaultdict(list)
+        withdrawn = [template for template in self._catalog.templates(package) if template["spec"].get("withdrawn")]
         for key, standing in self._standings.get(package, {}).items():
+            grant, is_queued = self._granted.pop(key, None), False
+            for template in withdrawn:
+                if member := _leaver(key, standing, template):
+                    is_queued |= member.state == "waiting" and not self.is_halted(template)
+                    member = self._timed(member, standing, template, grant, now)
+                    members[template["metadata"]["name"]].append((member, False))
+                elif standing.running == template["spec"]["version"]:
+                    members[template["metadata"]["name"]].append((Member(key, standing.wave, "updated", True), True))
             release = releases.choose(key.namespace, standing.wanted, standing.approved, standing.running).release
-            grant = self._granted.pop(key, None)
-            if release is None:
+            if release is None or release.withdrawn:
                 continue
             template = self._catalog.template(package, release.name)
-            if (member := _member(key, standing, template)) is None:
-                continue
-            if member.state == "updating" and standing.upgrade:
-                margin = 0 if standing.disturbed else _TIME_TO_FAIL
-                lapsed = self._has_lapsed(template, standing.upgrade.started, margin, now)
-                is_doubt = member.counts and not standing.disturbed and _is_unforgiven(standing.upgrade, template)
-                member = replace(member, lapsed=lapsed, suspect=lapsed and is_doubt)
-            elif member.state == "waiting" and not standing.blocked and grant and grant.template == release.name:
-                self._granted[key] = grant
-                lapsed = self._has_lapsed(template, grant.at, _TIME_TO_FAIL, now)
-                member = replace(member, state="updating", lapsed=lapsed)
-            members[release.name].append((member, standing.blocked and member.state == "waiting"))
+            if member := _member(key, standing, template):
+                blocked = member.state == "waiting" and (standing.blocked or is_queued)  # it goes back first
+                member = self._timed(member, standing, template, None if blocked else grant, now)
+                members[release.name].append((member, blocked))
         return members
+
+    def _timed(self, member: Member, standing: Standing, template: Obj, grant: _Grant | None, now: float) -> Member:
+        """The member with the place that it has taken or been granted, and with whether that has lapsed."""
+        if member.state == "updating" and (upgrade := standing.upgrade):
+            since, margin = upgrade.started, 0 if standing.disturbed else _TIME_TO_FAIL
+            if upgrade.soak:  # it may start again, up to one soak and one timeout after it began
+                since, margin = upgrade.soak.began, margin + 2 * soak_of(rollout_of(template))
+            lapsed = self._has_lapsed(template, since, margin, now)
+            is_doubt = member.counts and not standing.disturbed and _is_unforgiven(upgrade, template)
+            return replace(member, lapsed=lapsed, suspect=lapsed and is_doubt)
+        if member.state == "waiting" and grant and grant.template == template["metadata"]["name"]:
+            self._granted[member.key] = grant
+            return replace(member, state="updating", lapsed=self._has_lapsed(template, grant.at, _TIME_TO_FAIL, now))
+        return member
 
     def _has_lapsed(self, template: Obj, since: float, margin: float, now: float) -> bool:
         """Whether a place has been held for too long. If not, it asks for a review at that time."""
@@ -195,15 +215,37 @@ class Fleet:
 
 def _member(key: Key, standing: Standing, template: Obj) -> Member | None:
     version, upgrade = template["spec"]["version"], standing.upgrade
-    if upgrade and upgrade.version == version:
+    if upgrade and upgrade.version == version and not upgrade.leaving:
         if upgrade.failed:
-            stands = _is_unforgiven(upgrade, template)
-            return Member(key, standing.wave, "failed", upgrade.blamed and stands, upgrade.suspected and stands)
+            return _failed(key, standing, upgrade, template)
         if standing.running == version:  # otherwise it has turned back, and queues again
             return Member(key, standing.wave, "updating", upgrade.was_healthy)
     if is_upgrade(standing.running, version):
         return Member(key, standing.wave, "waiting", standing.healthy)
-    return Member(key, standing.wave, "updated", True) if standing.running == version and standing.settled else None
+    if standing.running != version or not standing.settled:
+        return None
+    if standing.failing and (part := standing.arrived) and part.version == version and not part.leaving:
+        counts = part.was_healthy and not part.edited and _is_unforgiven(part, template)
+        return Member(key, standing.wave, "failing", counts)
+    return Member(key, standing.wave, "updated", True)
+
+
+def _leaver(key: Key, standing: Standing, template: Obj) -> Member | None:
+    """Its part in the way back from a withdrawn template. One that is unwell takes any spare place at once."""
+    version, upgrade = template["spec"]["version"], standing.upgrade
+    if upgrade and upgrade.leaving == version:
+        if upgrade.failed:
+            return _failed(key, standing, upgrade, template)
+        return Member(key, standing.wave, "updating", upgrade.was_healthy)
+    if standing.leaving == version:
+        return Member(key, standing.wave if standing.healthy else -1, "waiting", standing.healthy)
+    has_left = standing.arrived and standing.arrived.leaving == version and standing.running != version
+    return Member(key, standing.wave, "updated", True) if has_left else None
+
+
+def _failed(key: Key, standing: Standing, upgrade: Upgrade, template: Obj) -> Member:
+    stands = _is_unforgiven(upgrade, template)
+    return Member(key, standing.wave, "failed", upgrade.blamed and stands, upgrade.suspected and stands)
 
 
 def _is_unforgiven(upgrade: Upgrade, template: Obj) -> bool:

@@ -13,12 +13,14 @@ def release_of(template: Obj, sources: list[Obj]) -> Release:
     """
     spec = template["spec"]
     allowed = spec.get("allowedNamespaces")
+    is_trusted = any(_vouches_for(source, template) for source in sources) if sources else not _refused(template)
     return Release(
         name=template["metadata"]["name"],
         version=spec["version"],
         allowed=None if allowed is None else tuple(allowed),
         privileged=bool(spec.get("clusterScoped") or spec.get("targetNamespaces") or dig(spec, "chart", "open")),
-        offered=any(_vouches_for(source, template) for source in sources) if sources else not _refused(template),
+        offered=is_trusted and not spec.get("withdrawn"),
+        withdrawn=bool(spec.get("withdrawn")),
     )
 
 

@@ -26,8 +26,8 @@ class Turn(Enum):
 class Member:
     key: Key
     wave: int
-    state: Literal["waiting", "updating", "updated", "failed"]
-    counts: bool  # waiting or updating: it was healthy before. Failed: the release is to blame
+    state: Literal["waiting", "updating", "updated", "failed", "failing"]  # failing: it was updated, and is unwell now
+    counts: bool  # waiting or updating: it was healthy before. Failed or failing: the release is to blame
     suspect: bool = False  # it failed or is overdue, and that may be the release's fault or its tenant's
     lapsed: bool = False  # it has been updating for so long that it holds no place any more
 
@@ -51,15 +51,18 @@ def plan(rollout: Rollout | None, members: Sequence[Member]) -> Plan:
     halted = rollout is not None and (
         sum(m.counts for m in failed) > rollout.max_failures or (not proven and _are_many_suspect(rollout, failed))
     )
+    # This is no halt: the rollout goes on by itself if they recover.
+    ailing = sum(m.counts for m in members if m.state in ("failed", "failing"))
     if rollout is None:
         admit = waiting
-    elif halted or (not proven and _are_many_suspect(rollout, members)):  # the overdue ones may yet succeed
+    elif ailing > rollout.max_failures or halted or (not proven and _are_many_suspect(rollout, members)):
         admit = []
     else:
         updating = [m for m in members if m.state == "updating" and not m.lapsed]
         admit = _next(waiting, updating, concurrency(rollout, len(members)), proven=proven)
     keys = [member.key for member in admit]
-    return Plan(keys, halted, counts["updated"], counts["updating"], counts["waiting"], counts["failed"])
+    unwell = counts["failed"] + counts["failing"]
+    return Plan(keys, halted, counts["updated"], counts["updating"], counts["waiting"], unwell)
 
 
 def _are_many_suspect(rollout: Rollout, members: Sequence[Member]) -> bool:
@@ -72,6 +75,11 @@ def _are_many_suspect(rollout: Rollout, members: Sequence[Member]) -> bool:
 def patience(rollout: Rollout | None) -> float:
     """How many seconds a rollout waits for one Operand."""
     return seconds(rollout.timeout if rollout and rollout.timeout else DEFAULT_TIMEOUT)
+
+
+def soak_of(rollout: Rollout | None) -> float:
+    """For how many seconds an Operand must stay healthy."""
+    return seconds(rollout.soak) if rollout and rollout.soak else 0
 
 
 def deadline(started: float, allowed: float, leading_since: float) -> float:

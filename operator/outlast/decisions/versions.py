@@ -152,6 +152,7 @@ class Release:
     allowed: tuple[str, ...] | None
     privileged: bool
     offered: bool  # if not, only what already runs it may use it
+    withdrawn: bool = False  # then it is not offered either
 
     def allows(self, namespace: str) -> bool:
         if self.allowed is None:
@@ -188,6 +189,11 @@ class Package:
         """Whether this version is published, and the namespace may not use it."""
         releases = self._by_version.get(version, ())
         return bool(releases) and not any(release.allows(namespace) for release in releases)
+
+    def withdrawn(self, version: str) -> Release | None:
+        """The withdrawn release of this version, unless another of that version is on offer."""
+        releases = self._by_version.get(version, ())
+        return None if any(r.offered for r in releases) else next((r for r in releases if r.withdrawn), None)
 
     def choose(self, namespace: str, wanted: str | None, approved: Sequence[str], running: str | None) -> Choice:
         question = (namespace, wanted or None, tuple(approved), running)
@@ -275,6 +281,9 @@ class Package:
             )
         if matching := self._in_range(text):
             return _not_allowed(matching[0], namespace)
+        gone = (r for r in self.releases if r.withdrawn and r.allows(namespace) and parse_range(text).admits(r.version))
+        if withdrawn := next(gone, None):
+            return NoMatchingVersion(f'{self.name} {withdrawn.version} is withdrawn, and no other matches "{text}"')
         offered = [release for release in self.releases if release.offered]
         if not offered:
             why = ": its TemplateSource has published or verified none" if self.releases else ""

@@ -16,6 +16,7 @@ from outlast.decisions.versions import Package
 from outlast.lifecycle import revise
 from outlast.lifecycle.charts import release as charts
 from outlast.lifecycle.rebuild import has_strangers
+from outlast.lifecycle.recall import with_recalls
 from outlast.lifecycle.site import Site
 from outlast.rendering import generated
 from outlast.rendering.hardening.checksums import external_config
@@ -71,7 +72,7 @@ async def observe(
         has_strangers=was_put_back and current is not None and await has_strangers(site, current.objects),
         renders=world.earlier_renders(),
     )
-    return with_proposals(seen)
+    return with_proposals(await with_recalls(site, seen, world))
 
 
 async def _inputs(site: Site) -> Inputs | StepError:

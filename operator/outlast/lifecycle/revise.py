@@ -24,6 +24,7 @@ from outlast.api.template import TemplateSpec
 from outlast.decisions.handover import predates_adoption
 from outlast.decisions.operand.proposals import Inputs
 from outlast.decisions.operand.rebuilding import requested_rotations, why_value_is_missing
+from outlast.decisions.recall import changes
 from outlast.kube.resources import SECRETS
 from outlast.lifecycle.charts import release as charts
 from outlast.lifecycle.handover import inherited_passwords
@@ -123,6 +124,7 @@ async def render(
         watched=watched,
         warnings=list(rendering.warnings),
         chart=charts.state_after(site, release, rendering) if template.chart else None,
+        given=changes.given(site.spec, inputs.sourced, rendering.sensitive),
         reversible=template.rollback,
     )
 

@@ -7,6 +7,7 @@ import orjson
 
 from outlast.api import labels
 from outlast.api.objects import Key, Obj, annotation, digest
+from outlast.api.template import TERMS
 from outlast.kube.client import Api
 from outlast.kube.informer import Informer
 from outlast.kube.resources import SECRETS
@@ -48,7 +49,8 @@ def _copy(template: Obj) -> Obj:
 def _terms(template: Obj) -> str:
     """What may change in a release. A restore must not hand back a permission that was withdrawn."""
     spec, metadata = template["spec"], _copy(template)["metadata"]
-    return digest([spec.get("allowedNamespaces"), spec.get("rollout"), metadata["labels"], metadata["annotations"]])
+    terms = [spec.get("allowedNamespaces"), spec.get("rollout"), metadata["labels"], metadata["annotations"]]
+    return digest([*terms, "withdrawn"] if spec.get("withdrawn") else terms)
 
 
 async def archived(api: Api, content: str) -> Obj | None:
@@ -117,6 +119,5 @@ class Archive:
         except charts.PartMissing:
             if (copy := await archived(self._api, content)) is None:
                 raise
-        terms = ("allowedNamespaces", "rollout")
-        spec = {field: value for field, value in copy["spec"].items() if field not in terms}
-        return summary | {"spec": spec | {term: summary["spec"][term] for term in terms if term in summary["spec"]}}
+        spec = {field: value for field, value in copy["spec"].items() if field not in TERMS}
+        return summary | {"spec": spec | {term: summary["spec"][term] for term in TERMS if term in summary["spec"]}}

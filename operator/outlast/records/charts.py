@@ -15,7 +15,7 @@ import orjson
 from outlast.api import labels, limits
 from outlast.api.errors import RenderFailed
 from outlast.api.objects import Obj, dig, digest
-from outlast.api.template import TemplateSpec
+from outlast.api.template import TERMS, TemplateSpec
 from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
 from outlast.kube.lease import ensure_state_namespace
@@ -47,7 +47,7 @@ async def joined(api: Api, template: Obj) -> Obj:
 def split(template: Obj) -> tuple[Obj, dict[str, bytes]]:
     """An OperandTemplate as the API server takes it, and the parts that it names, by their hashes."""
     spec = template["spec"]
-    content = {field: value for field, value in spec.items() if field not in ("allowedNamespaces", "rollout")}
+    content = {field: value for field, value in spec.items() if field not in TERMS}
     if not dig(spec, "chart", "archive") or len(orjson.dumps(content)) <= limits.STORED_TEMPLATE_BYTES:
         return template, {}
     pieces = _pieces(spec["chart"]["archive"])

@@ -12,7 +12,7 @@ from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
 from outlast.kube.informer import Informer
 from outlast.kube.resources import NAMESPACES, SECRETS
-from outlast.records import blobs
+from outlast.records import blobs, past
 
 SELECTOR = f"{labels.STATE}=record"
 TEMPLATES_USED = f"{labels.GROUP}/templates"  # so that the archive can be tidied without opening any record
@@ -85,17 +85,21 @@ class Slot:
         if record is self.record:
             return
         owners = self.secret["metadata"].get("ownerReferences") if self.secret else None
+        owners = owners or await owned_by_namespace(self.store.api, self.key.namespace)
+        if self.record:
+            await past.keep(self.store.api, self.record, record, owners)
         metadata = {
             "name": record_name(self.key),
             "labels": {labels.STATE: "record"},
             "annotations": {TEMPLATES_USED: ",".join(sorted({revision.template for revision in record.revisions}))},
-            "ownerReferences": owners or await owned_by_namespace(self.store.api, self.key.namespace),
+            "ownerReferences": owners,
         }
         data = record.model_dump_json(exclude_defaults=True).encode()
         self.secret = await blobs.write(self.store.api, metadata, data, self.secret, self._through)
         self.record = record
 
     async def delete(self) -> None:
+        await past.forget(self.store.api, self.key)
         if self.secret:
             await blobs.delete(self.store.api, self.secret)
             self.secret = self.record = None

@@ -76,7 +76,7 @@ def _chart_files(spec: TemplateSpec) -> dict[str, str]:
 
 def same_release(one: TemplateSpec, other: TemplateSpec) -> bool:
     """Whether they agree in all that a release freezes."""
-    editable = {"allowed_namespaces": None, "rollout": None}
+    editable = {"allowed_namespaces": None, "rollout": None, "withdrawn": None}
     return same_template(one.model_copy(update=editable), other.model_copy(update=editable))
 
 

@@ -1,7 +1,7 @@
 """Whole documents of values, which `valuesFrom` reads where its path is "."."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 from typing import Any
 
@@ -65,6 +65,11 @@ def _read(source: SourcedValue, index: int) -> Obj:
             raise InvalidValues(where)
         values = merged(values, root)
     return values
+
+
+def names_a_secret(path: Sequence[str]) -> bool:
+    """Whether the names that lead to a value suggest that it is a secret."""
+    return any(_SECRET_KEY.search(name) for name in path) and not _PUBLIC_KEY.search(path[-1])
 
 
 def secrets_in(value: Any, key: str) -> Iterator[str]:

@@ -26,7 +26,11 @@ from outlast.decisions.operand.revisions import mirrored
 from outlast.decisions.operand.standing import standing_of
 from outlast.decisions.operand.states import running_version, state_of
 from outlast.decisions.operand.status import status_of
-from outlast.decisions.versions import Package, Release
+from outlast.decisions.recall import changes, requests
+from outlast.decisions.recall.keeping import candidates
+from outlast.decisions.recall.withdrawal import with_withdrawal
+from outlast.decisions.releases import release_of
+from outlast.decisions.versions import Package
 from outlast.rendering import generated
 from outlast.rendering.hardening import checksums
 from testkit.harness.invariants import violations
@@ -44,6 +48,8 @@ class Tenant:
     dependencies: Dependencies = field(default_factory=Dependencies)
     actions: list = field(default_factory=list)  # of all passes so far
     saves: int = 0
+    past: dict = field(default_factory=dict)  # by number, every revision as it was last saved
+    ailment: str | None = None  # a key of HEALTH: how its pods are, whatever their image
 
     @property
     def key(self):
@@ -83,6 +89,7 @@ class Model:
     def __init__(self):
         self.now = 1_000_000.0
         self.tenants, self.published, self.images, self.renames = {}, {}, {}, set()
+        self.spoilt, self.plans = {}, {}
         self.watchers = []  # each is called with the tenant, the action and the observation that it was decided on
         self._counter = itertools.count(1)
         self._timers = {}  # by Key, and None for the review of the package
@@ -100,6 +107,20 @@ class Model:
     def resume(self, version):
         self.published[f"app-{version}"]["metadata"]["annotations"][labels.REQUESTED_AT] = str(next(self._counter))
         self._wake(None, *self.tenants)
+
+    def withdraw(self, version, withdrawn=True):
+        template = self.published[f"app-{version}"]
+        template["spec"]["withdrawn"] = withdrawn
+        template["metadata"]["generation"] += 1
+        self._wake(None, *self.tenants)
+
+    def roll_back(self, tenant, to=""):
+        self.annotate(tenant, labels.ROLLBACK, f"{to}@{next(self._counter)}")
+
+    def spoil(self, image, how="crash"):
+        """From now on the pods of this image, which have been healthy, are as HEALTH says; with None, well again."""
+        self.spoilt[image] = how
+        self._wake(*self.tenants)
 
     def create(self, namespace="a", name="hello", **spec):
         metadata = {"namespace": namespace, "name": name, "generation": 1, "annotations": {}}
@@ -143,7 +164,7 @@ class Model:
     # What the fleet asks of the catalog.
 
     def package(self, name):
-        return Package(name, (Release(n, t["spec"]["version"], None, False, True) for n, t in self.published.items()))
+        return Package(name, (release_of(template, []) for template in self.published.values()))
 
     def templates(self, package):
         return list(self.published.values())
@@ -168,6 +189,7 @@ class Model:
             if seen.record is not stored and (stored or seen.record.current or seen.record.rebuilt):
                 stored, tenant.saves = seen.record, tenant.saves + 1
                 tenant.stored = stored.model_dump_json(exclude_defaults=True).encode()
+                tenant.past |= {revision.number: revision for revision in stored.revisions}
                 tenant.operand["metadata"]["finalizers"] = [labels.FINALIZER]
                 seen = replace(seen, is_stored=True)
             if isinstance(action, actions.Rest):
@@ -184,8 +206,13 @@ class Model:
         spec, package = OperandSpec.stored(tenant.operand["spec"]), self.package("app")
         running = running_version(record, spec)
         choice = package.choose(record.namespace, spec.version, spec.approved_versions, running)
+
+        def offer(name):
+            t, version = self.published[name], self.published[name]["spec"]["version"]
+            return Offer(name, version, version, rollout_of(t), rollout_token(t), self.fleet.turn(record, t))
+
         offers = {
-            version: Offer(name, version, version, rollout_of(t), rollout_token(t), self.fleet.turn(record, t))
+            version: offer(name)
             for name, t in self.published.items()
             if (version := t["spec"]["version"]) in (running, choice.release and choice.release.version)
         }
@@ -198,7 +225,11 @@ class Model:
         seen = Observation(clone(tenant.operand), spec, record, choice, inputs, self.now, self.fleet.leading_since)
         config = {SETTINGS.format(record.namespace): tenant.settings}
         known = {"is_stored": is_stored, "offers": offers, "config": config, "dependencies": tenant.dependencies}
-        return with_proposals(replace(seen, **known))
+        seen = replace(seen, **known)
+        if (number := requests.wanted(seen)) is not None:
+            found = tenant.past.get(number) if number in candidates(record) else None
+            seen = requests.with_request(seen, found, package, offer)
+        return with_proposals(with_withdrawal(seen, package, offer))
 
     def _act(self, tenant, action, seen):
         match action:
@@ -216,7 +247,8 @@ class Model:
                 same = (ref for ref, obj in revision.by_ref().items() if _marks(obj) == _marks(tenant.live.get(ref)))
                 return replace(seen, deployed=Deployed(revision.objects, {ref: tenant.live[ref] for ref in same}))
             case actions.Assess():
-                found = (HEALTH.get(_image(obj)) for obj in seen.deployed.live.values())
+                images = map(_image, seen.deployed.live.values())
+                found = (HEALTH.get(tenant.ailment or self.spoilt.get(image) or image) for image in images)
                 return replace(seen, verdict=Verdict(next(filter(None, found), HEALTHY)))
             case actions.Prune(revision):
                 gone = inventory.leftovers(seen.record, revision)
@@ -249,6 +281,8 @@ class Model:
         return Revision(
             package="app",
             version=version,
+            template=version,
+            given=changes.given(seen.spec, (), ()),
             inputs=seen.inputs.digest(version),
             tenant=seen.inputs.tenant,
             objects=checksums.stamp_digests(checksums.stamp_checksums(objects, seen.config)),
@@ -260,7 +294,11 @@ class Model:
     def _review(self):
         for name, plan in (self.fleet.plan("app", self.now) if self.fleet.is_complete else {}).items():
             template = self.published[name]
-            handled = {"observedGeneration": 1, "lastHandledReconcileAt": rollout_token(template)}
+            self.plans[name] = plan
+            handled = {
+                "observedGeneration": template["metadata"]["generation"],
+                "lastHandledReconcileAt": rollout_token(template),
+            }
             template["status"] = {"halted": plan.halted, **handled}
 
     def _wake(self, *keys, after=0.0):

@@ -9,12 +9,20 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 from outlast.api import labels
 from outlast.decisions.fleet import rollout_of
 from outlast.decisions.operand import actions
+from outlast.decisions.operand.proposals import REQUEST, WITHDRAWAL
 from outlast.decisions.rollout import patience
 from tests.decisions.operand.model import HEALTH, Model
 
 DAY = 86_400
 WHO = st.integers(0, 3)
-ROLLOUTS = st.sampled_from([None, {"maxConcurrent": 1}, {"maxConcurrent": 2, "timeout": "1m", "maxFailures": 1}])
+ROLLOUTS = st.sampled_from(
+    [
+        None,
+        {"maxConcurrent": 1},
+        {"maxConcurrent": 1, "soak": "2m"},
+        {"maxConcurrent": 2, "timeout": "1m", "maxFailures": 1},
+    ]
+)
 
 
 class OneOperand(RuleBasedStateMachine):
@@ -81,6 +89,18 @@ class OneOperand(RuleBasedStateMachine):
             self.forgetful = True  # the record is what holds an Operand's place
             self.model.change(tenant, stored=self.backups[tenant.key] if what == "put back" else None)
 
+    @rule(who=WHO, to=st.sampled_from(["", 1, 2]))
+    def roll_back(self, who, to):
+        self.model.roll_back(self.tenant(who), to)
+
+    @rule(which=st.integers(1, 3), withdrawn=st.sampled_from([True, True, False]))
+    def withdraw(self, which, withdrawn):
+        self.model.withdraw(self.versions[-which % len(self.versions)], withdrawn)
+
+    @rule(who=WHO, how=st.sampled_from([None, *HEALTH]))
+    def ail(self, who, how):
+        self.model.change(self.tenant(who), ailment=how)
+
     @rule()
     def restart(self):
         self.model.restart()
@@ -100,21 +120,24 @@ class OneOperand(RuleBasedStateMachine):
         if isinstance(action, actions.Prune):
             assert action.revision.is_rendered and tenant.image not in HEALTH
         if isinstance(action, actions.RollBack):
-            assert not seen.record.current.settled and action.to.version == seen.record.previous.version
+            assert not seen.record.current.settled or seen.record.upgrade.soak
+            assert action.to.version == seen.record.previous.version
             assert action.to.by_ref().popitem()[1]["spec"]["template"]["spec"]["containers"][0]["image"] not in HEALTH
         if isinstance(action, actions.Begin) and action.proposal.version != seen.running:
-            assert action.proposal.is_rehearsed and action.proposal.version in (
-                seen.spec.approved_versions or self.versions
-            )
-            self.check_pace(tenant, action.proposal, seen)
+            assert action.proposal.version in (seen.spec.approved_versions or self.versions)
+            assert not self.model.published[f"app-{action.proposal.version}"]["spec"].get("withdrawn")
+            if action.proposal.cause is not REQUEST:
+                assert action.proposal.is_rehearsed
+                self.check_pace(tenant, action.proposal, seen)
 
     def check_pace(self, tenant, proposal, seen):
         rollout, mine = rollout_of(proposal.offer.template or self.model.published[proposal.offer.name]), seen.record
-        is_retry = mine.upgrade and mine.upgrade.failed and mine.upgrade.version == proposal.version
+        paced = seen.running if proposal.cause is WITHDRAWAL else proposal.version
+        is_retry = mine.upgrade and mine.upgrade.failed and (mine.upgrade.leaving or mine.upgrade.version) == paced
         if rollout and proposal.cause.paced and seen.was_healthy and not is_retry and not self.forgetful:
-            assert not self.model.is_halted(proposal.version)
+            assert not self.model.is_halted(paced)
             parts = (other.record.upgrade for other in self.tenants if other is not tenant)
-            moving = [u for u in parts if u and u.version == proposal.version and u.was_healthy and not u.failed]
+            moving = [u for u in parts if u and (u.leaving or u.version) == paced and u.was_healthy and not u.failed]
             assert sum(self.model.now < u.started + patience(rollout) for u in moving) < rollout.max_concurrent
 
     @invariant()
@@ -136,6 +159,7 @@ class OneOperand(RuleBasedStateMachine):
         """No state waits for what cannot happen: every revision ends, and a good release then reaches everyone."""
         for tenant in self.tenants:
             self.model.edit(tenant, suspend=False)
+            self.model.change(tenant, ailment=None)
         self.model.run(5 * DAY)
         for tenant in self.tenants:
             assert "Progressing" not in [outcome for _, outcome in tenant.history]

@@ -30,6 +30,9 @@ def reach(state):
         history = [record.history[0].but(outcome="Progressing"), *record.history[1:]]
         restored = record.but(current=record.current.but(settled=False), previous=record.current, history=history)
         hello.stored = restored.model_dump_json().encode()
+    if state is State.SOAKING:
+        model.publish("1.1.0", "new", {"soak": "10m"})
+        model.run(5)
     if state is State.REBUILT:
         model.annotate(hello, labels.ROTATE, "not JSON")
         model.change(hello, stored=None)
@@ -60,6 +63,18 @@ def change(**fields):
 
 def annotate(name, value):
     return lambda model, hello: model.annotate(hello, name, value)
+
+
+def withdraw(model, hello):
+    model.withdraw("1.1.0")
+
+
+def roll_back(model, hello):
+    model.roll_back(hello)
+
+
+def spoil(how):
+    return lambda model, hello: model.spoil("new", how)
 
 
 LOOK = "Converge Assess"
@@ -109,6 +124,19 @@ TABLE = [
     (S.CHANGING, [wait(61), edit(approvedVersions=["1.1.0"])], f"Keep {LOOK} Fail", S.FAILED, "TimedOut"),
     (S.CHANGING, [publish()], f"{NEW} Settle Prune", S.SETTLED, "Succeeded"),
     (S.CHANGING, [change(stored=None)], f"Rebuild {NEW}", S.INSTALLING, "Progressing"),
+    (S.CHANGING, [roll_back], f"Begin {LOOK} Settle Prune", S.ROLLED_BACK, "RolledBack"),
+    (S.CHANGING, [withdraw], f"{NEW} Settle Prune", S.SETTLED, "Succeeded"),
+    (S.SOAKING, [], f"Keep {LOOK}", S.SOAKING, "Succeeded"),
+    (S.SOAKING, [wait(601)], f"Keep {LOOK} Arrive Prune", S.SETTLED, "Succeeded"),
+    (S.SOAKING, [spoil("slow")], f"Keep {LOOK} Watch", S.SOAKING, "Progressing"),
+    (S.SOAKING, [spoil("crash")], f"Keep {LOOK} RollBack {LOOK} Settle Prune", S.ROLLED_BACK, "RolledBack"),
+    (S.SOAKING, [spoil("crash"), edit(rollback=False)], f"Keep {LOOK} Fail", S.FAILED, "Unhealthy"),
+    (S.SOAKING, [spoil("crash"), edit(suspend=True)], f"Keep {LOOK} Watch", S.SOAKING, "Unhealthy"),
+    (S.SOAKING, [edit(values=GOOD)], f"{NEW} Settle", S.SOAKING, "Succeeded"),
+    (S.SOAKING, [roll_back], f"Begin {LOOK} Settle Prune", S.ROLLED_BACK, "RolledBack"),
+    (S.SOAKING, [withdraw], f"Render Hold Keep {LOOK}", S.SOAKING, "Succeeded"),
+    (S.SOAKING, [withdraw, edit(version="1.1.0")], f"Keep {LOOK}", S.SOAKING, "Succeeded"),
+    (S.SETTLED, [roll_back], f"Keep {LOOK}", S.SETTLED, "Succeeded"),
     (S.ROLLING_BACK, [], f"Hold {LOOK} Settle", S.ROLLED_BACK, "RolledBack"),
     (S.ROLLED_BACK, [], f"Hold {LOOK}", S.ROLLED_BACK, "RolledBack"),
     (S.ROLLED_BACK, [annotate(labels.REQUESTED_AT, "now")], NEW, S.CHANGING, "Progressing"),

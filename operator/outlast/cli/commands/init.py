@@ -24,6 +24,7 @@ from outlast.cli.wrapping import wrap
 from outlast.manifests.files import dump
 from outlast.manifests.parser import parse
 
+_ROLLOUT = {"maxConcurrent": "25%", "maxFailures": 0, "soak": "5m"}
 _FIRST_VERSION = "0.1.0"
 _STARTER = "web-service"
 _STARTER_IMAGE = "nginxinc/nginx-unprivileged:1.27"
@@ -99,7 +100,7 @@ def command(
     else:
         packed, imported = None, import_manifests(read_inputs(source, recursive)) if source else _starter(package)
     version = version or (semver_of(packed.version) if packed else _FIRST_VERSION)
-    spec = {"package": package, "version": version, **imported.spec}
+    spec = {"package": package, "version": version, "rollout": _ROLLOUT, **imported.spec}
     files = {SPEC_FILE: dump(spec), **imported.files}
     template = template_from_files({name: text.encode() for name, text in files.items()}, packed)
     namespace = namespace or imported.namespace or ("default" if template.privileged else None)

@@ -17,7 +17,7 @@ from outlast.decisions.operand.facts import Observation
 from outlast.kube.errors import ApiError
 from outlast.kube.finalizers import add_finalizer
 from outlast.kube.resources import OPERANDS, PODS
-from outlast.lifecycle import choosing
+from outlast.lifecycle import choosing, recall
 from outlast.lifecycle.apply import apply, survey
 from outlast.lifecycle.hooks import run as hooks
 from outlast.lifecycle.observe import World
@@ -73,6 +73,8 @@ class Actor:
             case actions.Begin(proposal) | actions.Amend(proposal):
                 if offer := proposal.offer:
                     await services.caches.archive.keep(offer.digest, offer.template, services.catalog.fetch)
+                if isinstance(action, actions.Begin) and proposal.revision:
+                    seen = replace(seen, writers=await recall.writers(site, proposal.revision))
                 seen = effects.taken(replace(seen, now=time.time()), action)
                 return replace(seen, record=await _reach(site, seen.record))
             case actions.Converge():

@@ -150,10 +150,12 @@ class Publications:
     async def _replace(self, spec: Obj, metadata: Obj) -> Obj:
         old = self.own[spec["version"]]["metadata"]
         annotations = _present({"annotations": (old.get("annotations") or {}) | metadata["annotations"]})["annotations"]
+        live = await self._api.get(TEMPLATES, "", old["name"])
+        withdrawal = {"withdrawn": True} if dig(live, "spec", "withdrawn") else {}  # it is not the source's to undo
         patch: list[Obj] = [
             {"op": "test", "path": "/metadata/uid", "value": old["uid"]},
             {"op": "add", "path": "/metadata/annotations", "value": annotations},
-            {"op": "add", "path": "/spec", "value": spec},
+            {"op": "add", "path": "/spec", "value": spec | withdrawal},
         ]
         return self._note(await self._api.patch(TEMPLATES, "", old["name"], patch))
 

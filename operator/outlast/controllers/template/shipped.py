@@ -5,6 +5,7 @@ import logging
 from contextlib import suppress
 
 from outlast.api.objects import Obj
+from outlast.api.template import TERMS
 from outlast.authoring.folder import shipped_templates, template_object
 from outlast.controllers.catalog import Catalog
 from outlast.kube.client import Api
@@ -40,7 +41,5 @@ async def _on_its_last_terms(api: Api, template: Obj) -> Obj:
     """
     with suppress(Unreadable):
         if last := await archived(api, content_digest(template)):
-            template["spec"] |= {
-                term: last["spec"][term] for term in ("allowedNamespaces", "rollout") if term in last["spec"]
-            }
+            template["spec"] |= {term: last["spec"][term] for term in TERMS if term in last["spec"]}
     return template

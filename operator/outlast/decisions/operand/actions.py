@@ -6,7 +6,7 @@ from typing import Self
 from outlast.api.conditions import Condition
 from outlast.api.errors import StepError
 from outlast.api.objects import Obj
-from outlast.api.record import Published, Revision, Upgrade
+from outlast.api.record import Published, Revision, Soak, Upgrade
 from outlast.decisions.hooks.steps import Step
 from outlast.decisions.operand.proposals import Offer, Proposal
 
@@ -98,7 +98,19 @@ class ApprovePlans:
 
 @dataclass(frozen=True)
 class Settle:
-    """Record that the current revision has been healthy. From then on it is never rolled back."""
+    """Record that the current revision has been healthy. From then on only a soak can roll it back."""
+
+
+@dataclass(frozen=True)
+class Watch:
+    """Record that the health of a soaking revision has lapsed, or has returned."""
+
+    soak: Soak
+
+
+@dataclass(frozen=True)
+class Arrive:
+    """End the soak, which makes the revision a success in its rollout."""
 
 
 @dataclass(frozen=True)
@@ -161,5 +173,7 @@ class Rest:
 
 
 # These change only the record and the observation. The others need the cluster or the sandbox.
-Bookkeeping = Keep | Hold | Amend | Begin | Settle | LeaveRollout | RollBack | LeaveBehind | Fail | Publish
+Bookkeeping = (
+    Keep | Hold | Amend | Begin | Settle | Watch | Arrive | LeaveRollout | RollBack | LeaveBehind | Fail | Publish
+)
 Action = Bookkeeping | Rebuild | Render | DryRun | Converge | RunHooks | Assess | ApprovePlans | Prune | Unstick | Rest

@@ -6,6 +6,8 @@ from dataclasses import replace
 from outlast.decisions.operand.facts import Observation
 from outlast.decisions.operand.proposals import CERTIFICATE, CONFIGURATION, EDIT, UPGRADE, Inputs, Proposal
 from outlast.decisions.operand.refreshing import refreshed, restamped
+from outlast.decisions.recall.requests import requested_rollback
+from outlast.decisions.recall.withdrawal import withdrawn_version
 from outlast.decisions.versions import is_upgrade
 
 
@@ -21,7 +23,8 @@ def chosen_version(seen: Observation) -> Iterator[Proposal]:
         return
     chosen = seen.offers[seen.choice.release.version]
     upgrading = is_upgrade(seen.running, chosen.version)
-    yield Proposal(UPGRADE if upgrading else EDIT, chosen.version, chosen, seen.inputs.digest(chosen.digest))
+    stand_in = not upgrading and bool(seen.withdrawal and seen.withdrawal.offer)
+    yield Proposal(UPGRADE if upgrading else EDIT, chosen.version, chosen, seen.inputs.digest(chosen.digest), stand_in)
     if upgrading and (running := seen.offers.get(seen.running or "")):
         yield Proposal(EDIT, running.version, running, seen.inputs.digest(running.digest), stand_in=True)
 
@@ -49,6 +52,8 @@ def due_chart_certificate(seen: Observation) -> Iterator[Proposal]:
 
 
 CAUSES: tuple[Callable[[Observation], Iterator[Proposal]], ...] = (
+    requested_rollback,
+    withdrawn_version,
     unapproved_version,
     chosen_version,
     changed_configuration,

@@ -24,12 +24,13 @@ from outlast.decisions.operand.actions import (
 )
 from outlast.decisions.operand.facts import Observation
 from outlast.decisions.operand.inventory import leftovers
-from outlast.decisions.operand.proposals import Proposal
+from outlast.decisions.operand.proposals import WITHDRAWAL, Proposal
 from outlast.decisions.operand.rebuilding import is_lost_or_stale
 from outlast.decisions.operand.refreshing import renewal_due
 from outlast.decisions.operand.states import State, state_of
 from outlast.decisions.operand.status import errors_of
 from outlast.decisions.outputs import published
+from outlast.decisions.recall import soaking
 
 
 def decide(seen: Observation) -> Action:
@@ -45,8 +46,8 @@ def decide(seen: Observation) -> Action:
 
 def _consider(seen: Observation, proposal: Proposal) -> Action:
     current, failure = seen.record.current, seen.record.failure
-    if failure and proposal.offer and proposal.inputs == failure.inputs and not _has_new_config(seen, failure.watched):
-        return Hold(RolledBack(failure.message), alone=True)
+    if failure and proposal.offer and failure.covers(proposal.inputs) and not _has_new_config(seen, failure.watched):
+        return Hold(RolledBack(failure.message), alone=proposal.cause is not WITHDRAWAL)
     # Whoever asks for just what a partial rollback aimed at must learn that it cannot be had.
     may_keep = current is not None and (proposal.stand_in or not rollback.is_partial(current))
     if (
@@ -100,6 +101,9 @@ def _conclude(seen: Observation, current: Revision) -> Action:
     match state_of(seen.record):
         case State.ABSENT | State.REBUILT:  # a rebuilt revision may lack objects that are in use, so it prunes none
             return _rest(seen)
+        case State.SOAKING:  # it prunes nothing, as it may yet go back
+            watch = soaking.next_action(seen, current)
+            return _rest(seen, watch.until) if isinstance(watch, Rest) else watch
         case State.SETTLED | State.ROLLED_BACK:
             may_prune = is_healthy and not seen.spec.suspend and Prune not in seen.done
             return Prune(current) if may_prune and leftovers(seen.record, current) else _rest(seen)

@@ -11,6 +11,7 @@ from outlast.decisions.hooks import runs
 from outlast.decisions.operand import revisions
 from outlast.decisions.operand.actions import (
     Amend,
+    Arrive,
     Begin,
     Bookkeeping,
     Fail,
@@ -21,9 +22,12 @@ from outlast.decisions.operand.actions import (
     Publish,
     RollBack,
     Settle,
+    Watch,
 )
 from outlast.decisions.operand.facts import Observation
-from outlast.decisions.operand.proposals import CONFIGURATION, ROLLBACK, UPGRADE, Proposal
+from outlast.decisions.operand.proposals import CONFIGURATION, REQUEST, ROLLBACK, UPGRADE, WITHDRAWAL, Proposal
+from outlast.decisions.operand.rollback import with_crds_of
+from outlast.decisions.recall import changes, keeping, requests, soaking
 
 SERVER_WARNING = "APIWarning"
 _WARNINGS_REMEMBERED = 256
@@ -46,14 +50,20 @@ def taken(seen: Observation, action: Bookkeeping) -> Observation:
         case Begin(proposal):
             assert proposal.revision
             begun = revisions.begin(record, proposal.revision, seen.now).but(upgrade=_part_in_rollout(seen, proposal))
-            notices = (Notice("Revised", _difference(current, proposal)),) if current else ()
+            begun = changes.explained(begun, current, proposal, seen.writers)
+            notices = (Notice("Revised", changes.told(begun, _difference(current, proposal))),) if current else ()
             return replace(
                 _chosen(seen, proposal, begun),
                 notices=(*seen.notices, *notices, *_warnings(current, proposal.revision)),
             )
         case Settle():
             assert current
-            return replace(seen, record=revisions.settle(record, current))
+            return replace(seen, record=soaking.after_settling(seen, revisions.settle(record, current)))
+        case Watch(soak):
+            assert record.upgrade
+            return replace(seen, record=record.but(upgrade=record.upgrade.but(soak=soak)))
+        case Arrive():
+            return replace(seen, record=keeping.proven(record.but(upgrade=None), record.previous, record.upgrade))
         case Publish(outputs):
             return replace(seen, record=record.but(outputs=outputs))
         case LeaveRollout():
@@ -61,6 +71,8 @@ def taken(seen: Observation, action: Bookkeeping) -> Observation:
         case RollBack(restored, cause, upgrade):
             assert current
             record = revisions.roll_back(record.but(upgrade=upgrade), current, restored, cause, seen.now)
+            back = Proposal(ROLLBACK, restored.version, revision=record.current)
+            record = changes.explained(record, current, back, {})
             assert record.failure
             held = (*seen.held, (Proposal(ROLLBACK, current.version), Hold(RolledBack(record.failure.message))))
             return replace(seen, record=record, held=held, renewals={}, deployed=None, verdict=None)
@@ -70,6 +82,7 @@ def taken(seen: Observation, action: Bookkeeping) -> Observation:
         case Fail(cause, upgrade, timed_out):
             assert current
             record = record if upgrade == record.upgrade else record.but(upgrade=upgrade)
+            record = record.but(current=current.but(settled=False)) if current.settled else record  # it was soaking
             failed = revisions.conclude(record, current, "Failed", cause)
             if current.restored and failed is not record:  # what waited for an earlier phase now goes back regardless
                 return replace(seen, record=failed, deployed=None, verdict=None)
@@ -100,6 +113,8 @@ def rendered(seen: Observation, result: Revision | StepError) -> Observation:
     proposal = seen.proposals[0]
     if isinstance(result, StepError):
         return replace(seen, renders={**seen.renders, proposal.inputs: result})
+    if proposal.cause is WITHDRAWAL and seen.record.current:
+        result = with_crds_of(seen.record.current.objects, result).but(restored=True)
     proposals = (replace(proposal, revision=result.but(adopts=seen.spec.adopt)), *seen.proposals[1:])
     return replace(seen, renders={**seen.renders, proposal.inputs: None}, proposals=proposals)
 
@@ -109,7 +124,9 @@ def rehearsed(seen: Observation, refusal: StepError | None) -> Observation:
     proposal, record = seen.proposals[0], seen.record
     if refusal and revisions.is_final(refusal) and record.current:
         record = revisions.refuse(record, proposal.version, str(refusal), seen.now)
-        if record is not seen.record and proposal.cause is UPGRADE:
+        if record is not seen.record:
+            record = changes.explained(record, seen.record.current, proposal, {})
+        if record is not seen.record and proposal.cause in (UPGRADE, WITHDRAWAL):
             at_fault = isinstance(refusal, Refused) and not refusal.denied
             upgrade = revisions.failed_upgrade(
                 _set_out(seen, proposal), proposal.offer, at_fault=at_fault, evident=True
@@ -150,14 +167,16 @@ def _refreshes(seen: Observation) -> tuple[Proposal, ...]:
 def _chosen(seen: Observation, proposal: Proposal, record: Record) -> Observation:
     """A revision that was just rendered is up to date in every way, so the other proposals lapse."""
     if proposal.offer is None:
-        return replace(seen, record=record, proposals=(), renewals={})
-    return replace(seen, record=record.but(failure=None), proposals=(), renewals={}, barred=False)
+        chosen = replace(seen, record=record, proposals=(), renewals={})
+        return requests.granted(seen, chosen) if proposal.cause is REQUEST else chosen
+    held = tuple(each for each in seen.held if each[0].cause is not WITHDRAWAL or proposal.version == seen.running)
+    return replace(seen, record=record.but(failure=None), proposals=(), renewals={}, barred=False, held=held)
 
 
 def _part_in_rollout(seen: Observation, proposal: Proposal) -> Upgrade | None:
     assert proposal.revision
     upgrade, current = seen.record.upgrade, seen.record.current
-    if proposal.cause is UPGRADE:
+    if proposal.cause in (UPGRADE, WITHDRAWAL):
         return _set_out(seen, proposal)
     if upgrade is None or upgrade.failed:
         return upgrade
@@ -174,6 +193,7 @@ def _set_out(seen: Observation, proposal: Proposal) -> Upgrade:
     return Upgrade(
         version=proposal.version,
         was_healthy=seen.was_healthy,
+        leaving=(seen.running or "") if proposal.cause is WITHDRAWAL else "",
         requested_at=seen.record.annotations.get(labels.REQUESTED_AT, ""),
         started=(earlier.started if earlier and earlier.version == proposal.version else 0) or seen.now,
         edited=_differs(seen.record.healthy, proposal.revision),
@@ -193,5 +213,6 @@ def _difference(before: Revision, proposal: Proposal) -> str:
     if proposal.offer is None:
         return proposal.cause.name
     if before.version != proposal.version:
-        return f"moving from {before.version} to {proposal.version}"
+        why = ", which is withdrawn," if proposal.cause is WITHDRAWAL else ""
+        return f"moving from {before.version}{why} to {proposal.version}"
     return f"applying a new revision of {proposal.version}"

@@ -1,6 +1,6 @@
 """The observation: all that a decision may depend on, as plain and frozen data."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from outlast.api.conditions import Condition
@@ -8,7 +8,7 @@ from outlast.api.errors import StepError
 from outlast.api.notices import Notice
 from outlast.api.objects import Key, Obj, Ref, condition_of, dig, ref_of
 from outlast.api.operand import OperandSpec
-from outlast.api.record import Record, Revision
+from outlast.api.record import Record, Revision, Upgrade
 from outlast.decisions.drift import Change
 from outlast.decisions.health.verdict import Verdict
 from outlast.decisions.operand.actions import Hold
@@ -61,6 +61,21 @@ class Dependencies:
 
 
 @dataclass(frozen=True)
+class Withdrawal:
+    """The running version is withdrawn."""
+
+    version: str
+    offer: Offer | None = None  # the release to go back to, on the terms of the withdrawn one's rollout
+    stays: Condition | None = None  # why there is none
+
+
+@dataclass(frozen=True)
+class RollbackRequest:
+    text: str  # the annotation's
+    revision: Revision | None = field(repr=False)
+
+
+@dataclass(frozen=True)
 class Observation:
     """A pass starts from what `lifecycle.observe` found, and each action yields a new one with what it learned."""
 
@@ -80,6 +95,8 @@ class Observation:
     renewed: tuple[Revision, Revision] | None = None  # the current one, and it with a chart's renewal a step on
     misplaced: bool = False  # the current revision took a kind to be namespaced that has turned out not to be
     has_strangers: bool = False  # objects that carry its labels are unknown to the record
+    withdrawal: Withdrawal | None = None
+    request: RollbackRequest | None = None  # one that may be granted
 
     # What the pass has learned since.
     proposals: tuple[Proposal, ...] = ()  # those still to be considered, best first
@@ -91,6 +108,7 @@ class Observation:
     timed_out: bool = False
     done: frozenset[type] = frozenset()  # the actions that a pass takes only once
     notices: tuple[Notice, ...] = ()
+    writers: Mapping[str, Sequence[Obj]] = field(default_factory=dict)  # see `recall.changes.Writers`
 
     @property
     def key(self) -> Key:
@@ -99,6 +117,10 @@ class Observation:
     @property
     def running(self) -> str | None:
         return running_version(self.record, self.spec)
+
+    def terms_of(self, upgrade: Upgrade) -> Offer | None:
+        """The terms of the rollout that this is a part in."""
+        return self.offers.get(upgrade.version)
 
     @property
     def shown(self) -> Obj:
@@ -115,6 +137,13 @@ class Observation:
         assert self.deployed and self.verdict
         errors = self.deployed.errors
         return str(errors[0]) if errors else self.verdict.problem() or self.deployed.shortfall
+
+    @property
+    def fault(self) -> str | None:
+        """The same by the template's rules alone, since a tenant's own say little about a release."""
+        assert self.deployed and self.verdict
+        errors = self.deployed.errors
+        return str(errors[0]) if errors else self.verdict.problem(by_template_alone=True) or self.deployed.shortfall
 
     @property
     def pending(self) -> Condition | None:

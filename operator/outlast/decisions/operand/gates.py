@@ -9,7 +9,7 @@ from dataclasses import replace
 from outlast.api.errors import AwaitsUpgrade, InvalidValues, RecordLost, StepError, Suspended
 from outlast.decisions.operand.actions import DryRun, Hold, Render
 from outlast.decisions.operand.facts import Observation
-from outlast.decisions.operand.proposals import UPGRADE, Proposal
+from outlast.decisions.operand.proposals import UPGRADE, WITHDRAWAL, Proposal
 from outlast.decisions.operand.revisions import is_final
 from outlast.decisions.rollout import Turn
 from outlast.decisions.versions import is_approved, parse_range
@@ -40,7 +40,7 @@ def fit(seen: Observation, proposal: Proposal) -> Answer:
 def suspension(seen: Observation, proposal: Proposal) -> Answer:
     if not seen.spec.suspend:
         return None
-    if proposal.cause is UPGRADE:
+    if proposal.cause in (UPGRADE, WITHDRAWAL):
         return Hold.upgrade("Suspended", f"{proposal.version} waits until the Operand is resumed")
     return Hold(Suspended(f"a change waits for `outlast resume {seen.key.name}`") if proposal.offer else None)
 
@@ -100,6 +100,8 @@ def _may_stay(seen: Observation) -> bool:
 def _misfit(seen: Observation, proposal: Proposal, error: InvalidValues) -> Hold:
     """Values that do not fit a version which the tenant never asked for are no fault of the tenant's."""
     named = f"the values do not fit {proposal.version}: {error}"
+    if proposal.cause is WITHDRAWAL:
+        return Hold.upgrade("ValuesDoNotFit", named)
     if proposal.cause is UPGRADE:
         return Hold.upgrade("ValuesDoNotFit", named) if _may_stay(seen) else Hold(InvalidValues(named), alone=True)
     if not proposal.stand_in:

@@ -26,6 +26,8 @@ CONFIGURATION = Cause("watched configuration changed")
 CERTIFICATE = Cause("a certificate is renewed", urgent=True)
 # A refusal of one object must not keep the others from going back.
 ROLLBACK = Cause("a revision failed", urgent=True, rehearsed=False)
+REQUEST = Cause("a rollback was asked for", urgent=True, rehearsed=False)
+WITHDRAWAL = Cause("its version is withdrawn", paced=True, urgent=True)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from outlast.api import labels
 from outlast.api.base import SEMVER
 from outlast.api.errors import InvalidValues
 from outlast.api.objects import CLAIM, SECRET, Obj, annotation, group_kind, has_finalizer
-from outlast.api.record import Past, Record, Revision
+from outlast.api.record import Change, Past, Record, Revision
 from outlast.api.times import epoch_of
 from outlast.decisions import fields
 from outlast.decisions.health.builtin import assess
@@ -92,6 +92,9 @@ def _history(shown: Obj) -> list[Past]:
             started=epoch_of(entry["startedAt"]),
             outcome=entry["outcome"],
             cause=entry.get("cause"),
+            triggers=entry.get("triggers", []),
+            changes=[Change(what=c["what"], old=c.get("from"), new=c.get("to")) for c in entry.get("changes", ())],
+            managers=entry.get("changedBy", []),
         )
         for entry in shown.get("history") or ()
     ]

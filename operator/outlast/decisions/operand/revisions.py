@@ -8,6 +8,7 @@ from outlast.api.record import Failure, Outcome, Past, Record, Revision, Upgrade
 from outlast.decisions.hooks.runs import run_for
 from outlast.decisions.operand import inventory, rollback
 from outlast.decisions.operand.proposals import Offer
+from outlast.decisions.recall.changes import with_values_noted
 from outlast.rendering import generated
 
 _INPUTS = (labels.REQUESTED_AT, labels.ROTATE)
@@ -27,13 +28,14 @@ def mirrored(record: Record | None, operand: Obj, now: float) -> Record:
         return record
     if record.spec.get("suspend") and record.current:  # time spent suspended is not the revision's fault
         record = record.but(current=record.current.but(started=now))
-    return record.but(**copied)
+    return with_values_noted(record).but(**copied)
 
 
 def begin(record: Record, revision: Revision, now: float) -> Record:
     revision = revision.but(number=_next_number(record), started=now, settled=False)
     record = record.but(hook_run=run_for(record, revision, now))
-    record = _take_over(record.but(previous=record.healthy, history=superseded(record.history)), revision)
+    way_back = record.previous or record.healthy  # a revision that still soaks is none
+    record = _take_over(record.but(previous=way_back, history=superseded(record.history)), revision)
     return _remember(_with_runs_reviewed(record), Past(number=revision.number, version=revision.version, started=now))
 
 
@@ -89,7 +91,8 @@ def failed_upgrade(upgrade: Upgrade, offer: Offer | None, *, at_fault: bool, evi
     """`at_fault`: it failed by the template's own rules. `evident`: more time would not have helped."""
     suspected = upgrade.was_healthy and at_fault
     blamed = suspected and evident and not upgrade.edited
-    return upgrade.but(failed=True, suspected=suspected, blamed=blamed, rollout_token=offer.token if offer else "")
+    token = upgrade.rollout_token if upgrade.leaving else offer.token if offer else ""
+    return upgrade.but(failed=True, suspected=suspected, blamed=blamed, rollout_token=token)
 
 
 def redact(record: Record, message: str) -> str:

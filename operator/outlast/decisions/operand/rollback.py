@@ -1,8 +1,10 @@
 """What is said of a rollback. It claims that the old version runs as before only while that is so."""
 
 import re
+from collections.abc import Iterable
 
-from outlast.api.objects import CRD, Ref
+from outlast.api import labels
+from outlast.api.objects import CRD, Obj, Ref, annotation, ref_of
 from outlast.api.record import Revision
 
 _RECORDED = re.compile(r"(.*?) was rolled back, and \S+ runs as before: (.*)", re.DOTALL)
@@ -45,3 +47,14 @@ def is_partial(revision: Revision) -> bool:
 
 def _cut(text: str) -> str:
     return text if len(text) <= _DETAIL else f"{text[: _DETAIL - 3]}..."
+
+
+def with_crds_of(applied: Iterable[Obj], earlier: Revision) -> Revision:
+    """Objects may already be stored under a CRD's new schema, so going back leaves a CRD as it is."""
+    crds = {ref: obj for obj in applied if (ref := ref_of(obj)).group_kind == CRD}
+    stayed = {
+        ref.id: stays(ref, "a CRD never does")
+        for ref, obj in earlier.by_ref().items()
+        if ref in crds and annotation(obj, labels.DIGEST) != annotation(crds[ref], labels.DIGEST)
+    }
+    return earlier.but(objects=[crds.get(ref_of(obj), obj) for obj in earlier.objects], stayed=earlier.stayed | stayed)

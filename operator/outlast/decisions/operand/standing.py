@@ -5,6 +5,7 @@ from outlast.api.errors import StepError
 from outlast.api.objects import label
 from outlast.decisions.fleet import Standing
 from outlast.decisions.operand.facts import Observation
+from outlast.decisions.recall.withdrawal import leaving
 
 
 def standing_of(seen: Observation) -> Standing:
@@ -13,9 +14,10 @@ def standing_of(seen: Observation) -> Standing:
         upgrade = upgrade.but(started=current.started)
     if seen.deployed and seen.verdict:
         healthy = seen.deployed.complete and seen.verdict.health.state == "Healthy"
+        failing = seen.fault is not None
     else:
-        healthy = seen.was_healthy
-    held_back = any(p.offer and p.cause.paced and not hold.keeps_place for p, hold in seen.held)
+        healthy, failing = seen.was_healthy, not seen.was_healthy
+    held_back = any(p.offer and p.cause.paced and not p.cause.urgent and not hold.keeps_place for p, hold in seen.held)
     wave = label(seen.operand, labels.WAVE) or "0"
     return Standing(
         package=spec.package,
@@ -28,4 +30,7 @@ def standing_of(seen: Observation) -> Standing:
         upgrade=upgrade,
         blocked=held_back or spec.suspend or isinstance(seen.inputs, StepError),
         disturbed=bool(upgrade and current and (spec.suspend or current.started != upgrade.started)),
+        arrived=seen.record.arrived.get(""),
+        failing=failing and not spec.suspend,
+        leaving=leaving(seen),
     )

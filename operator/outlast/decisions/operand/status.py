@@ -7,7 +7,7 @@ from outlast.api import conditions, labels
 from outlast.api.conditions import Condition, Report, stamp
 from outlast.api.errors import DependencyNotReady, RolledBack, StepError
 from outlast.api.objects import Obj, Ref, annotation, dig, group_of, ref_of
-from outlast.api.operand import HistoryEntry, ObjectStatus, OperandStatus
+from outlast.api.operand import HistoryChange, HistoryEntry, ObjectStatus, OperandStatus
 from outlast.api.record import Record
 from outlast.api.times import timestamp
 from outlast.decisions import outputs
@@ -18,6 +18,9 @@ from outlast.decisions.operand.actions import Fail
 from outlast.decisions.operand.facts import Deployed, Observation
 from outlast.decisions.operand.revisions import redact, superseded
 from outlast.decisions.operand.states import is_on_trial
+from outlast.decisions.recall.requests import status_of_rollback
+from outlast.decisions.recall.soaking import soaks_until
+from outlast.decisions.recall.withdrawal import condition_of_withdrawal
 
 
 def errors_of(seen: Observation) -> Iterator[StepError]:
@@ -48,7 +51,7 @@ def status_of(seen: Observation, also: Iterable[Condition] = ()) -> OperandStatu
     """Of a pass that came to rest. `also` are conditions that no decision depends on."""
     report, choice = _report(seen.operand), seen.choice
     report.add(seen.pending or Condition("UpgradePending", "False"))
-    for condition in (*also, choice.approved):
+    for condition in (*also, condition_of_withdrawal(seen), choice.approved):
         if condition:
             report.add(condition)
     for error in errors_of(seen):
@@ -65,6 +68,8 @@ def status_of(seen: Observation, also: Iterable[Condition] = ()) -> OperandStatu
         "available_version": None if choice.available == installed else choice.available,
         "outputs": outputs.shown(seen.record),
         "history": _history(seen.record),
+        "rollback": status_of_rollback(seen),
+        "soaking_until": (until := soaks_until(seen)) and timestamp(until),
     }
     if seen.deployed and seen.verdict:
         news |= _report_objects(report, seen, seen.deployed, seen.verdict)
@@ -193,6 +198,9 @@ def _history(record: Record) -> list[HistoryEntry] | None:
             started_at=timestamp(past.started),
             outcome=past.outcome,
             cause=past.cause or None,
+            triggers=past.triggers or None,
+            changes=[HistoryChange.stored({"what": c.what, "from": c.old, "to": c.new}) for c in past.changes] or None,
+            changed_by=past.managers or None,
         )
         for past in superseded(record.history, sparing=record.current.number if record.current else None)
     ] or None

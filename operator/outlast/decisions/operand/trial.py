@@ -1,8 +1,6 @@
 """A revision that is not healthy yet: how long it has, whose fault a failure is, and what it goes back to."""
 
-from outlast.api import labels
 from outlast.api.errors import HookFailed, Refused, StepError
-from outlast.api.objects import CRD, annotation, ref_of
 from outlast.api.record import Revision, Upgrade
 from outlast.api.times import seconds
 from outlast.decisions.health.builtin import assess
@@ -14,7 +12,7 @@ from outlast.decisions.operand.rebuilding import as_applied
 from outlast.decisions.operand.refreshing import refreshed
 from outlast.decisions.operand.revisions import failed_upgrade, redact
 from outlast.decisions.operand.states import is_on_trial
-from outlast.decisions.rollout import deadline, patience
+from outlast.decisions.rollout import deadline, patience, soak_of
 
 
 def next_action(seen: Observation, current: Revision) -> Rest | LeaveRollout | RollBack | LeaveBehind | Fail:
@@ -37,7 +35,8 @@ def next_action(seen: Observation, current: Revision) -> Rest | LeaveRollout | R
     is_refused = is_on_trial(seen.record, seen.spec) and any(map(_is_hopeless, seen.deployed.errors))
     is_hopeless = is_refused or seen.verdict.is_final or any(isinstance(e, HookFailed) for e in seen.deployed.errors)
     if not is_hopeless and seen.now < own_end:
-        if upgrade and not release_at_fault and (seen.deployed.complete or is_overdue_for_fleet):
+        has_arrived = seen.deployed.complete and not soak_of(rollout)
+        if upgrade and not release_at_fault and (has_arrived or is_overdue_for_fleet):
             return LeaveRollout()
         return Rest(min(own_end, fleet_end) if upgrade and not is_overdue_for_fleet else own_end)
 
@@ -47,7 +46,7 @@ def next_action(seen: Observation, current: Revision) -> Rest | LeaveRollout | R
         is_plainly_broken = fleet_limit is None and seen.verdict.health.state == "Unhealthy"
         evident = is_hopeless or is_overdue_for_fleet or is_plainly_broken
         part = failed_upgrade(upgrade, offer, at_fault=release_at_fault, evident=evident)
-    restored = _way_back(seen, current)
+    restored = way_back(seen, current)
     return RollBack(restored, cause, part) if restored else Fail(cause, part, timed_out=seen.now >= own_end)
 
 
@@ -69,22 +68,14 @@ def _is_hopeless(error: StepError) -> bool:
     return not (isinstance(error, Refused) and (error.transient or error.unserved or error.denied))
 
 
-def _way_back(seen: Observation, failed: Revision) -> Revision | None:
+def way_back(seen: Observation, failed: Revision) -> Revision | None:
     """The last healthy revision with today's secrets, or None where that is not allowed or would change nothing."""
     assert seen.deployed
     previous = seen.record.previous
     if previous is None or not is_on_trial(seen.record, seen.spec):
         return None
-    restored = refreshed(seen, previous, seen.config)
-    # Objects may already be stored under a CRD's new schema, so a CRD stays as it is.
-    crds = {ref: obj for ref, obj in failed.by_ref().items() if ref.group_kind == CRD and ref in seen.deployed.live}
-    stayed = {
-        ref.id: rollback.stays(ref, "a CRD never does")
-        for ref, obj in restored.by_ref().items()
-        if ref in crds and annotation(obj, labels.DIGEST) != annotation(crds[ref], labels.DIGEST)
-    }
-    objects = [crds.get(ref_of(obj), obj) for obj in restored.objects]
-    restored = restored.but(objects=objects, stayed=restored.stayed | stayed)
+    applied = [obj for ref, obj in failed.by_ref().items() if ref in seen.deployed.live]
+    restored = rollback.with_crds_of(applied, refreshed(seen, previous, seen.config))
     if restored.same_objects(failed):
         return None
     return None if gates.first_closed(seen, Proposal(ROLLBACK, restored.version, revision=restored)) else restored

@@ -1,0 +1,183 @@
+"""What a revision changed, and who changed it, for the history and its Event.
+
+Whoever may view an Operand reads both, so a value that may be a secret is known here only by its digest.
+"""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import orjson
+
+from outlast.api import labels
+from outlast.api.conditions import printable
+from outlast.api.objects import Obj, digest
+from outlast.api.operand import OperandSpec
+from outlast.api.record import Change, Given, Record, Revision
+from outlast.api.times import epoch_of
+from outlast.decisions.operand.proposals import CERTIFICATE, REQUEST, WITHDRAWAL, Proposal
+from outlast.rendering import documents, generated
+from outlast.rendering.request import SourcedValue
+
+Path = tuple[str, ...]
+Writers = Mapping[str, Sequence[Obj]]  # managedFields, by "" for the Operand and by "Secret NAME" for a source
+
+_SHOWN = 12  # changes of one revision
+_CHARS = 80  # of one value
+_LOGIN = re.compile(r"://[^/\s]*@|-----BEGIN")
+_UNKNOWN = "?"
+_ABSENT = Given(text="")
+
+
+def given(spec: OperandSpec, sourced: Sequence[SourcedValue], sensitive: Sequence[str]) -> dict[str, Given]:
+    """All that a tenant has put into a render, by the JSON of its path in the spec."""
+    found = {("values", *path): _given(path, value, sensitive) for path, value in _leaves(spec.values)}
+    for entry, value in zip(spec.values_from, sourced, strict=False):
+        path = ("values",) if entry.path == documents.WHOLE else ("values", *entry.path.split("."))
+        is_hidden = value.secret or entry.path == documents.WHOLE
+        each = Given(digest=digest(value.text)) if is_hidden else _given(path, value.text, sensitive)
+        source = f"{entry.kind} {entry.name}"
+        found[(*path, source) if entry.path == documents.WHOLE else path] = each.but(source=source, key=entry.key)
+    own = spec.model_dump(mode="json", by_alias=True, include={"patches", "availability"}, exclude_defaults=True)
+    found |= {path: _given(path, value, ()) for path, value in _leaves({"availability": own.get("availability", {})})}
+    if "patches" in own:
+        found["patches",] = Given(digest=digest(own["patches"]))
+    return {orjson.dumps(path).decode(): each for path, each in found.items()}
+
+
+def with_values_noted(record: Record) -> Record:
+    """Give a revision from an earlier release of outlast the values of the record's spec, before that changes."""
+    current = record.current
+    if current is None or current.given is not None or not current.is_rendered or record.failure:
+        return record
+    spec = record.operand_spec
+    unread = [SourcedValue(entry.path, "", secret=True) for entry in spec.values_from]
+    noted = {id: g.but(digest=_UNKNOWN) if g.source else g for id, g in given(spec, unread, current.sensitive).items()}
+    return record.but(current=current.but(given=noted))
+
+
+def _leaves(values: Obj, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    for name, value in values.items():
+        if isinstance(value, dict):
+            yield from _leaves(value, (*path, name))
+        else:
+            yield (*path, name), value
+
+
+def _given(path: Path, value: Any, sensitive: Sequence[str]) -> Given:
+    text = orjson.dumps(value, option=orjson.OPT_SORT_KEYS).decode()
+    is_named_so = documents.names_a_secret(path) and not isinstance(value, bool)
+    holds_one = isinstance(value, list) and documents.names_a_secret([text])
+    if is_named_so or holds_one or _LOGIN.search(text) or generated.redact(text, sensitive) != text:
+        return Given(digest=digest(value))
+    return Given(text=text) if len(text) <= _CHARS else Given(text=text[: _CHARS - 3] + "...", digest=digest(value))
+
+
+def sources_changed(before: Revision | None, after: Revision) -> set[str]:
+    """The Secrets and ConfigMaps whose writers `explained` would like to know, as "Secret NAME"."""
+    if before is None:
+        return set()
+    old = before.given or {}
+    changed = {each.source for id, each in (after.given or {}).items() if each.source and each != old.get(id)}
+    return changed | set(_configuration(before, after))
+
+
+def explained(record: Record, before: Revision | None, proposal: Proposal, writers: Writers) -> Record:
+    """The record with the story of its latest entry in the history, which is that of the proposal."""
+    after = proposal.revision
+    assert after
+    found = list(_changes(before, after, writers)) if before else []
+    triggers, managers = [trigger for trigger, _, _ in found], [name for _, _, names in found for name in names]
+    if before is None:
+        triggers, managers = ["Install"], _owners(writers.get("", ()), ("spec", "package"))
+    elif proposal.cause is REQUEST:
+        triggers, managers = ["Rollback"], _owners(writers.get("", ()), ("metadata", "annotations", labels.ROLLBACK))
+    elif after.restored:
+        triggers, managers = ["Withdrawal" if proposal.cause is WITHDRAWAL else "Rollback"], []
+    elif not found:
+        triggers = ["Certificate" if proposal.cause is CERTIFICATE else "Retry" if proposal.offer else "Configuration"]
+    changes = [change for _, change, _ in found[:_SHOWN]]
+    if len(found) > _SHOWN:
+        changes.append(Change(what=f"and {len(found) - _SHOWN} more"))
+    story = {"triggers": list(dict.fromkeys(triggers)), "changes": changes, "managers": sorted(set(managers))}
+    return record.but(history=[record.history[0].but(**story), *record.history[1:]])
+
+
+def told(record: Record, headline: str) -> str:
+    """The message of the Event for the latest revision."""
+    past = record.history[0]
+    changes = "; ".join(describe(c.what, c.old, c.new) for c in past.changes if c.what != "version")
+    return headline + f": {changes}" * bool(changes) + f" (by {', '.join(past.managers)})" * bool(past.managers)
+
+
+def describe(what: str, old: str | None, new: str | None) -> str:
+    return what if old is None and new is None else f"{what}: {old or 'unset'} -> {new or 'unset'}"
+
+
+def _changes(before: Revision, after: Revision, writers: Writers) -> Iterator[tuple[str, Change, list[str]]]:
+    own = writers.get("", ())
+    if before.version != after.version:
+        # Whoever owns spec.version is the cause only if they have written since: a range follows releases by itself.
+        managers = _owners(own, ("spec", "version"), since=before.started)
+        yield "Version", Change(what="version", old=before.version, new=after.version), managers
+    elif before.template != after.template and before.is_rendered:
+        yield "Template", Change(what="the template was edited"), []
+    if before.given is not None and after.given is not None:
+        for id in sorted(before.given.keys() | after.given.keys()):
+            old, new = before.given.get(id, _ABSENT), after.given.get(id, _ABSENT)
+            if old != new and not (old.digest == _UNKNOWN and old.source == new.source):
+                yield _of_value(tuple(orjson.loads(id)), old, new, writers, before.started)
+    for source in _configuration(before, after):
+        managers = _owners(writers.get(source, ()), ("data",), since=before.started)
+        yield "Configuration", Change(what=source), managers
+    old_shapes, new_shapes = ({shape.name: shape.digest for shape in each.policies} for each in (before, after))
+    for name in sorted(old_shapes.keys() | new_shapes.keys()):
+        if old_shapes.get(name) != new_shapes.get(name):
+            how = "now applies" if name not in old_shapes else "changed" if name in new_shapes else "no longer applies"
+            yield "Policy", Change(what=f"OperandPolicy {name} {how}"), []
+    for name, token in after.rotations.items():
+        if before.rotations.get(name) != token and not after.restored:
+            managers = _owners(own, ("metadata", "annotations", labels.ROTATE))
+            yield "Rotation", Change(what=printable(f"{name} was rotated")), managers
+
+
+def _of_value(path: Path, old: Given, new: Given, writers: Writers, since: float) -> tuple[str, Change, list[str]]:
+    source, own = new.source or old.source, writers.get("", ())
+    name = ".".join(step for step in path if step != source)
+    what = printable(f"{name} from {source}" if source else name)
+    if new.source and (old.source, old.key) == (new.source, new.key):
+        trigger, managers = source.partition(" ")[0], _owners(writers.get(source, ()), ("data", new.key))
+    elif source:
+        trigger, managers = "Values", _owners(own, ("spec", "valuesFrom"), since=since)
+    elif new is _ABSENT:  # nobody owns a field that is gone
+        trigger, managers = "Values", _owners(own, ("spec",), since=since)
+    else:
+        trigger, managers = "Values", _owners(own, ("spec", *path))
+    if old.text is None or new.text is None:
+        return trigger, Change(what=what), managers
+    return trigger, Change(what=what, old=printable(old.text) or None, new=printable(new.text) or None), managers
+
+
+def _configuration(before: Revision, after: Revision) -> Iterator[str]:
+    for id, stamp in after.watched.items():
+        if before.watched.get(id, stamp) != stamp:
+            _, kind, _, name = id.split("/", 3)
+            yield f"{kind} {name}"
+
+
+def _owners(entries: Sequence[Obj], path: Path, since: float = 0) -> list[str]:
+    """Of the field managers that own this path, the one that wrote last, unless that was before `since`."""
+    owning = [
+        (epoch_of(entry["time"]), entry["manager"])
+        for entry in entries
+        if entry.get("time") and entry.get("manager") and _owns(entry.get("fieldsV1") or {}, path)
+    ]
+    return [printable(name) for time, name in sorted(owning)[-1:] if time >= int(since)]
+
+
+def _owns(fields: Obj, path: Path) -> bool:
+    for step in path:
+        if f"f:{step}" not in fields:
+            return False
+        fields = fields[f"f:{step}"]
+    return True

@@ -1,0 +1,43 @@
+"""Gathering what a withdrawal, a requested rollback and the history need to know."""
+
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING
+
+from outlast.api.objects import Obj
+from outlast.api.record import Revision
+from outlast.decisions.operand.facts import Observation
+from outlast.decisions.recall import changes, requests
+from outlast.decisions.recall.withdrawal import with_withdrawal
+from outlast.kube.errors import ApiError
+from outlast.kube.resources import OPERANDS
+from outlast.lifecycle.site import Site
+from outlast.lifecycle.surroundings import CONFIG
+from outlast.records import past
+
+if TYPE_CHECKING:
+    from outlast.lifecycle.observe import World
+
+_SOURCES_ASKED = 4
+
+
+async def with_recalls(site: Site, seen: Observation, world: "World") -> Observation:
+    package, offer_of = world.package(seen.spec.package), partial(world.offer, seen.record, seen.spec.package)
+    if (number := requests.wanted(seen)) is not None:
+        seen = requests.with_request(seen, await past.revision(site.api, seen.record, number), package, offer_of)
+    return with_withdrawal(seen, package, offer_of)
+
+
+async def writers(site: Site, revision: Revision) -> changes.Writers:
+    """Who has written the Operand and the configuration that changed. No cache holds that, so it is read live."""
+    wanted = {"": (OPERANDS, site.key.name)}
+    for source in sorted(changes.sources_changed(site.record.current, revision))[:_SOURCES_ASKED]:
+        kind, _, name = source.partition(" ")
+        if kind in CONFIG:
+            wanted[source] = CONFIG[kind], name
+    found: dict[str, list[Obj]] = {}
+    for source, (resource, name) in wanted.items():
+        with suppress(ApiError):  # a revision does not wait for its author's name
+            live = await site.api.get(resource, site.key.namespace, name, metadata_only=True)
+            found[source] = live["metadata"].get("managedFields", []) if live else []
+    return found
