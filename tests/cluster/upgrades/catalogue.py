@@ -182,6 +182,12 @@ def _services():
             service(type="LoadBalancer", allocateLoadBalancerNodePorts=False),
         ),
         Change("external-name", service(), service(type="ExternalName", externalName="example.org", selector=None)),
+        Change(
+            "node-port-name-reused",
+            service(type="NodePort"),
+            service(type="NodePort", ports=[port(8080), port(80, "legacy")]),
+        ),
+        Change("balancer-ranges", service(type="LoadBalancer", loadBalancerSourceRanges=["10.0.0.0/8"]), service()),
         Change("affinity", service(), service(**sticky)),
         Change("dual-stack", service(), service(ipFamilyPolicy="PreferDualStack")),
         Change("selector-key", service(), service(selector={"name": "NAME"})),
