@@ -133,7 +133,14 @@ def _added(desired: Any, live: Any, node: Node, owners: Owners, skip: Paths, pat
 
 
 def ignored_paths(
-    desired: Obj, live: Obj | None, spec: Drift, autoscaled: bool, *, settled: bool = True, earlier: Obj | None = None
+    desired: Obj,
+    live: Obj | None,
+    spec: Drift,
+    autoscaled: bool,
+    *,
+    settled: bool = True,
+    adopting: bool = False,
+    earlier: Obj | None = None,
 ) -> list[str]:
     """The fields that keep their live value. `earlier` is the manifest that the live object has, if that is known."""
     ref = ref_of(desired)
@@ -147,7 +154,7 @@ def ignored_paths(
         paths.append("/spec/replicas")
     if live is None:
         return paths
-    adopted_from = installers(desired, live) if Owners.of(live).ours is None else frozenset()
+    adopted_from = installers(desired, live) if adopting else frozenset()
     return [*paths, *_appended(desired, live, earlier, adopted_from)]
 
 

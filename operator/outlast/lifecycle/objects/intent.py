@@ -7,7 +7,7 @@ from outlast.decisions import drift, fields
 from outlast.decisions.updates import places, rivals
 from outlast.decisions.updates.installers import installers
 from outlast.kube.resources import Resource
-from outlast.lifecycle.objects import restart
+from outlast.lifecycle.objects import ownership, restart
 from outlast.lifecycle.objects.plan import Update
 from outlast.lifecycle.objects.trials import Trials
 from outlast.lifecycle.site import Site
@@ -24,7 +24,10 @@ async def ignored_paths(
         autoscaled = not unscaled and await site.around.is_autoscaled(ref)
         autoscaled = autoscaled or rivals.is_scaled_by(ref, revision.objects)  # it may be yet to be created
     earlier = _earlier(site, desired, live) if live else None
-    return drift.ignored_paths(desired, live, site.spec.drift, autoscaled, settled=revision.settled, earlier=earlier)
+    adopting = live is not None and not ownership.is_ours(site, live)
+    return drift.ignored_paths(
+        desired, live, site.spec.drift, autoscaled, settled=revision.settled, adopting=adopting, earlier=earlier
+    )
 
 
 def update_for(
