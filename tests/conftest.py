@@ -1,5 +1,7 @@
 """Tests here that ask for a cluster share one control plane, with the CRDs on it, and one operator."""
 
+import asyncio
+import inspect
 from collections.abc import Callable, Iterator
 
 import pytest
@@ -9,6 +11,15 @@ from testkit.harness import installation, sharing
 from testkit.harness.handles import Operand
 from testkit.harness.operator import Operator
 from testkit.harness.plugin import WORKSPACE, is_exclusive
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> bool | None:
+    """Tests here may be coroutines."""
+    if not inspect.iscoroutinefunction(pyfuncitem.obj):
+        return None
+    asyncio.run(pyfuncitem.obj(*(pyfuncitem.funcargs[name] for name in inspect.signature(pyfuncitem.obj).parameters)))
+    return True
 
 
 @pytest.fixture(scope="session")

@@ -15,8 +15,9 @@ from yarl import URL
 
 from outlast import __version__
 from outlast.api.objects import Obj
-from outlast.kube.access.credentials import Credential, Login
+from outlast.kube.access.credentials import Login
 from outlast.kube.access.proxies import SOCKS
+from outlast.kube.access.target import Credential
 from outlast.kube.errors import ApiError
 
 JSON = "application/json"

@@ -1,20 +1,9 @@
-import asyncio
-import inspect
 from collections.abc import Iterator
 
 import pytest
 
 from testkit.clusters.client import write_kubeconfig
 from testkit.harness.proxy import Proxy
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> bool | None:
-    """Tests here may be coroutines."""
-    if not inspect.iscoroutinefunction(pyfuncitem.obj):
-        return None
-    asyncio.run(pyfuncitem.obj(*(pyfuncitem.funcargs[name] for name in inspect.signature(pyfuncitem.obj).parameters)))
-    return True
 
 
 @pytest.fixture
