@@ -144,3 +144,6 @@ def test_a_crd_with_the_same_schema_is_shared_and_its_owner_moves_it_on(
     cluster.patch("CustomResourceDefinition", f"widgets.{shop.group}", None, offer)
     third.patch(adopt=True)
     eventually(lambda: third.objects("CustomResourceDefinition"))
+    cluster.outlast("eject", "third", "-n", shop.namespace, "--yes")
+    second.next_pass()
+    assert second.is_ready()

@@ -57,15 +57,16 @@ def why_not_adopted(site: Site, live: Obj) -> str | None:
 def is_shared(site: Site, desired: Obj, live: Obj | None) -> bool:
     """Whether this is another Operand's CRD that will do as it is, so that ours neither writes nor deletes it.
 
-    It must have the same schema. Once it has been shared, its owner may move ahead while it serves our versions.
+    It must have the same schema. Once it has been shared, its owner may move ahead or be ejected, as long as it
+    serves our versions.
     """
-    if live is None or group_kind(live) != CRD or owner_of(live) in (None, site.key) or not why_not_adopted(site, live):
+    if live is None or group_kind(live) != CRD or is_ours(site, live) or not why_not_adopted(site, live):
         return False
     healthy = site.record.healthy
     before = healthy.by_ref().get(ref_of(desired)) if healthy else None
     if before and before["spec"] == desired["spec"]:
         return crds.serves_all(live, desired)
-    return crds.same_schema(desired, live)
+    return owner_of(live) is not None and crds.same_schema(desired, live)
 
 
 def must_adopt(site: Site, live: Obj) -> bool:
