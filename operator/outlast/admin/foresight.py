@@ -16,7 +16,6 @@ from outlast.kube.client import Api
 from outlast.kube.resources import OPERANDS
 from outlast.lifecycle.choosing import foresee
 from outlast.lifecycle.site import Site
-from outlast.lifecycle.surroundings import Surroundings
 from outlast.records import charts
 from outlast.records.archive import content_digest
 from outlast.sandbox.pool import Sandbox
@@ -60,6 +59,6 @@ async def look_ahead(
         published = Published(Package(spec.package, [release]), {name: template}, [])
         spec = spec.model_copy(update={"version": version, "approved_versions": []})
     if (nearby := await unless(403, unless(404, site.api.list(OPERANDS, site.key.namespace)))) is not None:
-        site = replace(site, around=Surroundings(site.api, {key_of(each): each for each in nearby}))
+        site = replace(site, around=site.around.among({key_of(each): each for each in nearby}))
     subject = operand or {"metadata": site.key._asdict()}
     return await foresee(replace(site, spec=spec), subject, PatientWorld(site.api, published), sandbox)

@@ -1,6 +1,8 @@
 """What an operand depends on but does not own. These read live; the operator answers the same from its caches."""
 
 from collections.abc import Mapping
+from copy import copy
+from typing import Self
 
 from outlast.api import labels
 from outlast.api.errors import InvalidValues
@@ -32,6 +34,12 @@ class Surroundings:
         """`neighbours` are the Operands of the namespace, where they are known."""
         self._api = api
         self._neighbours = neighbours
+
+    def among(self, neighbours: Mapping[Key, Obj]) -> Self:
+        """The same, with the Operands of the namespace known."""
+        known = copy(self)
+        known._neighbours = neighbours
+        return known
 
     def has_let_go(self, owner: Key, live: Obj) -> bool:
         """Whether this Operand of the same namespace has gone, or no longer uses the object."""
