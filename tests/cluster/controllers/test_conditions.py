@@ -4,9 +4,10 @@ import json
 
 import pytest
 
+from outlast.api.times import epoch_of
 from testkit.harness.looking import runs
 from testkit.harness.waiting import eventually
-from testkit.sample import CLAIM, PARAMETERS, app, workload
+from testkit.sample import CLAIM, PARAMETERS, app, config, workload
 
 STATEFUL = workload("StatefulSet", replicas=1, spec="serviceName: db")
 
@@ -112,8 +113,8 @@ def test_a_cause_that_comes_while_the_workload_is_unchanged_is_seen(cluster, nam
 
 
 @pytest.fixture
-def gauge(cluster, namespace, token, grant, publish, create_operand):
-    """An Operand of one object of a custom kind, and that kind."""
+def gauges(cluster, token, grant):
+    """A custom kind that has a status, and the manifest of one object of it."""
     group, kind = f"{token}.example.org", f"Gauge{token}"
     cluster.apply(f"""
         apiVersion: apiextensions.k8s.io/v1
@@ -131,7 +132,14 @@ def gauge(cluster, namespace, token, grant, publish, create_operand):
             schema: {{openAPIV3Schema: {{type: object, x-kubernetes-preserve-unknown-fields: true}}}}
     """)
     grant(group, "gauges")
-    hello = create_operand(publish(f"{{apiVersion: {group}/v1, kind: {kind}, metadata: {{name: g}} }}"))
+    return kind, f"{{apiVersion: {group}/v1, kind: {kind}, metadata: {{name: g}} }}\n"
+
+
+@pytest.fixture
+def gauge(cluster, namespace, gauges, publish, create_operand):
+    """An Operand of one object of a custom kind, and that kind."""
+    kind, manifest = gauges
+    hello = create_operand(publish(manifest))
     hello.wait("Healthy", False, "Progressing", "is waiting for its controller")
     cluster.patch(kind, "g", namespace, {"status": {"observedGeneration": 1}}, subresource="status")
     hello.wait()
@@ -149,6 +157,19 @@ def test_installed_is_unknown_while_what_is_deployed_cannot_be_read(cluster, ope
     assert hello.installed_version() == "1.0.0"
     grant(f"{token}.example.org", "gauges")
     hello.wait()
+
+
+def test_the_next_phase_waits_a_little_for_a_first_status_that_never_comes(gauges, publish, create_operand):
+    kind, manifest = gauges
+    hello = create_operand(publish(manifest + config(annotations='{outlast.dev/phase: "1"}')), timeout="8s")
+    hello.wait()
+    first, second = (epoch_of(hello.objects(each)[0]["metadata"]["creationTimestamp"]) for each in (kind, "ConfigMap"))
+    assert second - first >= 4
+
+
+def test_an_operand_waits_for_the_secret_that_its_values_come_from(template, create_operand):
+    source = {"kind": "Secret", "name": "later", "key": "image", "path": "image"}
+    create_operand(template, valuesFrom=[source]).wait("Reconciling", True, "InvalidValues", "later does not exist")
 
 
 def test_a_custom_kind_is_judged_by_kstatus(cluster, namespace, gauge):

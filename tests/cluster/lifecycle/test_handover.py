@@ -43,6 +43,11 @@ def test_an_orphan_is_renamed_with_its_pods_and_its_old_teardown_job_never_runs(
 
     before = state()
     old.delete(wait=True)
+    renamed = {"apiVersion": "outlast.dev/v1alpha1", "kind": "Operand", "metadata": {"name": "new"}}
+    renamed["spec"] = {"package": template.package, "adopt": True}
+    shown = cluster.outlast("diff", "-", "-n", namespace, input=json.dumps(renamed), check=False)
+    assert f"adopt    PersistentVolumeClaim {namespace}/data" in shown.stdout, shown.stderr
+    assert "No pod would restart" in shown.stdout
     new = create_operand(template, "new")
     new.wait("Stalled", True, "OwnershipConflict", f"was left by Operand {namespace}/old; set spec.adopt")
     new.patch(adopt=True)
