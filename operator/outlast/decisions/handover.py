@@ -25,6 +25,7 @@ def has_let_go(operand: Obj | None, live: Obj) -> bool:
     if is_terminating(operand) or status.get("observedGeneration") != operand["metadata"].get("generation"):
         return False
     is_settled = dig(next(iter(status.get("history") or ()), None), "outcome") == "Healthy"
+    is_settled = is_settled and not status.get("soakingUntil")  # a soak may yet end in a rollback
     listed = (
         Ref(group_of(entry["apiVersion"]), entry["kind"], entry.get("namespace", ""), entry["name"])
         for entry in status.get("objects") or ()

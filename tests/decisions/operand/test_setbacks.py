@@ -210,4 +210,5 @@ def test_an_operand_lets_go_only_of_what_it_keeps_and_no_rollback_can_need(metad
     objects = [kind | {"namespace": "a", "name": ref_of(claim).name if listed else "other"}]
     status = {"observedGeneration": 1, "history": [{"outcome": outcome}], "objects": objects}
     assert has_let_go({"metadata": {"generation": 1, **metadata}, "status": status}, claim) is expected
+    assert not has_let_go({"metadata": {"generation": 1}, "status": status | {"soakingUntil": "later"}}, claim)
     assert has_let_go(None, claim)
