@@ -24,7 +24,7 @@ spec:
 """
 
 
-def test_a_failed_migration_says_why_and_keeps_its_log(cluster, namespace, publish, create_operand):
+def test_a_failed_migration_says_why_and_keeps_its_log(cluster, operator, namespace, publish, create_operand):
     operands = {}
     for policy in ("Never", "OnFailure"):  # under OnFailure, Kubernetes deletes the pod as the Job fails
         template = publish(PASSWORD)
