@@ -152,9 +152,8 @@ class CachedSurroundings(Surroundings):
 
     def has_let_go(self, owner: Key, live: Obj) -> bool:
         self._caches.interests.note(self._key, ("operand", owner))
-        if (
-            owner not in self._owners
-        ):  # one answer for the pass, or it could adopt what its render took no password from
+        # A pass gets one answer, or it could adopt a Secret from which its render took no password.
+        if owner not in self._owners:
             self._owners[owner] = self._caches.operands.get(*owner)
         return has_let_go(self._owners[owner], live)
 
