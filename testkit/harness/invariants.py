@@ -12,7 +12,7 @@ FAILURES = {
     ),
     "TemplateSource": {"SourceVerified": "False", "FetchFailed": "True", "Published": "False"},
     "OperandTemplate": {"Valid": "False"},
-    "OperandPolicy": {"Valid": "False", "RolledOut": "False"},
+    "OperandPolicy": {"Valid": "False", "Halted": "True"},
 }
 NEVER_A_CAUSE = ("Ready", "Reconciling", "Stalled", "Drifted", "UpgradePending", "Independent")
 

@@ -66,8 +66,7 @@ def test_a_new_resource_is_progressing(rest):
         ("OperandTemplate", ("Valid", "False", "InvalidTemplate"), "Degraded"),
         ("OperandPolicy", ("Valid", "False", "InvalidPolicy"), "Degraded"),
         ("OperandPolicy", ("Valid", "False", "PolicyDoesNotFit"), "Degraded"),
-        ("OperandPolicy", ("RolledOut", "False", "RolloutHalted"), "Degraded"),
-        ("OperandPolicy", ("RolledOut", "False", "Progressing"), "Progressing"),
+        ("OperandPolicy", ("Halted", "True", "RolloutHalted"), "Degraded"),
     ],
 )
 def test_the_first_cause_is_shown(kind, fact, expected):

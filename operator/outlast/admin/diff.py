@@ -13,6 +13,7 @@ from outlast.decisions.fields import Owners
 from outlast.decisions.hooks.runs import never_began, still_to_run
 from outlast.decisions.operand.inventory import leftovers
 from outlast.decisions.operand.status import errors_of
+from outlast.decisions.policies import parts
 from outlast.decisions.updates.replacement import keeps_pods
 from outlast.lifecycle.hooks.adoption import is_adoption
 from outlast.lifecycle.objects import jobs, write
@@ -55,9 +56,11 @@ class Preview:
     remarks: list[str]
 
 
-async def preview(site: Site, operand: Obj | None, sandbox: Sandbox, template: Obj | None = None) -> Preview:
+async def preview(
+    site: Site, operand: Obj | None, sandbox: Sandbox, template: Obj | None = None, policy: Obj | None = None
+) -> Preview:
     """For `site.spec`, with the given OperandTemplate or else the one that it resolves to. Writes nothing."""
-    site, seen = await look_ahead(site, operand, sandbox, template)
+    site, seen = await look_ahead(site, operand, sandbox, template, policy)
     remarks = [f"version {seen.choice.awaiting} awaits approval"] if seen.choice.awaiting else []
     if seen.pending and seen.pending.reason != "AwaitingApproval":
         remarks.append(seen.pending.message)
@@ -67,6 +70,7 @@ async def preview(site: Site, operand: Obj | None, sandbox: Sandbox, template: O
         remarks.append(f"the same is not tried again until `outlast reconcile`: {error}")
     revision, deployed = seen.record.current, site.record.healthy or site.record.current
     assert revision
+    remarks += _policy_remarks(site.record.current, revision)
     remarks += (f"warning: {warning}" for warning in revision.warnings)
     warnings: list[str] = []
     differences = await compare(replace(site, on_warning=warnings.append), revision)
@@ -78,6 +82,13 @@ async def preview(site: Site, operand: Obj | None, sandbox: Sandbox, template: O
         remarks += (f"{event} hooks: {', '.join(str(ref_of(h.manifest)) for h in due[event])}" for event in due)
         differences += _hooks(site, revision, [hook.manifest for hooks in due.values() for hook in hooks])
     return Preview(deployed.version if deployed else None, revision.version, differences, remarks)
+
+
+def _policy_remarks(current: Revision | None, revision: Revision) -> list[str]:
+    changed = parts.differences(current, revision)
+    if current is None:
+        return [f"OperandPolicy {name} applies" for name in changed]
+    return [f"this includes a change to OperandPolicy {name}, which comes in its own turn" for name in changed]
 
 
 def _hooks(site: Site, revision: Revision, due: list[Obj]) -> list[Difference]:

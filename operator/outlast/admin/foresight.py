@@ -1,9 +1,10 @@
 """Asking the operator's own decision which revision an Operand would run, once nothing makes it wait."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from outlast.admin.census import unless
+from outlast.admin.policies import ClusterPolicies, read_policies
 from outlast.admin.published import Published, read_published
 from outlast.api.errors import StepError
 from outlast.api.objects import Obj, key_of
@@ -11,6 +12,7 @@ from outlast.api.record import Record
 from outlast.api.template import TemplateSpec
 from outlast.decisions.operand.facts import Dependencies, Observation
 from outlast.decisions.operand.proposals import Offer
+from outlast.decisions.policies.view import PolicyView
 from outlast.decisions.versions import Package, Release
 from outlast.kube.client import Api
 from outlast.kube.resources import OPERANDS
@@ -27,6 +29,7 @@ class PatientWorld:
 
     api: Api
     published: Published
+    known_policies: ClusterPolicies = field(default_factory=ClusterPolicies)
     leading_since: float = 0
 
     def package(self, name: str) -> Package:
@@ -39,6 +42,9 @@ class PatientWorld:
     async def template(self, offer: Offer) -> TemplateSpec:
         return await charts.whole(self.api, offer.template)
 
+    async def policies(self, record: Record, shown: Obj) -> PolicyView:
+        return await self.known_policies.once_arrived(self.api, record, shown)
+
     def dependencies(self) -> Dependencies:
         return Dependencies()
 
@@ -47,9 +53,14 @@ class PatientWorld:
 
 
 async def look_ahead(
-    site: Site, operand: Obj | None, sandbox: Sandbox, template: Obj | None = None
+    site: Site, operand: Obj | None, sandbox: Sandbox, template: Obj | None = None, policy: Obj | None = None
 ) -> tuple[Site, Observation]:
-    """A given OperandTemplate, published or not, is taken as if the Operand were pinned to it and had approved it."""
+    """A given OperandTemplate, published or not, is taken as if the Operand were pinned to it and had approved it.
+
+    A given OperandPolicy is taken as if it had been applied.
+    """
+    policies = await read_policies(site.api)
+    policies = policies.supposing(policy) if policy else policies
     spec = site.spec.model_copy(update={"suspend": False})
     if template is None:
         published = await read_published(site.api, spec.package)
@@ -61,4 +72,4 @@ async def look_ahead(
     if (nearby := await unless(403, unless(404, site.api.list(OPERANDS, site.key.namespace)))) is not None:
         site = replace(site, around=site.around.among({key_of(each): each for each in nearby}))
     subject = operand or {"metadata": site.key._asdict()}
-    return await foresee(replace(site, spec=spec), subject, PatientWorld(site.api, published), sandbox)
+    return await foresee(replace(site, spec=spec), subject, PatientWorld(site.api, published, policies), sandbox)

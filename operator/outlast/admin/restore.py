@@ -1,14 +1,17 @@
-"""Recreating Operands, and the templates that they run, from their records."""
+"""Recreating Operands, and the templates and policies that they run with, from their records."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 
+from outlast.admin.policies import read_policies
 from outlast.admin.published import Published, read_published
 from outlast.api import labels
 from outlast.api.objects import Obj, label
-from outlast.api.record import Record, Revision
+from outlast.api.record import PolicyCopy, Record, Revision, Shape
+from outlast.decisions.policies.policy import SHAPING
 from outlast.kube.client import Api
-from outlast.kube.resources import OPERANDS, TEMPLATES
+from outlast.kube.resources import OPERANDS, POLICIES, TEMPLATES
 from outlast.records import charts
 from outlast.records.archive import archived, content_digest
 
@@ -52,6 +55,36 @@ class Restorer:
                 needs.warnings.append(f"{title} came from TemplateSource {source}; apply that again for new releases")
         else:
             needs.warnings.append(f"there is no copy of {title}; its objects are repaired until you publish it again")
+
+    async def policies(self, records: Iterable[Record]) -> tuple[list[Obj], list[str]]:
+        """The policies of these records that the cluster lacks, and warnings.
+
+        Each has the latest shape that is in force anywhere, so that putting it back begins no new rollout.
+        """
+        copies: dict[str, PolicyCopy] = {}
+        shapes: dict[str, Shape] = {}
+        for record in records:
+            for name, copy in record.policies.items():
+                copies[name] = max(copy, copies.get(name, copy), key=lambda c: (c.created, c.generation, c.deleted))
+            for shape in record.current.policies if record.current else ():
+                shapes[shape.name] = max(shape, shapes.get(shape.name, shape), key=lambda each: each.edition)
+        present = (await read_policies(self._api)).present if copies else {}
+        missing, warnings = [], []
+        for name, copy in sorted(copies.items()):
+            if name in present or copy.deleted:
+                continue
+            in_force = shapes[name].spec if name in shapes else {}
+            if in_force != {part: copy.spec[part] for part in SHAPING if copy.spec.get(part)}:
+                warnings.append(f"OperandPolicy {name} had a change that none of these Operands has; apply that again")
+            spec = {part: value for part, value in copy.spec.items() if part not in SHAPING} | in_force
+            metadata = {"name": name, **({"annotations": {labels.REQUESTED_AT: copy.token}} if copy.token else {})}
+            missing.append(
+                {"apiVersion": labels.API_VERSION, "kind": POLICIES.kind, "metadata": metadata, "spec": spec}
+            )
+        return missing, warnings
+
+    async def create_policy(self, policy: Obj) -> Obj:
+        return await self._api.create(POLICIES, policy)
 
     async def create_template(self, template: Obj) -> Obj:
         return await charts.publish(self._api, template, partial(self._api.create, TEMPLATES))

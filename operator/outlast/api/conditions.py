@@ -40,7 +40,7 @@ SOURCE: Mapping[str, Polarity] = {
     "Published": Polarity.POSITIVE,
 }
 TEMPLATE: Mapping[str, Polarity] = {"Valid": Polarity.POSITIVE}
-POLICY: Mapping[str, Polarity] = {"Valid": Polarity.POSITIVE, "RolledOut": Polarity.POSITIVE}
+POLICY: Mapping[str, Polarity] = {"Valid": Polarity.POSITIVE, "Halted": Polarity.NEGATIVE}
 
 # With one of these as its first cause, a resource stays as it is until someone changes something.
 STALLING = frozenset(

@@ -66,6 +66,16 @@ class MissingValueSource(InvalidValues):
     awaited = True
 
 
+class PolicyDoesNotFit(InvalidValues):
+    """The template renders without this OperandPolicy, and not with it."""
+
+    reason = "PolicyDoesNotFit"
+
+    def __init__(self, message: str, policy: str = "") -> None:
+        super().__init__(message)
+        self.policy = policy
+
+
 class RenderFailed(StepError):
     condition = "Rendered"
     reason = "RenderFailed"

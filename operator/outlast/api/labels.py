@@ -36,6 +36,7 @@ WATCH = f"{GROUP}/watch"
 WAVE = f"{GROUP}/wave"
 REQUESTED_AT = f"{GROUP}/requested-at"
 ROLLBACK = f"{GROUP}/rollback"  # on an Operand: "REVISION@TOKEN"; with no number, the last healthy one
+NOW = f"{GROUP}/now"  # on an Operand: the value of requested-at for which it does not wait for a window
 ROTATE = f"{GROUP}/rotate"  # on an Operand: JSON, {generated name: token}; a new token makes a new value
 ADOPTABLE_BY = f"{GROUP}/adoptable-by"  # NAMESPACE/NAME of an Operand that may adopt it from another namespace
 

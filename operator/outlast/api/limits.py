@@ -8,6 +8,7 @@ STORED_TEMPLATE_BYTES = 1200 * KIB  # `manifests` or `manifestsGzip` as stored; 
 OBJECTS = 1000  # rendered for one Operand
 VALUES_BYTES = 512 * KIB
 VALUES_DEPTH = 32
+POLICY_BYTES = 256 * KIB  # an OperandPolicy's spec, as JSON; the record of each Operand that it matches has a copy
 RULES = 32  # on a template, and again on an Operand
 EXPRESSION_CHARS = 4096
 OUTPUTS = 32  # of a template

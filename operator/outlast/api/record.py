@@ -53,12 +53,18 @@ class Shape(Stored):
     """The part of one OperandPolicy that a render depends on."""
 
     name: str
+    created: float = 0  # of the policy, which counts its generations anew once it is restored
     generation: int = 0  # the policy's, when the Operand took it
     spec: Obj  # those of values, patches, images and imagePullSecrets that are not empty
 
     @property
     def digest(self) -> str:
         return digest(self.spec)
+
+    @property
+    def edition(self) -> tuple[float, int]:
+        """Greater for a later shape of the same policy."""
+        return self.created, self.generation
 
 
 class PolicyCopy(Stored):
@@ -186,6 +192,7 @@ class Upgrade(Stored):
     target: str = ""  # then the digest of the shape that it moves to; "" to be rid of the policy
     inputs: str = ""  # and the inputs that it set out with
     cause: str = ""  # and why it was rolled back
+    earlier: Failure | None = None  # and the failure that stood before it, which stands again if this fails
 
 
 class Change(Stored):
@@ -296,6 +303,10 @@ class Record(Stored):
     @property
     def revisions(self) -> list[Revision]:
         return [revision for revision in (self.current, self.previous) if revision]
+
+    def part(self, policy: str = "") -> Upgrade | None:
+        """Its part in the rollout of this policy or, with none named, of a version."""
+        return self.upgrade if self.upgrade and self.upgrade.policy == policy else self.parked.get(policy)
 
     def entries(self) -> dict[Ref, Entry]:
         return {Ref(*id.split("/", 3)): entry for id, entry in self.inventory.items()}

@@ -13,7 +13,7 @@ from outlast.api.objects import Obj
 from outlast.cli.options import CONNECTION, Cluster
 from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
-from outlast.kube.resources import OPERANDS, SOURCES, TEMPLATES, Resource
+from outlast.kube.resources import OPERANDS, POLICIES, SOURCES, TEMPLATES, Resource
 
 T = TypeVar("T")
 
@@ -21,6 +21,7 @@ _WORDS = {
     OPERANDS: ("operand", "operands", "opd"),
     TEMPLATES: ("template", "templates", "operandtemplate", "operandtemplates", "opt"),
     SOURCES: ("source", "sources", "templatesource", "templatesources", "tsrc"),
+    POLICIES: ("policy", "policies", "operandpolicy", "operandpolicies", "opp"),
 }
 
 

@@ -111,7 +111,7 @@ class Fleet:
 
     def turn(self, record: Record, template: Obj) -> Turn:
         """Whether an Operand may move to this template now. One that has failed on it does not queue again."""
-        upgrade = record.upgrade
+        upgrade = record.part()
         if "rollout" not in template["spec"]:
             return Turn.GO
         if upgrade and upgrade.failed and (upgrade.leaving or upgrade.version) == template["spec"]["version"]:

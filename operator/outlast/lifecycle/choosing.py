@@ -1,6 +1,7 @@
 """The actions by which a pass chooses its revision. They write nothing, so a command can take them to look ahead."""
 
 from dataclasses import replace
+from functools import partial
 
 from outlast.api.errors import OwnershipConflict, Refused, StepError
 from outlast.api.notices import Notice
@@ -12,6 +13,7 @@ from outlast.decisions.operand.facts import Observation
 from outlast.decisions.operand.proposals import Inputs
 from outlast.lifecycle import revise
 from outlast.lifecycle.observe import World, observe
+from outlast.lifecycle.policies import render_with_policies
 from outlast.lifecycle.rebuild import has_strangers, rebuild
 from outlast.lifecycle.rehearse import rehearse
 from outlast.lifecycle.site import Site
@@ -33,9 +35,8 @@ async def rebuilt(site: Site, seen: Observation, world: World) -> Observation:
 async def rendered(site: Site, seen: Observation, action: Render, world: World, sandbox: Sandbox) -> Observation:
     assert isinstance(seen.inputs, Inputs)
     try:
-        revision = await revise.render(
-            site, sandbox, await world.template(action.offer), action.offer.digest, seen.inputs
-        )
+        render = partial(revise.render, site, sandbox, await world.template(action.offer), action.offer.digest)
+        revision = await render_with_policies(render, seen.inputs, seen.proposals[0].change)
     except StepError as error:
         return effects.rendered(seen, error)
     # An Operand with no record may have objects already: kept ones, or ones restored from a backup.

@@ -12,6 +12,8 @@ from outlast.decisions.operand.causes import with_proposals
 from outlast.decisions.operand.facts import Dependencies, Observation
 from outlast.decisions.operand.proposals import Inputs, Offer
 from outlast.decisions.operand.states import running_version
+from outlast.decisions.policies.proposing import with_policies
+from outlast.decisions.policies.view import PolicyView
 from outlast.decisions.versions import Package
 from outlast.lifecycle import revise
 from outlast.lifecycle.charts import release as charts
@@ -33,6 +35,8 @@ class World(Protocol):
     def offer(self, record: Record, package: str, template: str) -> Offer: ...
 
     async def template(self, offer: Offer) -> TemplateSpec: ...
+
+    async def policies(self, record: Record, shown: Obj) -> PolicyView: ...
 
     def dependencies(self) -> Dependencies: ...
 
@@ -72,6 +76,7 @@ async def observe(
         has_strangers=was_put_back and current is not None and await has_strangers(site, current.objects),
         renders=world.earlier_renders(),
     )
+    seen = with_policies(seen, await world.policies(record, seen.shown))
     return with_proposals(await with_recalls(site, seen, world))
 
 

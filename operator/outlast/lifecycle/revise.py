@@ -3,6 +3,7 @@
 import base64
 import time
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 from outlast.api import labels
 from outlast.api.errors import InvalidValues, MissingValueSource, RecordLost
@@ -86,10 +87,15 @@ async def render(
         known = generated.forget(known, name)
 
     release = await charts.release_of(site, inputs.digest(template_digest)) if template.chart else Release()
+    if (last := record.current) and last.chart and inputs.digest(template_digest) != last.inputs:
+        # A policy must not touch a chart that it leaves alone, as a first render with .Release.IsUpgrade might.
+        is_policy_alone = replace(inputs, policies=tuple(last.policies)).digest(template_digest) == last.inputs
+        release = replace(release, upgrade=last.chart.upgrade) if is_policy_alone else release
 
     async def with_values(values: Mapping[str, str]) -> Rendering:
         cluster = survey.version, survey.apis, survey.scopes
         request = Request(record.key, site.spec, template, inputs.sourced, *cluster, values, time.time(), release)
+        request = replace(request, policies=[shape.spec for shape in inputs.policies])
         return await (charts.render(site, sandbox, request) if template.chart else sandbox.render(request))
 
     rendering = await with_values(known)
@@ -122,6 +128,7 @@ async def render(
         rotations=inputs.rotations,
         sensitive=rendering.sensitive,
         watched=watched,
+        policies=list(inputs.policies),
         warnings=list(rendering.warnings),
         chart=charts.state_after(site, release, rendering) if template.chart else None,
         given=changes.given(site.spec, inputs.sourced, rendering.sensitive),

@@ -1,4 +1,4 @@
-"""A tenant's JSON Patches, held to the paths that the template opens."""
+"""JSON Patches: a tenant's, held to the paths that the template opens, and a policy's."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -41,6 +41,16 @@ def apply_patches(objects: list[Obj], patches: list[Obj], patchable: Sequence[st
             raise RenderFailed(f"{where}.target: the template renders no {wanted}")
         for index in matched:
             objects[index] = _patched(objects[index], steps, where)
+
+
+def apply_where_present(objects: list[Obj], patches: list[Obj]) -> None:
+    """The same for a policy's patches, which may touch any path and need not find a target in every Operand."""
+    for number, patch in enumerate(patches):
+        where = f"spec.patches[{number}]"
+        steps = {f"{where}.patch[{index}]": operation for index, operation in enumerate(patch["patch"])}
+        for index, obj in enumerate(objects):
+            if _is_target(patch["target"], obj):
+                objects[index] = _patched(obj, steps, where)
 
 
 def _is_target(target: Obj, obj: Obj) -> bool:

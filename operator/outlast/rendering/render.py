@@ -11,7 +11,7 @@ from outlast.manifests.normalising import normalised
 from outlast.manifests.parser import parse_objects
 from outlast.manifests.shapes import Misshapen
 from outlast.manifests.tree import TextError
-from outlast.rendering import bundle, generated, openshift
+from outlast.rendering import bundle, generated, openshift, policies
 from outlast.rendering.generator import Generator
 from outlast.rendering.helm.hooks import is_hook
 from outlast.rendering.helm.runs import Helm
@@ -92,7 +92,7 @@ class Template:
         sourced = [SourcedValue(*value) for value in inputs["sourced"]]
         secrets = [value.text for value in sourced if value.secret]
         generator = Generator(inputs["generated"], inputs["now"])
-        values = openshift.platform_values(self.spec, cluster.apis) | inputs["values"]
+        values = _given(self.spec, inputs, cluster)
         warnings: list[str] = []
 
         def sensitive() -> list[str]:
@@ -101,9 +101,9 @@ class Template:
         output = None
         try:
             if (offer := self._offer) and offer.is_open:
-                values = offer.open_values(inputs["values"], sourced, secrets)
+                values = offer.open_values(inputs["values"], sourced, secrets, _defaults(inputs))
             else:
-                values = self.parameters.resolve(values, sourced, secrets, warnings)
+                values = self.parameters.resolve(values, sourced, secrets, warnings, _defaults(inputs))
             variables = self._variables(inputs, values, cluster, generator)
             if offer:
                 assert helm is not None
@@ -112,6 +112,7 @@ class Template:
             hooks = {index for index in range(len(output.objects)) if is_hook(objects[index])} if output else set()
             origins = self._place(places, objects, hooks, inputs["namespace"], cluster)
             apply_patches(objects, inputs["patches"], self.spec.get("patchable"))
+            policies.shape(objects, inputs.get("policies", ()))
             targets = [name and str.__str__(Fragment.of(name.run(variables))) for name in self._targets]
             outputs, hidden = guarded(self._outputs.render(variables), sensitive())
         except (InvalidValues, RenderFailed, InvalidTemplate) as error:
@@ -140,10 +141,10 @@ class Template:
         assert self._offer is not None
         sourced = [SourcedValue(*value) for value in inputs["sourced"]]
         if self._offer.is_open:
-            return self._offer.open_values(inputs["values"], sourced, [])
-        given = openshift.platform_values(self.spec, cluster.apis) | inputs["values"]
+            return self._offer.open_values(inputs["values"], sourced, [], _defaults(inputs))
+        given = _given(self.spec, inputs, cluster)
         values, generator = (
-            self.parameters.resolve(given, sourced, [], []),
+            self.parameters.resolve(given, sourced, [], [], _defaults(inputs)),
             Generator(inputs["generated"], inputs["now"]),
         )
         return self._offer.wrapped_values(self._variables(inputs, values, cluster, generator))
@@ -187,6 +188,16 @@ class Template:
                 raise failure(place, f"{ref} is rendered twice; first at {origins[ref]}")
             origins[ref] = f"{place[0]}:{place[1]}"
         return {ref.id: origin for ref, origin in origins.items()}
+
+
+def _given(template: Obj, inputs: Obj, cluster: Cluster) -> Obj:
+    """The Operand's values, over those of the platform that no policy replaces."""
+    platform, replaced = openshift.platform_values(template, cluster.apis), _defaults(inputs)
+    return {**{name: value for name, value in platform.items() if name not in replaced}, **inputs["values"]}
+
+
+def _defaults(inputs: Obj) -> Obj:
+    return policies.default_values(inputs.get("policies", ()))
 
 
 def compile_file(file: bundle.File) -> Program | Placed:

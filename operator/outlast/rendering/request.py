@@ -51,6 +51,7 @@ class Request:
     now: float
     release: Release = field(default_factory=Release)
     kinds: Sequence[Kind] = ()  # all that the cluster serves, for a chart; none offline
+    policies: Sequence[Obj] = ()  # the shapes of OperandPolicies, in order
 
     def inputs(self) -> Obj:
         """What differs from one Operand to the next, as plain data."""
@@ -62,6 +63,7 @@ class Request:
             "sourced": [[value.path, value.text, value.secret] for value in self.sourced],
             "generated": dict(self.generated),
             "now": self.now,
+            **({"policies": list(self.policies)} if self.policies else {}),
             **({"release": vars(self.release)} if self.template.chart else {}),
         }
 

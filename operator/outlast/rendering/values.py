@@ -17,6 +17,7 @@ from outlast.manifests.parser import parse
 from outlast.manifests.tree import TextError
 from outlast.rendering import documents
 from outlast.rendering.parameters import formats, problems
+from outlast.rendering.parameters.defaults import underlay
 from outlast.rendering.parameters.renames import RENAMED_FROM, Notes, Renames
 from outlast.rendering.parameters.schema import Path, Schema, children, declared, dotted, is_closed, subschemas, types
 from outlast.rendering.request import SourcedValue
@@ -67,14 +68,19 @@ class Parameters:
         self._checked = True
 
     def resolve(
-        self, given: Obj, sourced: Iterable[SourcedValue], sensitive: list[str], warnings: list[str] | None = None
+        self,
+        given: Obj,
+        sourced: Iterable[SourcedValue],
+        sensitive: list[str],
+        warnings: list[str] | None = None,
+        defaults: Obj | None = None,
     ) -> Obj:
         """The values that the template sees.
 
         Adds to `sensitive` the strings that it parses out of a Secret, and to `warnings` each use of an old name or a
-        deprecated value.
+        deprecated value. `defaults` are those of policies, which lie between the schema's and what is given.
         """
-        values, notes = self._examined(given, sourced, sensitive)
+        values, notes = self._examined(given, sourced, sensitive, defaults)
         if notes.problems:
             raise InvalidValues(problems.summary(list(dict.fromkeys(notes.problems))))
         if warnings is not None:
@@ -90,7 +96,13 @@ class Parameters:
             return [()]
 
     def _examined(
-        self, given: Obj, sourced: Iterable[SourcedValue], sensitive: list[str], *, guessing: bool = True
+        self,
+        given: Obj,
+        sourced: Iterable[SourcedValue],
+        sensitive: list[str],
+        defaults: Obj | None = None,
+        *,
+        guessing: bool = True,
     ) -> tuple[Obj, Notes]:
         sourced, secrets = list(sourced), list[str]()
         values, notes = _copy(bounded(documents.underlaid(bounded(given), sourced, secrets))), Notes()
@@ -110,6 +122,11 @@ class Parameters:
         bounded(values)
         if "deprecated" in self._keywords:
             self._note_deprecated(values, self._schema.branches([self._schema.root], certain=True), (), notes)
+        if defaults:
+            defaults = _copy(bounded(defaults))
+            if self._renames:
+                self._renames.apply(defaults, Notes())
+            values = underlay(self._schema, defaults, values)
         meant: list[Path] = []
         self._complete(values, [self._schema.root], (), notes, meant)
         for error in self._validator.iter_errors(values):

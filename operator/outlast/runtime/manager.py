@@ -21,10 +21,13 @@ from outlast.controllers.operand.pods import Pods
 from outlast.controllers.operand.reconciler import OperandReconciler
 from outlast.controllers.operand.services import Services
 from outlast.controllers.operand.subscriptions import Subscriptions
+from outlast.controllers.policies import PolicyCache
+from outlast.controllers.policy.reconciler import PolicyReconciler
 from outlast.controllers.source.reconciler import SourceReconciler
 from outlast.controllers.template.reconciler import TemplateReconciler
 from outlast.controllers.template.shipped import publish_shipped
 from outlast.decisions.fleet import Fleet
+from outlast.decisions.policies.book import PolicyBook
 from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
 from outlast.kube.informer import Informer
@@ -57,6 +60,7 @@ class Manager:
         self._operands: WorkQueue[Key] = WorkQueue(self._operand, group=lambda key: key.namespace)
         self._packages: WorkQueue[str] = WorkQueue(self._package, width=4)
         self._sources: WorkQueue[str] = WorkQueue(self._source, width=16)
+        self._policies: WorkQueue[str] = WorkQueue(self._policy, width=4)
         self._shipping: WorkQueue[str] = WorkQueue(lambda _: publish_shipped(api, self._catalog), width=1)
 
         wake, sandbox = self._operands.add, Sandbox()
@@ -70,10 +74,13 @@ class Manager:
         self._subscriptions = Subscriptions(api, wake)
         self._pods = Pods(api, wake)
         fleet = Fleet(self._catalog, wake, self._packages.add_after, time.time())
+        book = PolicyBook(self._caches.operands.keys, wake, self._policies.add_after, fleet.leading_since)
+        policies = PolicyCache(api, self._caches, book, self._policies.add)
         self._services = Services(
             caches=self._caches,
             catalog=self._catalog,
             fleet=fleet,
+            policies=policies,
             sandbox=sandbox,
             judge=Judge(sandbox, self._pods, self._subscriptions),
             subscriptions=self._subscriptions,
@@ -83,12 +90,14 @@ class Manager:
         )
         self._operand_reconciler = OperandReconciler(self._services)
         self._template_reconciler = TemplateReconciler(self._caches, self._catalog, fleet, sandbox)
+        self._policy_reconciler = PolicyReconciler(api, policies)
         self._source_reconciler = SourceReconciler(api, sandbox, self._catalog.templates)
 
     async def run(self) -> None:
         """Fill the caches and run the reconcilers, until cancelled."""
         services = self._services
         self._metrics.queues.update(operands=self._operands, templates=self._packages, sources=self._sources)
+        self._metrics.queues.update(policies=self._policies)
         try:
             async with services.sandbox, self._crds, asyncio.TaskGroup() as tasks:
                 services.sandbox.warm()
@@ -97,16 +106,18 @@ class Manager:
                 if (pod := os.environ.get("POD_NAME")) and (namespace := os.environ.get("POD_NAMESPACE")):
                     tasks.create_task(keep_releaser(self._api, namespace, pod))
                 await asyncio.gather(self._caches.start(), self._catalog.start())
+                await services.policies.start()
                 services.fleet.expect(self._caches.operands.keys())
                 await self._sweep()
                 tasks.create_task(self._collect_parts())
                 self.is_synced = True
                 log.info("watching %d Operands", len(self._caches.operands))
                 self._shipping.add("templates")
-                for worker in (self._operands, self._packages, self._sources, self._shipping, services.events):
+                queues = (self._operands, self._packages, self._sources, self._policies, self._shipping)
+                for worker in (*queues, services.events):
                     tasks.create_task(worker.run())
         finally:
-            for watcher in (self._caches, self._catalog, self._pods):
+            for watcher in (self._caches, self._catalog, services.policies, self._pods):
                 watcher.stop()
             services.independence.close()
             await self._subscriptions.close()
@@ -140,6 +151,9 @@ class Manager:
 
     async def _package(self, name: str) -> float | None:
         return await self._timed("OperandTemplate", self._template_reconciler.reconcile, name)
+
+    async def _policy(self, name: str) -> float | None:
+        return await self._timed("OperandPolicy", self._policy_reconciler.reconcile, name)
 
     async def _source(self, name: str) -> float | None:
         source = self._catalog.source_cache.get("", name)

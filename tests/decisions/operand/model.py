@@ -2,6 +2,7 @@
 
 Nothing happens in it unless something was woken or a timer was set, as in the operator. An image named `crash` is
 unhealthy, `slow` is never ready, and `refused` fails the dry run. A version in `renames` takes no value `old`.
+Of a policy only the values count: `unknown` is no parameter, and `wrong` has the wrong type.
 """
 
 import base64
@@ -9,10 +10,11 @@ import itertools
 from dataclasses import dataclass, field, replace
 
 from outlast.api import labels
-from outlast.api.errors import InvalidValues, Refused
+from outlast.api.errors import InvalidValues, PolicyDoesNotFit, Refused
 from outlast.api.objects import Key, clone, condition_of, dig, ref_of
 from outlast.api.operand import OperandSpec
 from outlast.api.record import Record, Revision
+from outlast.api.times import timestamp
 from outlast.decisions.fleet import Fleet, rollout_of, rollout_token
 from outlast.decisions.health.builtin import HEALTHY, Health
 from outlast.decisions.health.verdict import Verdict
@@ -26,6 +28,9 @@ from outlast.decisions.operand.revisions import mirrored
 from outlast.decisions.operand.standing import standing_of
 from outlast.decisions.operand.states import running_version, state_of
 from outlast.decisions.operand.status import status_of
+from outlast.decisions.policies.book import PolicyBook
+from outlast.decisions.policies.proposing import with_policies
+from outlast.decisions.policies.status import policy_status
 from outlast.decisions.recall import changes, requests
 from outlast.decisions.recall.keeping import candidates
 from outlast.decisions.recall.withdrawal import with_withdrawal
@@ -92,7 +97,8 @@ class Model:
         self.spoilt, self.plans = {}, {}
         self.watchers = []  # each is called with the tenant, the action and the observation that it was decided on
         self._counter = itertools.count(1)
-        self._timers = {}  # by Key, and None for the review of the package
+        self._timers = {}  # by Key, by the name of a policy, and None for the review of the package
+        self.policies, self.crd_created = {}, 0  # of the policies' CRD, which is None while it is missing
         self.restart()
 
     # What people do.
@@ -122,6 +128,28 @@ class Model:
         self.spoilt[image] = how
         self._wake(*self.tenants)
 
+    def apply_policy(self, name="rules", **spec):
+        metadata = {"name": name, "creationTimestamp": timestamp(self.now), "generation": 0, "annotations": {}}
+        policy = self.policies.setdefault(name, {"kind": "OperandPolicy", "metadata": metadata, "status": {}})
+        policy["metadata"]["generation"] += spec != policy.get("spec")
+        policy["spec"] = spec
+        self.book.put(clone(policy))
+        return policy
+
+    def resume_policy(self, name="rules"):
+        self.policies[name]["metadata"]["annotations"][labels.REQUESTED_AT] = str(next(self._counter))
+        self.book.put(clone(self.policies[name]))
+
+    def delete_policy(self, name="rules"):
+        del self.policies[name]
+        self.book.remove(name)
+
+    def hurry(self, tenant):
+        """`outlast reconcile --now`"""
+        token = f"now-{next(self._counter)}"
+        for name in (labels.REQUESTED_AT, labels.NOW):
+            self.annotate(tenant, name, token)
+
     def create(self, namespace="a", name="hello", **spec):
         metadata = {"namespace": namespace, "name": name, "generation": 1, "annotations": {}}
         tenant = Tenant({"metadata": metadata, "spec": {"package": "app", "version": "*", **spec}, "status": {}})
@@ -147,6 +175,9 @@ class Model:
         self._timers.clear()
         self.fleet = Fleet(self, self._wake, lambda _, delay: self._wake(None, after=delay), self.now)
         self.fleet.expect(self.tenants)
+        self.book = PolicyBook(self.tenants.keys, self._wake, lambda name, d: self._wake(name, after=d), self.now)
+        for policy in self.policies.values():
+            self.book.put(clone(policy))
         self._wake(None, *self.tenants)
 
     def run(self, seconds=0):
@@ -158,7 +189,10 @@ class Model:
                 self.now = end
                 return
             self.now = max(self.now, self._timers.pop(due))
-            self._review() if due is None else self.reconcile(self.tenants[due])
+            if isinstance(due, str):
+                self._review_policy(due)
+            else:
+                self._review() if due is None else self.reconcile(self.tenants[due])
         raise AssertionError("the operator never comes to rest")
 
     # What the fleet asks of the catalog.
@@ -194,6 +228,7 @@ class Model:
                 seen = replace(seen, is_stored=True)
             if isinstance(action, actions.Rest):
                 self.fleet.note(tenant.key, standing_of(seen))
+                self.book.note(seen)
                 tenant.operand["status"] = status_of(seen).wire()
                 assert violations({"kind": "Operand", **tenant.operand}, seen.operand) == []
                 if action.until is not None:
@@ -225,7 +260,7 @@ class Model:
         seen = Observation(clone(tenant.operand), spec, record, choice, inputs, self.now, self.fleet.leading_since)
         config = {SETTINGS.format(record.namespace): tenant.settings}
         known = {"is_stored": is_stored, "offers": offers, "config": config, "dependencies": tenant.dependencies}
-        seen = replace(seen, **known)
+        seen = with_policies(replace(seen, **known), self.book.view(record, seen.shown, {}, self.now))
         if (number := requests.wanted(seen)) is not None:
             found = tenant.past.get(number) if number in candidates(record) else None
             seen = requests.with_request(seen, found, package, offer)
@@ -259,7 +294,13 @@ class Model:
         return effects.taken(seen, action)
 
     def _render(self, version, seen):
-        record, values = seen.record, seen.spec.values
+        record, change = seen.record, seen.proposals[0].change
+        inputs, values = seen.inputs.after(change) if change else seen.inputs, {}
+        for shape in inputs.policies:
+            values |= {name: value for name, value in shape.spec.get("values", {}).items() if name != "unknown"}
+            if "wrong" in values and "wrong" not in seen.spec.values:
+                return PolicyDoesNotFit("values.wrong: expected an integer", shape.name)
+        values = dict(sorted((values | seen.spec.values).items()))
         if "old" in values and version in self.renames:
             return InvalidValues("values.old is not a parameter")
         is_rotated = seen.inputs.rotations.get("password") != record.rotations.get("password")
@@ -283,7 +324,8 @@ class Model:
             version=version,
             template=version,
             given=changes.given(seen.spec, (), ()),
-            inputs=seen.inputs.digest(version),
+            inputs=inputs.digest(version),
+            policies=list(inputs.policies),
             tenant=seen.inputs.tenant,
             objects=checksums.stamp_digests(checksums.stamp_checksums(objects, seen.config)),
             generated={"secret:password": password},
@@ -300,6 +342,18 @@ class Model:
                 "lastHandledReconcileAt": rollout_token(template),
             }
             template["status"] = {"halted": plan.halted, **handled}
+
+    def _review_policy(self, name):
+        if (pause := self.book.doubted_for(name, self.now)) is not None:
+            if pause:
+                self._wake(name, after=pause)
+            elif self.crd_created is not None:
+                self.book.confirm(name, self.crd_created)
+            return
+        progress, live = self.book.plan(name, self.now), self.policies.get(name)
+        if live and (status := policy_status(self.book.present[name], progress, live["status"], self.now)):
+            live["status"] = status.wire()
+            assert violations(live) == []
 
     def _wake(self, *keys, after=0.0):
         for key in keys:

@@ -14,6 +14,7 @@ from outlast.decisions.rollout import patience
 from tests.decisions.operand.model import HEALTH, Model
 
 DAY = 86_400
+NIGHTLY = [{"schedule": "0 2 * * *", "duration": "1h"}]
 WHO = st.integers(0, 3)
 ROLLOUTS = st.sampled_from(
     [
@@ -101,6 +102,37 @@ class OneOperand(RuleBasedStateMachine):
     def ail(self, who, how):
         self.model.change(self.tenant(who), ailment=how)
 
+    @rule(
+        name=st.sampled_from("pq"),
+        values=st.sampled_from(
+            [{}, {"unknown": 1}, {"wrong": 1}, {"m": 1}, *({"image": i} for i in ("crash", "refused"))]
+        ),
+        more=st.sampled_from(
+            [
+                {},
+                {"windows": NIGHTLY},
+                {"match": {"namespaces": ["a"]}},
+                {"rollout": {"maxFailures": 9}},
+                {"rollout": {"soak": "2m"}},
+            ]
+        ),
+    )
+    def apply_policy(self, name, values, more):
+        self.model.apply_policy(name, values=values, **more)
+
+    @rule(name=st.sampled_from("pq"), what=st.sampled_from(["delete", "resume", "break"]))
+    def handle_policy(self, name, what):
+        if name in self.model.policies and what == "break":
+            self.model.apply_policy(name, values={"image": "never"}, windows=[NIGHTLY[0] | {"timeZone": "Mars"}])
+        elif name in self.model.policies:
+            (self.model.delete_policy if what == "delete" else self.model.resume_policy)(name)
+
+    @rule(who=WHO, windows=st.sampled_from([None, NIGHTLY]), hurry=st.booleans())
+    def keep_hours(self, who, windows, hurry):
+        self.model.edit(self.tenant(who), windows=windows)
+        if hurry:
+            self.model.hurry(self.tenant(who))
+
     @rule()
     def restart(self):
         self.model.restart()
@@ -117,6 +149,12 @@ class OneOperand(RuleBasedStateMachine):
         if seen.spec.suspend:
             assert not isinstance(action, actions.Begin | actions.RollBack | actions.Prune | actions.Fail)
             assert not isinstance(action, actions.Converge) or action.look_only
+        if isinstance(action, actions.Begin) and action.proposal.change:
+            assert action.proposal.is_rehearsed and action.proposal.version == seen.running
+            has_hours = seen.spec.windows or any(
+                c.matches and "windows" in c.spec for c in seen.record.policies.values()
+            )
+            assert not has_hours or seen.record.hurried or 7200 <= seen.now % DAY < 10800
         if isinstance(action, actions.Prune):
             assert action.revision.is_rendered and tenant.image not in HEALTH
         if isinstance(action, actions.RollBack):
@@ -133,10 +171,12 @@ class OneOperand(RuleBasedStateMachine):
     def check_pace(self, tenant, proposal, seen):
         rollout, mine = rollout_of(proposal.offer.template or self.model.published[proposal.offer.name]), seen.record
         paced = seen.running if proposal.cause is WITHDRAWAL else proposal.version
-        is_retry = mine.upgrade and mine.upgrade.failed and (mine.upgrade.leaving or mine.upgrade.version) == paced
+        part = mine.part()
+        is_retry = part and part.failed and (part.leaving or part.version) == paced
         if rollout and proposal.cause.paced and seen.was_healthy and not is_retry and not self.forgetful:
             assert not self.model.is_halted(paced)
             parts = (other.record.upgrade for other in self.tenants if other is not tenant)
+            parts = (part for part in parts if part and not part.policy)
             moving = [u for u in parts if u and (u.leaving or u.version) == paced and u.was_healthy and not u.failed]
             assert sum(self.model.now < u.started + patience(rollout) for u in moving) < rollout.max_concurrent
 
@@ -146,6 +186,7 @@ class OneOperand(RuleBasedStateMachine):
         for tenant in self.tenants:
             record = tenant.record
             assert [p.number for p in record.history if p.outcome == "Progressing"] in ([], [record.current.number])
+            assert tenant.image != "never"
             assert {ref.id for ref in tenant.live} <= record.inventory.keys()
             assert tenant.reason() != "Succeeded" or tenant.image not in HEALTH
             assert tenant.password == self.passwords[tenant.key] or tenant.key in self.rotating
@@ -169,9 +210,12 @@ class OneOperand(RuleBasedStateMachine):
             self.model.reconcile(tenant)
             assert (tenant.saves, tenant.operand["status"]) == (saves, status), "at rest it writes nothing"
         self.publish("good", {"maxConcurrent": 1}, renames=False)
+        for name in "pq":
+            self.model.apply_policy(name, values={"last": name}, rollout={"maxFailures": 9})
         for tenant in self.tenants:
-            self.model.edit(tenant, values={}, version="*", approvedVersions=[])
-        self.model.run(60)
+            self.model.edit(tenant, values={}, version="*", approvedVersions=[], windows=None)
+        self.model.run(DAY)
+        assert [tenant.operand["status"].get("policies") for tenant in self.tenants] == [["p", "q"]] * len(self.tenants)
         assert [tenant.runs(self.versions[-1]) and len(tenant.live) for tenant in self.tenants] == [3] * len(
             self.tenants
         )

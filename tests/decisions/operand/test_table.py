@@ -9,7 +9,7 @@ from outlast.api.errors import DependencyNotReady
 from outlast.decisions.operand import actions, gates
 from outlast.decisions.operand.decide import decide
 from outlast.decisions.operand.facts import Dependencies
-from outlast.decisions.operand.proposals import CERTIFICATE, CONFIGURATION, EDIT, UPGRADE, Proposal
+from outlast.decisions.operand.proposals import CERTIFICATE, CONFIGURATION, EDIT, POLICY, UPGRADE, Proposal
 from outlast.decisions.operand.states import State
 from tests.decisions.operand.model import Model
 
@@ -77,6 +77,23 @@ def spoil(how):
     return lambda model, hello: model.spoil("new", how)
 
 
+def policy(granted=False, **spec):
+    def apply(model, hello):
+        model.apply_policy(**spec)
+        if granted:
+            model.reconcile(hello)
+            model.book.plan("rules", model.now)
+            hello.actions.clear()
+
+    return apply
+
+
+def hurry(model, hello):
+    model.hurry(hello)
+
+
+SHUT = [{"schedule": "0 0 1 7 *", "duration": "1h"}]  # the model's clock starts in January 1970
+FROZEN = [{"from": "1970-01-01T00:00:00Z", "until": "1971-01-01T00:00:00Z"}]
 LOOK = "Converge Assess"
 NEW = f"Render DryRun Begin {LOOK}"
 GOOD, BAD, PACED = {"image": "fixed"}, {"image": "crash"}, {"rollout": {}}
@@ -118,6 +135,50 @@ TABLE = [
     (S.SETTLED, [change(settings="2"), edit(suspend=True)], f"Keep Hold {LOOK}", S.SETTLED, "Succeeded"),
     (S.SETTLED, [change(settings="2", dependencies=UNREADY)], f"Keep Hold {LOOK}", S.SETTLED, "DependencyNotReady"),
     (S.SETTLED, [change(stored=None)], f"Rebuild Render Amend {LOOK}", S.SETTLED, "Succeeded"),
+    (S.SETTLED, [policy(values=GOOD)], f"Render Hold Keep {LOOK}", S.SETTLED, "Succeeded"),
+    (S.SETTLED, [policy(values=GOOD, granted=True)], f"{NEW} Settle", S.SETTLED, "Succeeded"),
+    (S.SETTLED, [policy(values=BAD, granted=True)], NEW, S.CHANGING, "Unhealthy"),
+    (S.SETTLED, [policy(values={"unknown": 1})], f"Render Amend Keep {LOOK}", S.SETTLED, "Succeeded"),
+    (S.SETTLED, [policy(values={"wrong": 1}, granted=True)], f"Render Hold Keep {LOOK}", S.SETTLED, "Succeeded"),
+    (S.SETTLED, [policy(values=BAD), edit(values={"n": 1})], f"Render Hold {NEW} Settle", S.SETTLED, "Succeeded"),
+    (S.SETTLED, [policy(values=GOOD, windows=SHUT, granted=True)], f"Render Hold Keep {LOOK}", S.SETTLED, "Succeeded"),
+    (S.SETTLED, [publish(), policy(windows=SHUT)], f"Render Hold Keep {LOOK}", S.SETTLED, "Succeeded"),
+    (S.SETTLED, [publish(), edit(windows=SHUT)], f"Render Hold Keep {LOOK}", S.SETTLED, "Succeeded"),
+    (S.SETTLED, [publish(), edit(windows=SHUT), hurry], f"{NEW} Settle Prune", S.SETTLED, "Succeeded"),
+    (S.SETTLED, [publish(), policy(freezes=FROZEN), hurry], f"Render Hold Render Amend {LOOK}", S.SETTLED, "Succeeded"),
+    (
+        S.SETTLED,
+        [publish(), policy(freezes=FROZEN), edit(version="2.0.0")],
+        f"{NEW} Settle Prune",
+        S.SETTLED,
+        "Succeeded",
+    ),
+    (S.SETTLED, [policy(freezes=FROZEN), edit(values=GOOD)], f"{NEW} Settle", S.SETTLED, "Succeeded"),
+    (
+        S.SETTLED,
+        [policy(freezes=FROZEN), change(settings="2")],
+        f"Keep DryRun Begin {LOOK} Settle",
+        S.SETTLED,
+        "Succeeded",
+    ),
+    (S.SETTLED, [edit(windows=[SHUT[0] | {"timeZone": "Mars"}])], f"Keep {LOOK}", S.SETTLED, "InvalidValues"),
+    (
+        S.ABSENT,
+        [policy(values=BAD, freezes=FROZEN), edit(version="*")],
+        f"Render Begin {LOOK}",
+        S.INSTALLING,
+        "Unhealthy",
+    ),
+    (S.FAILED, [policy(values=GOOD, freezes=FROZEN)], f"{NEW} Settle", S.SETTLED, "Succeeded"),
+    (S.CHANGING, [policy(values=GOOD)], f"Keep {LOOK}", S.CHANGING, "Progressing"),
+    (
+        S.CHANGING,
+        [policy(freezes=FROZEN), wait(61)],
+        f"Keep {LOOK} RollBack {LOOK} Settle Prune",
+        S.ROLLED_BACK,
+        "RolledBack",
+    ),
+    (S.ROLLED_BACK, [policy(values={"unknown": 1})], f"Render Amend Hold {LOOK}", S.ROLLED_BACK, "RolledBack"),
     (S.CHANGING, [], f"Keep {LOOK}", S.CHANGING, "Progressing"),
     (S.CHANGING, [wait(61)], f"Keep {LOOK} RollBack {LOOK} Settle Prune", S.ROLLED_BACK, "RolledBack"),
     (S.CHANGING, [wait(61), edit(rollback=False)], f"Keep {LOOK} Fail", S.FAILED, "TimedOut"),
@@ -162,7 +223,7 @@ def test_the_table_has_every_state():
     assert {row[0] for row in TABLE} == set(State)
 
 
-@pytest.mark.parametrize("cause", [EDIT, UPGRADE, CONFIGURATION, CERTIFICATE])
+@pytest.mark.parametrize("cause", [EDIT, UPGRADE, POLICY, CONFIGURATION, CERTIFICATE])
 def test_a_new_gate_holds_every_cause_with_no_edit_to_the_decision(monkeypatch, cause):
     model, hello = reach(State.SETTLED)
     closed = actions.Hold(until=model.now + 60)

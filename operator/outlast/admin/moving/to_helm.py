@@ -8,7 +8,7 @@ import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from outlast.admin.eject import Farewell, Heir
@@ -157,6 +157,7 @@ async def _values(site: Site, template: TemplateSpec, revision: Revision, remark
         remarks.append("Helm knows nothing of its patches, so the next `helm upgrade` undoes them")
     cluster = survey.version, survey.apis, survey.scopes
     request = Request(site.key, site.spec, template, inputs.sourced, *cluster, revision.generated, time.time())
+    request = replace(request, policies=[shape.spec for shape in revision.policies])
     return Template(template.wire()).chart_values(request.inputs(), Cluster.of(request.cluster()))
 
 

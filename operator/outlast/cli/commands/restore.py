@@ -29,7 +29,7 @@ from outlast.kube.resources import OPERANDS
 def command(
     cluster: Cluster, names: tuple[str, ...], everything: bool, dry_run: bool, wait: float | None, output: str | None
 ) -> None:
-    """Recreate the Operands of orphans, and the templates that they run, from the records. No pod restarts.
+    """Recreate the Operands of orphans, with their templates and policies, from the records. No pod restarts.
 
     \b
     outlast install && outlast restore --all --wait
@@ -45,6 +45,13 @@ def command(
         orphans = [subject for subject in subjects if subject.operand is None]
         if not orphans:
             out.note(f"Nothing to restore: {'the Operand exists' if len(names) == 1 else 'there is no orphan'}.")
+        policies, warnings = await restorer.policies(subject.record for subject in orphans if subject.record)
+        for policy in policies:
+            if not dry_run:
+                await installed(restorer.create_policy(policy))
+            tell(f"operandpolicy/{policy['metadata']['name']} {done}", output)
+        for warning in warnings:
+            out.warn(warning)
         restored: list[tuple[Target, Obj]] = []
         for subject in orphans:
             try:

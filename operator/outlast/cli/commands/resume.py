@@ -15,7 +15,7 @@ from outlast.cli.changes import conclude, holding, request_pass, tell
 from outlast.cli.options import Cluster, across_namespaces, output_option, wait_options
 from outlast.cli.targets import Target, complete_operands, require_names_or_all, select
 from outlast.kube.client import Api
-from outlast.kube.resources import OPERANDS, SOURCES, TEMPLATES
+from outlast.kube.resources import OPERANDS, POLICIES, SOURCES, TEMPLATES
 from outlast.sandbox.pool import Sandbox
 
 
@@ -31,7 +31,7 @@ def command(
 ) -> None:
     """Let the operator manage a suspended Operand again. It first shows the edits that this undoes.
 
-    template/NAME resumes a halted rollout, and source/NAME a suspended TemplateSource.
+    template/NAME or policy/NAME resumes a halted rollout, and source/NAME a suspended TemplateSource.
 
     \b
     outlast resume hello --dry-run
@@ -42,8 +42,8 @@ def command(
     async def resume(api: Api) -> None:
         changed = []
         async with Sandbox() as sandbox:
-            for target, live in await select(api, cluster, names, everything, (OPERANDS, TEMPLATES, SOURCES)):
-                rollout = target.resource == TEMPLATES
+            for target, live in await select(api, cluster, names, everything, (OPERANDS, TEMPLATES, SOURCES, POLICIES)):
+                rollout = target.resource in (TEMPLATES, POLICIES)
                 if not (dig(live, "status", "halted") if rollout else live["spec"].get("suspend")):
                     if not everything:
                         tell(f"{target.short} is not {'halted' if rollout else 'suspended'}", output)

@@ -53,6 +53,7 @@ class OperandReconciler:
             self._mishaps.pop(key, None)
             raise
         except Exception as error:
+            self._services.policies.book.heard_from(key)
             await self._report_mishap(operand, slot, error)
             raise Retry from error
         finally:
@@ -66,6 +67,7 @@ class OperandReconciler:
             stored = await slot.load()
         except RecordLost as error:
             services.fleet.note(key, None)
+            services.policies.book.forget(key)
             await self._release_held(key)
             return await publish_status(
                 services, operand, status.interrupted(operand, None, _failed(error), time.time())
@@ -85,6 +87,7 @@ class OperandReconciler:
         finally:
             tell(services, operand, seen.record, seen.notices)
         services.fleet.note(key, standing_of(seen))
+        services.policies.book.note(seen)
         await self._release_held(key, sparing=seen.deployed.tended if seen.deployed else frozenset())
         return await self._report(seen, until)
 
@@ -116,6 +119,7 @@ class OperandReconciler:
     async def _delete(self, operand: Obj, slot: Slot) -> float | None:
         services = self._services
         services.fleet.note(slot.key, None)
+        services.policies.book.forget(slot.key)
         services.judge.forget(slot.key)
         leaving = await self._deletions.proceed(self._site(operand, None), slot, operand)
         tell(services, operand, leaving.record, leaving.notices)
@@ -148,7 +152,7 @@ class OperandReconciler:
         services.metrics.operand_is(key, None)
         services.renders.pop(key, None)
         self._mishaps.pop(key, None)
-        for keeper in (services.judge, services.fights, self._deletions):
+        for keeper in (services.judge, services.fights, services.policies.book, self._deletions):
             keeper.forget(key)
 
     async def _report_mishap(self, operand: Obj, slot: Slot, error: Exception) -> None:

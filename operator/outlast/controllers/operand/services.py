@@ -12,6 +12,7 @@ from outlast.controllers.operand.fights import Fights
 from outlast.controllers.operand.independence import Independence
 from outlast.controllers.operand.judge import Judge
 from outlast.controllers.operand.subscriptions import Subscriptions
+from outlast.controllers.policies import PolicyCache
 from outlast.decisions.fleet import Fleet
 from outlast.sandbox.pool import Sandbox
 
@@ -21,6 +22,7 @@ class Services:
     caches: Caches
     catalog: Catalog
     fleet: Fleet
+    policies: PolicyCache
     sandbox: Sandbox
     judge: Judge
     subscriptions: Subscriptions

@@ -12,6 +12,7 @@ from outlast.controllers.operand.services import Services
 from outlast.decisions.fleet import rollout_of, rollout_token
 from outlast.decisions.operand.facts import Dependencies
 from outlast.decisions.operand.proposals import Offer
+from outlast.decisions.policies.view import PolicyView
 from outlast.decisions.versions import Package
 
 
@@ -37,6 +38,9 @@ class CachedWorld:
 
     async def template(self, offer: Offer) -> TemplateSpec:
         return await self.services.catalog.spec(offer.template)
+
+    async def policies(self, record: Record, shown: Obj) -> PolicyView:
+        return await self.services.policies.view(record, shown)
 
     def dependencies(self) -> Dependencies:
         return dependencies_of(self.services.caches, self.operand)

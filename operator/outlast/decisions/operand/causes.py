@@ -6,6 +6,7 @@ from dataclasses import replace
 from outlast.decisions.operand.facts import Observation
 from outlast.decisions.operand.proposals import CERTIFICATE, CONFIGURATION, EDIT, UPGRADE, Inputs, Proposal
 from outlast.decisions.operand.refreshing import refreshed, restamped
+from outlast.decisions.policies.proposing import changed_policy
 from outlast.decisions.recall.requests import requested_rollback
 from outlast.decisions.recall.withdrawal import withdrawn_version
 from outlast.decisions.versions import is_upgrade
@@ -54,6 +55,7 @@ def due_chart_certificate(seen: Observation) -> Iterator[Proposal]:
 CAUSES: tuple[Callable[[Observation], Iterator[Proposal]], ...] = (
     requested_rollback,
     withdrawn_version,
+    changed_policy,
     unapproved_version,
     chosen_version,
     changed_configuration,

@@ -24,9 +24,12 @@ from outlast.decisions.operand.actions import (
     Settle,
     Watch,
 )
+from outlast.decisions.operand.causes import with_proposals
 from outlast.decisions.operand.facts import Observation
-from outlast.decisions.operand.proposals import CONFIGURATION, REQUEST, ROLLBACK, UPGRADE, WITHDRAWAL, Proposal
+from outlast.decisions.operand.proposals import CONFIGURATION, POLICY, REQUEST, ROLLBACK, UPGRADE, WITHDRAWAL, Proposal
 from outlast.decisions.operand.rollback import with_crds_of
+from outlast.decisions.policies import parts
+from outlast.decisions.policies.proposing import after_amendment
 from outlast.decisions.recall import changes, keeping, requests, soaking
 
 SERVER_WARNING = "APIWarning"
@@ -39,6 +42,7 @@ def taken(seen: Observation, action: Bookkeeping) -> Observation:
     match action:
         case Keep():
             forgets = record.failure is not None and not seen.proposals[0].stand_in
+            forgets = forgets and not any(p.change and isinstance(hold.error, RolledBack) for p, hold in seen.held)
             return replace(seen, record=record.but(failure=None) if forgets else record, proposals=_refreshes(seen))
         case Hold():
             rest = _refreshes(seen) if action.alone else seen.proposals[1:]
@@ -46,10 +50,12 @@ def taken(seen: Observation, action: Bookkeeping) -> Observation:
         case Amend(proposal):
             assert current and proposal.revision
             amended = _chosen(seen, proposal, revisions.amend(record, current, proposal.revision))
+            amended = with_proposals(after_amendment(seen, amended)) if proposal.change else amended
             return replace(amended, notices=(*seen.notices, *_warnings(current, proposal.revision)))
         case Begin(proposal):
             assert proposal.revision
-            begun = revisions.begin(record, proposal.revision, seen.now).but(upgrade=_part_in_rollout(seen, proposal))
+            begun = revisions.begin(record, proposal.revision, seen.now)
+            begun = parts.with_proof(parts.with_part(begun, _part_in_rollout(seen, proposal)), current, seen.policies)
             begun = changes.explained(begun, current, proposal, seen.writers)
             notices = (Notice("Revised", changes.told(begun, _difference(current, proposal))),) if current else ()
             return replace(
@@ -75,6 +81,7 @@ def taken(seen: Observation, action: Bookkeeping) -> Observation:
             record = changes.explained(record, current, back, {})
             assert record.failure
             held = (*seen.held, (Proposal(ROLLBACK, current.version), Hold(RolledBack(record.failure.message))))
+            record = parts.after_rollback(record, current, seen.policies)
             return replace(seen, record=record, held=held, renewals={}, deployed=None, verdict=None)
         case LeaveBehind(revision, messages):
             told = (*seen.notices, *(Notice("NotRolledBack", message, warning=True) for message in messages))
@@ -126,12 +133,12 @@ def rehearsed(seen: Observation, refusal: StepError | None) -> Observation:
         record = revisions.refuse(record, proposal.version, str(refusal), seen.now)
         if record is not seen.record:
             record = changes.explained(record, seen.record.current, proposal, {})
-        if record is not seen.record and proposal.cause in (UPGRADE, WITHDRAWAL):
+        if record is not seen.record and proposal.cause in (UPGRADE, WITHDRAWAL, POLICY):
             at_fault = isinstance(refusal, Refused) and not refusal.denied
             upgrade = revisions.failed_upgrade(
-                _set_out(seen, proposal), proposal.offer, at_fault=at_fault, evident=True
+                _set_out(seen, proposal), seen.terms_of(proposal), at_fault=at_fault, evident=True
             )
-            record = record.but(upgrade=upgrade)
+            record = parts.with_refusal(record, upgrade, revisions.redact(record, str(refusal)))
     proposals = (replace(proposal, is_rehearsed=True, refusal=refusal), *seen.proposals[1:])
     return replace(seen, record=record, proposals=proposals)
 
@@ -176,7 +183,7 @@ def _chosen(seen: Observation, proposal: Proposal, record: Record) -> Observatio
 def _part_in_rollout(seen: Observation, proposal: Proposal) -> Upgrade | None:
     assert proposal.revision
     upgrade, current = seen.record.upgrade, seen.record.current
-    if proposal.cause in (UPGRADE, WITHDRAWAL):
+    if proposal.cause in (UPGRADE, WITHDRAWAL, POLICY):
         return _set_out(seen, proposal)
     if upgrade is None or upgrade.failed:
         return upgrade
@@ -188,8 +195,11 @@ def _part_in_rollout(seen: Observation, proposal: Proposal) -> Upgrade | None:
 
 def _set_out(seen: Observation, proposal: Proposal) -> Upgrade:
     """A second try keeps the time of the first, so that no tenant can hold a place by trying again and again."""
-    assert proposal.offer and proposal.revision
-    earlier = seen.record.upgrade
+    terms, target = seen.terms_of(proposal), proposal.change.target if proposal.change else ""
+    assert terms and proposal.revision
+    earlier = seen.record.part(proposal.rollout)
+    if earlier and earlier.target != target:
+        earlier = None
     return Upgrade(
         version=proposal.version,
         was_healthy=seen.was_healthy,
@@ -197,7 +207,10 @@ def _set_out(seen: Observation, proposal: Proposal) -> Upgrade:
         requested_at=seen.record.annotations.get(labels.REQUESTED_AT, ""),
         started=(earlier.started if earlier and earlier.version == proposal.version else 0) or seen.now,
         edited=_differs(seen.record.healthy, proposal.revision),
-        rollout_token=proposal.offer.token,
+        rollout_token=terms.token,
+        policy=proposal.rollout,
+        target=target,
+        earlier=seen.record.failure if proposal.change else None,
     )
 
 
@@ -212,6 +225,8 @@ def _differs(before: Revision | None, after: Revision) -> bool:
 def _difference(before: Revision, proposal: Proposal) -> str:
     if proposal.offer is None:
         return proposal.cause.name
+    if proposal.change:
+        return f"applying {proposal.change}"
     if before.version != proposal.version:
         why = ", which is withdrawn," if proposal.cause is WITHDRAWAL else ""
         return f"moving from {before.version}{why} to {proposal.version}"

@@ -14,6 +14,7 @@ from outlast.decisions.health.verdict import Verdict
 from outlast.decisions.operand.actions import Hold
 from outlast.decisions.operand.proposals import Inputs, Offer, Proposal
 from outlast.decisions.operand.states import running_version
+from outlast.decisions.policies.view import PolicyView
 from outlast.decisions.versions import Choice
 
 
@@ -89,6 +90,7 @@ class Observation:
     is_stored: bool = True  # False while the record exists only in this pass
     offers: Mapping[str, Offer] = field(default_factory=dict)  # by version: the chosen one, and the running one
     barred: bool = False  # its namespace may no longer use the template of the current revision
+    policies: PolicyView = field(default_factory=PolicyView, repr=False)
     dependencies: Dependencies = field(default_factory=Dependencies)
     config: Mapping[str, str] = field(default_factory=dict)  # by Ref.id: digests of the watched configuration in use
     renewals: Mapping[str, str] = field(default_factory=dict, repr=False)  # successors of certificates that are due
@@ -118,9 +120,11 @@ class Observation:
     def running(self) -> str | None:
         return running_version(self.record, self.spec)
 
-    def terms_of(self, upgrade: Upgrade) -> Offer | None:
-        """The terms of the rollout that this is a part in."""
-        return self.offers.get(upgrade.version)
+    def terms_of(self, part: Upgrade | Proposal) -> Offer | None:
+        """The pace of the rollout that this belongs to, and the fleet's answer: a policy's, or else a template's."""
+        if isinstance(part, Proposal):
+            return self.policies.terms.get(part.rollout) if part.change else part.offer
+        return self.policies.terms.get(part.policy) if part.policy else self.offers.get(part.version)
 
     @property
     def shown(self) -> Obj:

@@ -11,6 +11,7 @@ from outlast.decisions.operand.actions import DryRun, Hold, Render
 from outlast.decisions.operand.facts import Observation
 from outlast.decisions.operand.proposals import UPGRADE, WITHDRAWAL, Proposal
 from outlast.decisions.operand.revisions import is_final
+from outlast.decisions.policies.proposing import policy, window
 from outlast.decisions.rollout import Turn
 from outlast.decisions.versions import is_approved, parse_range
 
@@ -40,8 +41,8 @@ def fit(seen: Observation, proposal: Proposal) -> Answer:
 def suspension(seen: Observation, proposal: Proposal) -> Answer:
     if not seen.spec.suspend:
         return None
-    if proposal.cause in (UPGRADE, WITHDRAWAL):
-        return Hold.upgrade("Suspended", f"{proposal.version} waits until the Operand is resumed")
+    if proposal.cause in (UPGRADE, WITHDRAWAL) or proposal.change:
+        return Hold.upgrade("Suspended", f"{proposal.change or proposal.version} waits until the Operand is resumed")
     return Hold(Suspended(f"a change waits for `outlast resume {seen.key.name}`") if proposal.offer else None)
 
 
@@ -51,13 +52,16 @@ def dependencies(seen: Observation, proposal: Proposal) -> Answer:
 
 
 def rollout(seen: Observation, proposal: Proposal) -> Answer:
-    offer = proposal.offer
+    offer, change = seen.terms_of(proposal), proposal.change
     if offer is None or not proposal.cause.paced or offer.turn is Turn.GO:
         return None
     if offer.turn is Turn.WAIT:
-        return Hold.upgrade("AwaitingRollout", f"it waits for its turn to move to {offer.version}", keeps_place=True)
+        move = f"take {change}" if change else f"move to {offer.version}"
+        return Hold.upgrade("AwaitingRollout", f"it waits for its turn to {move}", keeps_place=True)
     advice = f"its publisher can go on with `outlast resume template/{offer.name}`"
-    message = f"the rollout of {offer.version} is halted by failures; {advice}"
+    if change:
+        advice = "whoever keeps the policy can go on with it"
+    message = f"the rollout of {change or offer.version} is halted by failures; {advice}"
     return Hold.upgrade("RolloutHalted", message, keeps_place=True)
 
 
@@ -79,7 +83,7 @@ def dry_run(seen: Observation, proposal: Proposal) -> Answer:
     return DryRun(proposal.revision.but(objects=changed))
 
 
-GATES: tuple[Gate, ...] = (approval, fit, suspension, dependencies, rollout, dry_run)
+GATES: tuple[Gate, ...] = (approval, fit, policy, suspension, dependencies, window, rollout, dry_run)
 
 
 def first_closed(seen: Observation, proposal: Proposal) -> Answer:
@@ -99,6 +103,8 @@ def _may_stay(seen: Observation) -> bool:
 
 def _misfit(seen: Observation, proposal: Proposal, error: InvalidValues) -> Hold:
     """Values that do not fit a version which the tenant never asked for are no fault of the tenant's."""
+    if proposal.change:
+        return Hold.upgrade("PolicyDoesNotFit", str(error))
     named = f"the values do not fit {proposal.version}: {error}"
     if proposal.cause is WITHDRAWAL:
         return Hold.upgrade("ValuesDoNotFit", named)

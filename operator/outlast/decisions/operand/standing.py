@@ -8,8 +8,9 @@ from outlast.decisions.operand.facts import Observation
 from outlast.decisions.recall.withdrawal import leaving
 
 
-def standing_of(seen: Observation) -> Standing:
-    spec, current, upgrade = seen.spec, seen.record.current, seen.record.upgrade
+def standing_of(seen: Observation, policy: str = "") -> Standing:
+    """In the rollouts of versions or, if one is named, in that of a policy."""
+    spec, current, upgrade = seen.spec, seen.record.current, seen.record.part(policy)
     if upgrade and current and not upgrade.started:  # an earlier release of outlast did not record it
         upgrade = upgrade.but(started=current.started)
     if seen.deployed and seen.verdict:
@@ -17,7 +18,8 @@ def standing_of(seen: Observation) -> Standing:
         failing = seen.fault is not None
     else:
         healthy, failing = seen.was_healthy, not seen.was_healthy
-    held_back = any(p.offer and p.cause.paced and not p.cause.urgent and not hold.keeps_place for p, hold in seen.held)
+    own = ((p, hold) for p, hold in seen.held if p.rollout == policy)
+    held_back = any(p.offer and p.cause.paced and not p.cause.urgent and not hold.keeps_place for p, hold in own)
     wave = label(seen.operand, labels.WAVE) or "0"
     return Standing(
         package=spec.package,
@@ -30,7 +32,7 @@ def standing_of(seen: Observation) -> Standing:
         upgrade=upgrade,
         blocked=held_back or spec.suspend or isinstance(seen.inputs, StepError),
         disturbed=bool(upgrade and current and (spec.suspend or current.started != upgrade.started)),
-        arrived=seen.record.arrived.get(""),
+        arrived=seen.record.arrived.get(policy),
         failing=failing and not spec.suspend,
-        leaving=leaving(seen),
+        leaving=None if policy else leaving(seen),
     )

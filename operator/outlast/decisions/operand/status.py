@@ -5,7 +5,7 @@ from typing import Any
 
 from outlast.api import conditions, labels
 from outlast.api.conditions import Condition, Report, stamp
-from outlast.api.errors import DependencyNotReady, RolledBack, StepError
+from outlast.api.errors import DependencyNotReady, InvalidValues, RolledBack, StepError
 from outlast.api.objects import Obj, Ref, annotation, dig, group_of, ref_of
 from outlast.api.operand import HistoryChange, HistoryEntry, ObjectStatus, OperandStatus
 from outlast.api.record import Record
@@ -18,6 +18,8 @@ from outlast.decisions.operand.actions import Fail
 from outlast.decisions.operand.facts import Deployed, Observation
 from outlast.decisions.operand.revisions import redact, superseded
 from outlast.decisions.operand.states import is_on_trial
+from outlast.decisions.policies import windows
+from outlast.decisions.policies.policy import SHAPING
 from outlast.decisions.recall.requests import status_of_rollback
 from outlast.decisions.recall.soaking import soaks_until
 from outlast.decisions.recall.withdrawal import condition_of_withdrawal
@@ -31,6 +33,7 @@ def errors_of(seen: Observation) -> Iterator[StepError]:
         is_waiting = isinstance(seen.inputs, DependencyNotReady)  # for an output, which a cycle never gives
         yield (is_waiting and seen.dependencies.cycle) or seen.inputs
     yield from (_as_of_now(seen, hold.error) for _, hold in seen.held if hold.error)
+    yield from map(InvalidValues, windows.faults(seen.spec.windows))
     if seen.dependencies.cycle:
         yield seen.dependencies.cycle
     yield from seen.deployed.errors if seen.deployed else ()
@@ -67,6 +70,7 @@ def status_of(seen: Observation, also: Iterable[Condition] = ()) -> OperandStatu
         "installed_version": installed,
         "available_version": None if choice.available == installed else choice.available,
         "outputs": outputs.shown(seen.record),
+        "policies": _policies(seen),
         "history": _history(seen.record),
         "rollback": status_of_rollback(seen),
         "soaking_until": (until := soaks_until(seen)) and timestamp(until),
@@ -101,6 +105,14 @@ def _status(operand: Obj, report: Report, now: float, news: dict[str, Any]) -> O
         fields["last_handled_reconcile_at"] = requested
     success = f"version {fields.get('installed_version')} is healthy"
     return OperandStatus.stored(fields | {"conditions": report.summarise(generation, timestamp(now), success)})
+
+
+def _policies(seen: Observation) -> list[str] | None:
+    """Those that shape its objects, and those that match and shape nothing."""
+    current, view = seen.record.current, seen.policies
+    shaping = {shape.name for shape in (current.policies if current and current.is_rendered else view.has)}
+    others = {name for name, copy in view.copies.items() if copy.matches and not any(map(copy.spec.get, SHAPING))}
+    return sorted(shaping | others) or None
 
 
 def _installed_version(seen: Observation) -> str | None:

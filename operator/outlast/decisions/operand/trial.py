@@ -21,7 +21,7 @@ def next_action(seen: Observation, current: Revision) -> Rest | LeaveRollout | R
     if partial := _without_what_cannot_go_back(seen, current):
         return partial
     upgrade = seen.record.upgrade if seen.record.upgrade and seen.record.upgrade.version == current.version else None
-    offer = seen.offers.get(current.version)
+    offer = seen.terms_of(upgrade) if upgrade else None
     rollout = offer.rollout if upgrade and offer else None
     fleet_limit = rollout.timeout if rollout else None
     release_at_fault = bool(seen.deployed.errors or seen.verdict.problem(by_template_alone=True))

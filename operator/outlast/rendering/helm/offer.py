@@ -9,12 +9,14 @@ import orjson
 from outlast.api.errors import InvalidTemplate, OutlastError
 from outlast.api.objects import Obj
 from outlast.rendering import generated
+from outlast.rendering.documents import merged
 from outlast.rendering.helm import tenants
 from outlast.rendering.helm.chart import Chart
 from outlast.rendering.helm.engine import Output, Punctuation, render_chart
 from outlast.rendering.helm.runs import Helm
 from outlast.rendering.helm.values import VALUES_FILE, open_values, wrapped_values
 from outlast.rendering.jinja.environment import Program
+from outlast.rendering.parameters.defaults import for_chart
 from outlast.rendering.request import SourcedValue
 
 _DISTINCT = 8  # a shorter text from a looked-up Secret may be in the objects by chance
@@ -34,8 +36,10 @@ class Offer:
         self._program = Program(VALUES_FILE, spec["values"]) if spec.get("values") else None
         self.is_open = bool(spec.get("open"))
 
-    def open_values(self, given: Obj, sourced: Sequence[SourcedValue], sensitive: list[str]) -> Obj:
-        return open_values(self._chart, given, sourced, sensitive)
+    def open_values(self, given: Obj, sourced: Sequence[SourcedValue], sensitive: list[str], defaults: Obj) -> Obj:
+        """`defaults` are those of policies."""
+        own = open_values(self._chart, given, sourced, sensitive)
+        return merged(for_chart(self._chart.defaults, defaults), own) if defaults else own
 
     def wrapped_values(self, variables: dict[str, Any]) -> Obj:
         return wrapped_values(self._program, variables)
