@@ -96,3 +96,19 @@ def test_a_value_that_cannot_be_taken_says_why(rendering, key, producer, error, 
     record = record_of(revision_of(rendering(PASSWORD, outputs=stated)), {"ip": Published(problem="no address")})
     with pytest.raises(error, match=message):
         outputs.take(ValueSource(kind="Operand", name="db", key=key, path="x"), producer, record)
+
+
+@pytest.mark.parametrize(
+    "value", ["u:{{ values.token | urlencode }}@db", "Basic {{ ('u:' ~ values.token) | b64encode }}"]
+)
+def test_a_secret_is_not_shown_in_the_encodings_that_logins_use(rendering, value):
+    sourced = [SourcedValue("token", "p@ss/word 1", secret=True)]
+    rendered = rendering(PASSWORD, outputs={"login": {"value": value}}, sourced=sourced, generated=HELD)
+    assert outputs.shown(record_of(revision_of(rendered))) is None
+
+
+def test_a_secret_that_is_read_from_a_live_object_is_not_shown_either(rendering):
+    stated = {"url": {"target": {"kind": "Service"}, "cel": "object.status.url"}}
+    sourced = [SourcedValue("token", "p@ss/word 1", secret=True)]
+    revision = revision_of(rendering(PASSWORD, outputs=stated, sourced=sourced, generated=HELD))
+    assert outputs.shown(record_of(revision, {"url": Published(text="https://db?key=p%40ss%2Fword+1")})) is None

@@ -20,14 +20,17 @@ def targets(revision: Revision, live: Mapping[Ref, Obj]) -> dict[str, list[Obj]]
 
 
 def published(record: Record, revision: Revision, read: Mapping[str, Published]) -> dict[str, Published]:
-    """`read` is what the live objects gave. One that gives nothing for a while leaves its last value in place."""
+    """The revision's outputs with their values. `read` is what was read from live objects.
+
+    An output whose object gives nothing for a while keeps its last value.
+    """
     outputs = {}
     for name, output in revision.outputs.items():
         found = Published(text=output.value) if output.value is not None else read.get(name) or Published()
         if found.text is None and (last := record.outputs.get(name)) and last.text is not None:
             outputs[name] = last.but(sensitive=last.sensitive or output.sensitive)
             continue
-        holds_secret = found.text is not None and generated.redact(found.text, revision.sensitive) != found.text
+        holds_secret = found.text is not None and generated.reveals(found.text, revision.sensitive)
         problem = "" if output.sensitive else generated.redact(found.problem, revision.sensitive)
         outputs[name] = Published(text=found.text, sensitive=output.sensitive or holds_secret, problem=problem)
     return outputs

@@ -9,6 +9,7 @@ import base64
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote, unquote_plus
 
 import orjson
 
@@ -166,6 +167,15 @@ def disguises(texts: Iterable[str]) -> list[str]:
     """Each text in the forms in which a message might quote it."""
     forms = (form for text in texts for form in (text, text.strip(), encode(text), _escaped(text), repr(text)[1:-1]))
     return [form for form in dict.fromkeys(forms) if form.strip()]
+
+
+def reveals(text: str, sensitive: Iterable[str]) -> bool:
+    """Whether a text holds a secret: as it is, escaped for a URL, or within base64, as a login often is."""
+    runs = (run[: len(run) - (len(run) % 4 == 1)] for run in re.findall("[A-Za-z0-9+/]{8,}", text))
+    attempts = (base64.b64decode(f"{run}==").decode(errors="replace") for run in runs)
+    decoded = (each for each in attempts if "\N{REPLACEMENT CHARACTER}" not in each)  # a long word decodes to noise
+    readings = "\n".join({text, unquote(text), unquote_plus(text), *decoded})
+    return redact(readings, sensitive) != readings
 
 
 def redact(message: str, sensitive: Iterable[str]) -> str:

@@ -50,7 +50,7 @@ def guarded(outputs: dict[str, Obj], sensitive: list[str]) -> tuple[dict[str, Ob
     texts = list(dict.fromkeys([*sensitive, *generated.disguises(declared)]))
 
     def holds_secret(output: Obj) -> bool:
-        return "value" in output and generated.redact(output["value"], texts) != output["value"]
+        return "value" in output and generated.reveals(output["value"], texts)
 
     return {name: each | {"sensitive": True} if holds_secret(each) else each for name, each in outputs.items()}, texts
 
