@@ -147,7 +147,7 @@ class Failure(Stored):
     inputs: str
     watched: dict[str, str] = {}
     message: str
-    also: list[str] = []  # further inputs that would undo a rollback which a user asked for
+    also: list[str] = []  # further inputs that would undo the rollback, or repeat a change that failed earlier
 
     def covers(self, inputs: str) -> bool:
         return inputs == self.inputs or inputs in self.also
@@ -279,6 +279,7 @@ class Record(Stored):
     versions: list[str] = []  # those that have been healthy, the latest first
     arrived: dict[str, Upgrade] = {}  # the last part in a rollout that ended well, by `Upgrade.policy`
     rollback: RollbackAnswer | None = None
+    bad_edit: str = ""  # the inputs of the last revision that was rolled back to one of its own version
     jobs: dict[str, JobRun] = {}  # finished Jobs, by the digest of their manifest
     carried: dict[str, Carried] = {}  # by Ref.id
     restarts: dict[str, str] = {}  # Ref.id -> the restartedAt that a workload is due

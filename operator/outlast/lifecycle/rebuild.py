@@ -4,7 +4,7 @@ import asyncio
 import time
 
 from outlast.api import labels
-from outlast.api.objects import Key, Obj, annotation, owner_of
+from outlast.api.objects import JOB, Key, Obj, annotation, group_kind, owner_of
 from outlast.api.record import Record
 from outlast.decisions.operand.rebuilding import rebuilt
 from outlast.kube.client import Api
@@ -55,10 +55,13 @@ async def has_strangers(site: Site, objects: list[Obj]) -> bool:
             if error.transient:
                 raise
             continue
-        if live and owner_of(live) == site.key and _stamp(live) not in known:
+        if live is None or owner_of(live) != site.key:
+            continue
+        if _stamp(live) not in known and annotation(live, labels.DIGEST) not in site.record.jobs:
             return True
     return False
 
 
 def _stamp(obj: Obj) -> tuple[str | None, str | None]:
-    return annotation(obj, labels.DIGEST), annotation(obj, labels.VERSION)
+    """What tells one manifest from another. A finished Job keeps the version that it ran under, so that is left out."""
+    return annotation(obj, labels.DIGEST), None if group_kind(obj) == JOB else annotation(obj, labels.VERSION)

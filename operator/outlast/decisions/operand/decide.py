@@ -122,11 +122,11 @@ def _rest(seen: Observation, deadline: float | None = None) -> Rest:
     """Rest until the first moment at which something is due that no watch would announce."""
     current = seen.record.current
     renewal = renewal_due(current) if current and not seen.spec.suspend else None
-    if renewal is not None and any(proposal.revision and not proposal.offer for proposal, _ in seen.held):
-        renewal = max(renewal, seen.now + 60)  # it may be overdue and held, which must not become a busy loop
+    if renewal is not None:  # one that is overdue cannot be made now, so it is tried less and less often
+        renewal = max(renewal, seen.now + min(max(seen.now - renewal, 1), 60))
     moments = (
         deadline,
-        None if renewal is None else max(renewal, seen.now + 1),
+        renewal,
         seen.deployed.next_repair if seen.deployed else None,
         seen.verdict.until if seen.verdict else None,
         patience.prunes_until(seen),

@@ -176,6 +176,8 @@ def _chosen(seen: Observation, proposal: Proposal, record: Record) -> Observatio
     if proposal.offer is None:
         chosen = replace(seen, record=record, proposals=(), renewals={})
         return requests.granted(seen, chosen) if proposal.cause is REQUEST else chosen
+    assert proposal.revision
+    record = record.but(rotations=record.rotations | proposal.revision.rotations)  # only a render carries one out
     held = tuple(each for each in seen.held if each[0].cause is not WITHDRAWAL or proposal.version == seen.running)
     return replace(seen, record=record.but(failure=None), proposals=(), renewals={}, barred=False, held=held)
 

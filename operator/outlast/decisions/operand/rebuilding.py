@@ -9,7 +9,7 @@ import orjson
 from outlast.api import labels
 from outlast.api.base import SEMVER
 from outlast.api.errors import InvalidValues
-from outlast.api.objects import CLAIM, SECRET, Obj, annotation, group_kind, has_finalizer
+from outlast.api.objects import CLAIM, JOB, SECRET, Obj, annotation, group_kind, has_finalizer
 from outlast.api.record import Change, Past, Record, Revision
 from outlast.api.times import epoch_of
 from outlast.decisions import fields
@@ -22,7 +22,11 @@ from outlast.rendering import generated
 
 
 def is_lost_or_stale(seen: Observation) -> bool:
-    """The finalizer goes on just before the first record is written, and the status is written after each."""
+    """Whether the Operand or its objects show that the record is missing, or is older than what runs.
+
+    The finalizer goes on just before the first record is written, and the status is written after each record. So a
+    finalizer without a record, or a status with a later revision than the record has, proves it.
+    """
     shown = seen.shown.get("history")
     if not seen.is_stored:
         return seen.has_strangers or has_finalizer(seen.operand) or bool(shown)
@@ -39,8 +43,9 @@ def requested_rotations(record: Record) -> dict[str, str]:
 
 
 def rebuilt(old: Record, found: list[Obj], shown: Obj, now: float) -> Record:
-    """`old` is empty or out of date, `found` are the labelled objects, and `shown` is the Operand's status.
+    """A record that describes what runs.
 
+    `old` is empty or out of date, `found` are the labelled objects, and `shown` is the Operand's status.
     Where only kept objects remain, an earlier Operand was deleted, and nothing runs.
     """
     history = max(old.history, _history(shown), key=lambda entries: entries[0].number if entries else 0)
@@ -101,8 +106,13 @@ def _history(shown: Obj) -> list[Past]:
 
 
 def _running(objects: list[Obj], values: dict[str, str], history: list[Past], now: float) -> Revision | None:
-    """It counts as settled, and so as something to go back to, only on evidence that it is or was healthy."""
-    stated = (annotation(obj, labels.VERSION) or "" for obj in objects if not is_kept(obj))
+    """The revision that these live objects amount to, with the version that most of them state.
+
+    It counts as settled, and so as something to go back to, only on evidence that it is or was healthy.
+    """
+    in_use = [obj for obj in objects if not is_kept(obj)]
+    up_to_date = [obj for obj in in_use if group_kind(obj) != JOB]  # a finished Job keeps the version that it ran under
+    stated = (annotation(obj, labels.VERSION) or "" for obj in up_to_date or in_use)
     versions = Counter(version for version in stated if re.fullmatch(SEMVER, version))
     if not versions:
         return None

@@ -47,13 +47,19 @@ def amend(record: Record, current: Revision, revision: Revision) -> Record:
 
 def settle(record: Record, current: Revision) -> Record:
     upgrade = None if record.upgrade and record.upgrade.version == current.version else record.upgrade
-    record = record.but(current=current.but(settled=True), previous=None, upgrade=upgrade)
+    bad_edit = "" if record.bad_edit == current.inputs else record.bad_edit
+    record = record.but(current=current.but(settled=True), previous=None, upgrade=upgrade, bad_edit=bad_edit)
     return conclude(record, current, "Healthy", None)
 
 
 def roll_back(record: Record, failed: Revision, restored: Revision, cause: str, now: float) -> Record:
+    """When an upgrade fails, an edit that failed before it must not be tried again on the version that returns."""
     message = rollback.recorded(failed, restored, cause)
     failure = Failure(inputs=failed.inputs, watched=failed.watched, message=printable(message))
+    if failed.version == restored.version:
+        record = record.but(bad_edit=failed.inputs)
+    elif record.bad_edit:
+        failure = failure.but(also=[record.bad_edit])
     return begin(conclude(record, failed, "RolledBack", cause).but(failure=failure), restored.but(restored=True), now)
 
 
@@ -105,7 +111,6 @@ def _take_over(record: Record, revision: Revision) -> Record:
     record = record.but(
         current=revision,
         generated=record.generated | revision.generated,
-        rotations=record.rotations if revision.restored else record.rotations | revision.rotations,
         rebuilt=record.rebuilt and not revision.is_rendered,
         hooks_done=False,
     )
