@@ -72,6 +72,9 @@ AS_UPGRADE = revision(chart=ChartState(upgrade=True))
         pytest.param(record(UNSETTLED), UNSETTLED.but(restored=True), None, id="the rollback of a renewal"),
         pytest.param(record(UNSETTLED, hook_run=run("post-upgrade")), UNSETTLED, "post-upgrade", id="a renewal midway"),
         pytest.param(record(revision(inputs="", package="")), revision(), None, id="a rebuilt record"),
+        pytest.param(
+            record(revision(inputs="", package="").but(version="0.1.0")), revision(), "pre-upgrade", id="and a move"
+        ),
     ],
 )
 def test_the_event_that_a_revision_begins_with(before, new, event):

@@ -62,10 +62,15 @@ async def apply(
     may_repair: MayRepair,
     *,
     confined: bool = False,
+    confines_previous: bool = False,
     in_order: bool = True,
 ) -> Applied:
-    """`confined` leaves alone what lies outside the Operand's namespace. A rollback goes on past what is refused."""
-    walk = _Walk(site, revision, await wanted_objects(site, revision), may_repair, confined)
+    """Apply and repair the revision's objects. A rollback goes on past what is refused.
+
+    `confined` leaves alone those outside the Operand's namespace, and `confines_previous` does the same for the objects
+    that remain of the last healthy revision.
+    """
+    walk = _Walk(site, revision, await wanted_objects(site, revision), may_repair, confined, confines_previous)
     await walk.withdraw_budgets()
     entered = None
     for (number, part), batch in groupby(walk.wanted, lambda obj: (phase(obj), stage(group_kind(obj)))):
@@ -95,6 +100,7 @@ class _Walk:
     wanted: list[Obj]
     may_repair: MayRepair
     confined: bool = False
+    confines_previous: bool = False
     live: dict[Ref, Obj] = field(default_factory=dict)
     drift: dict[Ref, list[Change]] = field(default_factory=dict)
     errors: list[StepError] = field(default_factory=list)
@@ -156,7 +162,7 @@ class _Walk:
 
     async def tend(self, obj: Obj, revision: Revision) -> None:
         ref, current = ref_of(obj), revision is self.revision
-        if self.confined and ref.namespace != self.site.key.namespace:
+        if (self.confined if current else self.confines_previous) and ref.namespace != self.site.key.namespace:
             if current:
                 await self.look_at(obj)
             return
@@ -186,7 +192,7 @@ class _Walk:
                     self.refusing[ref_of(obj)] = live, refusal
 
     async def tend_holdovers(self) -> None:
-        """The last healthy revision's objects that this one has dropped or not yet reached still serve its pods."""
+        """Repair the last healthy revision's objects that this one has dropped or not reached. Its pods need them."""
         previous = self.site.record.previous
         for obj in await wanted_objects(self.site, previous) if previous else ():
             if ref_of(obj) in self.tended or group_kind(obj) in (objects.JOB, objects.BUDGET):
@@ -203,7 +209,7 @@ class _Walk:
                 return
 
     async def withdraw_budgets(self) -> None:
-        """At once, not when the revision is healthy, since a second budget stops every drain."""
+        """Delete the budgets that are no longer wanted, without waiting for pruning: a second one stops drains."""
         wanted = {ref_of(obj) for obj in self.wanted}
         for ref, entry in self.site.record.entries().items() if self.revision.is_rendered else ():
             if ref.group_kind == objects.BUDGET and ref not in wanted:

@@ -21,7 +21,7 @@ from outlast.sandbox.pool import Sandbox
 
 
 async def rebuilt(site: Site, seen: Observation, world: World) -> Observation:
-    """Everything is observed anew, since what runs decides which version is chosen."""
+    """Rebuild the record and observe everything anew, since what runs decides which version is chosen."""
     record = await rebuild(site.api, seen.record, seen.operand)
     notices = []
     if record.rebuilt and record.current and record.current is not seen.record.current:

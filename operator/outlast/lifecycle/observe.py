@@ -46,7 +46,7 @@ class World(Protocol):
 async def observe(
     site: Site, operand: Obj, world: World, *, is_stored: bool, was_put_back: bool = False
 ) -> Observation:
-    """`was_put_back` says that the record came from a backup, so that it may be older than what runs."""
+    """The facts for a pass. `was_put_back` says that the record came from a backup, and may be older than what runs."""
     record, spec, now = site.record, site.spec, time.time()
     current, running, package = record.current, running_version(record, spec), world.package(spec.package)
     choice = package.choose(site.key.namespace, spec.version, spec.approved_versions, running)
@@ -65,8 +65,10 @@ async def observe(
         leading_since=world.leading_since,
         is_stored=is_stored,
         offers={r.version: world.offer(record, spec.package, r.name) for r in releases if r},
-        barred=bool(
-            current and world.package(current.package or spec.package).bars(site.key.namespace, current.version)
+        barred=frozenset(
+            revision.template
+            for revision in record.revisions
+            if world.package(revision.package or spec.package).bars(site.key.namespace, revision.version)
         ),
         dependencies=world.dependencies(),
         config=await revise.config_digests(site, _config_in_use(record)),
@@ -93,7 +95,7 @@ def _config_in_use(record: Record) -> set[Ref]:
 
 
 async def _is_misplaced(site: Site) -> bool:
-    """A kind that was unknown at the render was taken to be namespaced."""
+    """Whether the render gave a namespace to a kind that was unknown then, and has turned out to be cluster-scoped."""
     current = site.record.current
     if current is None or current.settled:
         return False

@@ -1,6 +1,7 @@
 """Faults of revisions, each reached by a longer route than the obvious one."""
 
 import asyncio
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -9,8 +10,14 @@ from outlast.api import labels
 from outlast.api.objects import ref_of
 from outlast.api.record import ChartState, JobRun
 from outlast.decisions.operand import actions
+from outlast.decisions.operand.facts import Deployed
 from outlast.decisions.operand.rebuilding import rebuilt
+from outlast.decisions.operand.trial import way_back
+from outlast.decisions.rollout import Turn
+from outlast.lifecycle import apply
+from outlast.lifecycle.objects.outcome import Outcome
 from outlast.lifecycle.rebuild import has_strangers
+from outlast.lifecycle.site import Site
 from tests.decisions.operand.model import Model
 
 HOUR = 3600
@@ -24,7 +31,7 @@ def running(**spec):
     return model, hello
 
 
-def rewrite(tenant, **changes):
+def rewrite(tenant, /, **changes):
     """Change the current revision in the stored record."""
     record = tenant.record
     tenant.stored = record.but(current=record.current.but(**changes)).model_dump_json().encode()
@@ -118,3 +125,70 @@ def test_old_jobs_have_no_say_in_which_version_a_lost_record_ran():
     assert (current.version, current.settled) == ("1.0.0", True)
     assert ref_of(jobs[0]) in current.by_ref()
     assert rebuilt(hello.record, jobs, {}, model.now).current.version == "0.9.0"
+
+
+def test_a_tenants_edit_halts_nobody_though_an_older_outlast_wrote_the_record():
+    model, hello = running()
+    rewrite(hello, tenant="")
+    model.publish("1.1.0", rollout={})
+    model.edit(hello, values={"image": "crash"})
+    model.fleet.turn = lambda record, template: Turn.GO
+    model.run(HOUR)
+    assert (hello.reason(), model.is_halted("1.1.0")) == ("RolledBack", False)
+
+
+def test_a_release_is_still_blamed_where_an_older_outlast_wrote_the_record():
+    model, hello = running()
+    rewrite(hello, tenant="")
+    model.publish("1.1.0", "crash", {})
+    model.run(HOUR)
+    assert model.is_halted("1.1.0")
+
+
+def test_a_renewal_is_not_rolled_back_to_a_certificate_that_would_be_renewed_at_once():
+    model, hello = running()
+    record = hello.record
+    due = record.current.but(chart=ChartState(renew_at=model.now))
+    renewed = due.but(chart=ChartState(renew_at=model.now + HOUR), objects=due.objects[1:], settled=False)
+    seen = replace(model.observe(hello, record.but(current=renewed, previous=due)), deployed=Deployed())
+    assert way_back(seen, renewed) is None
+    assert way_back(seen, renewed.but(inputs="an edit")) is not None
+
+
+def test_leaving_a_template_that_the_namespace_has_lost_does_not_bring_its_grants_back():
+    """Neither while the old revision's objects are still looked after, nor by a rollback to it."""
+    model, hello = running()
+    observe = model.observe
+    model.observe = lambda *arguments: replace(observe(*arguments), barred=frozenset({"1.0.0"}))
+    hello.actions.clear()
+    model.publish("1.1.0", "crash")
+    model.run(70)
+    walks = [action for action in hello.actions if isinstance(action, actions.Converge)]
+    assert {(walk.revision.version, walk.confined, walk.confines_previous) for walk in walks} == {
+        ("1.1.0", False, True),
+        ("1.0.0", True, True),
+    }
+
+
+@pytest.mark.parametrize(("confines_previous", "written"), [(False, ["old-grant"]), (True, [])])
+def test_a_walk_leaves_alone_what_a_confined_revision_has_outside_the_namespace(
+    monkeypatch, confines_previous, written
+):
+    _, hello = running()
+    record, converged = hello.record, []
+    kind = {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRoleBinding"}
+    previous = record.current.but(objects=[kind | {"metadata": {"name": "old-grant"}}])
+    current = record.current.but(objects=[], settled=False)
+
+    async def converge(site, obj, revision, may_repair):
+        converged.append(obj["metadata"]["name"])
+        return Outcome()
+
+    async def find(site, obj):
+        return None
+
+    monkeypatch.setattr(apply, "converge", converge)
+    monkeypatch.setattr(Site, "find", find)
+    site = Site(record.but(current=current, previous=previous), record.operand_spec, None, None)
+    asyncio.run(apply.apply(site, current, None, None, confines_previous=confines_previous))
+    assert converged == written

@@ -116,7 +116,13 @@ class Actor:
             gate = partial(self.services.judge.passes, site, action.revision)
             may_repair = partial(fights.may_repair, seen.key)
             applied = await apply(
-                site, action.revision, gate, may_repair, confined=action.confined, in_order=action.in_order
+                site,
+                action.revision,
+                gate,
+                may_repair,
+                confined=action.confined,
+                confines_previous=action.confines_previous,
+                in_order=action.in_order,
             )
         seen = effects.heard(seen, applied.to_record or seen.record, applied.notices)
         if applied.to_record:
@@ -128,7 +134,7 @@ class Actor:
         )
 
     async def _confirm_record(self) -> None:
-        """The cache may only be behind."""
+        """Read the record live before it is rebuilt, since it may look lost or old only because the cache is behind."""
         live = await self.services.caches.store.slot(self.slot.key, live=True)
         if live.version != self.slot.version:
             raise ApiError(409, "the record has just changed")

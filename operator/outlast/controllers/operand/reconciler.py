@@ -105,7 +105,10 @@ class OperandReconciler:
         return again
 
     def _remember_renders(self, seen: Observation) -> None:
-        """Other failures than bad values may pass with no change of the inputs."""
+        """Remember whether each waiting change renders, so that later passes need not render it again.
+
+        Of failures, only bad values are remembered. Any other may pass with no change of the inputs.
+        """
         waiting = {p.inputs: seen.renders[p.inputs] for p, _ in seen.held if p.cause.paced and p.inputs in seen.renders}
         lasting: dict[str, StepError | None] = {
             inputs: error and InvalidValues(str(error))  # a copy, which holds no frames
@@ -156,7 +159,7 @@ class OperandReconciler:
             keeper.forget(key)
 
     async def _report_mishap(self, operand: Obj, slot: Slot, error: Exception) -> None:
-        """The pass was cut short, so its findings are void. Only a failure that lasts is shown."""
+        """Report a pass that was cut short, if the failure lasts. What the pass had found out is dropped."""
         tries = self._mishaps[slot.key] = self._mishaps.get(slot.key, 0) + 1
         record = slot.record or mirrored(None, operand, time.time())
         if isinstance(error, OutlastError):

@@ -48,8 +48,8 @@ def _operation(record: Record, revision: Revision) -> Operation | None:
     current, earlier = record.current, record.hook_run
     if revision.restored:
         return "rollback"
-    if current and not current.is_rendered:  # what ran before the record was lost is unknown
-        return None
+    if current and not current.is_rendered:  # the record was lost, so only another version is known to be a change
+        return None if revision.version == current.version else "upgrade"
     if current is None or current.package != revision.package or (earlier and never_began(earlier)):
         return "install"
     return "upgrade" if record.healthy or (revision.chart and revision.chart.upgrade) else "install"

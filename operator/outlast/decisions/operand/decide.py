@@ -34,7 +34,7 @@ from outlast.decisions.recall import soaking
 
 
 def decide(seen: Observation) -> Action:
-    """Trust the record, then choose the revision, then run it."""
+    """The next action: first make sure that the record can be trusted, then choose the revision, and then run it."""
     if Rebuild not in seen.done and is_lost_or_stale(seen):
         return Rebuild()
     if seen.proposals:
@@ -45,6 +45,7 @@ def decide(seen: Observation) -> Action:
 
 
 def _consider(seen: Observation, proposal: Proposal) -> Action:
+    """What to do with the best proposal that is left. One that has failed before, or changes nothing, meets no gate."""
     current, failure = seen.record.current, seen.record.failure
     if failure and proposal.offer and failure.covers(proposal.inputs) and not _has_new_config(seen, failure.watched):
         return Hold(RolledBack(failure.message), alone=proposal.cause is not WITHDRAWAL)
@@ -77,11 +78,17 @@ def _has_new_config(seen: Observation, before: dict[str, str]) -> bool:
 
 
 def _look_after(seen: Observation, current: Revision) -> Action | None:
-    """What is done in every state that has a revision."""
-    confined = seen.barred or isinstance(seen.choice.error, NamespaceNotAllowed)
+    """Apply the revision, run its hooks, judge its health and publish its outputs. None once all that is done."""
+    confined = current.template in seen.barred or isinstance(seen.choice.error, NamespaceNotAllowed)
     if seen.deployed is None:
         is_last_resort = current.restored and state_of(seen.record) is State.FAILED
-        return Converge(current, look_only=seen.spec.suspend, confined=confined, in_order=not is_last_resort)
+        return Converge(
+            current,
+            look_only=seen.spec.suspend,
+            confined=confined,
+            confines_previous=confined or any(revision.template in seen.barred for revision in seen.record.revisions),
+            in_order=not is_last_resort,
+        )
     if (run := seen.record.hook_run) and seen.deployed.hooks is None:
         paused = seen.spec.suspend or confined
         return RunHooks(current, next_step(run, current, seen.deployed.wanted, seen.deployed.live, paused=paused))
@@ -95,7 +102,7 @@ def _look_after(seen: Observation, current: Revision) -> Action | None:
 
 
 def _conclude(seen: Observation, current: Revision) -> Action:
-    """What follows from the revision's health."""
+    """Settle, prune, roll back or wait, according to the state and the revision's health."""
     assert seen.verdict
     is_healthy = seen.problem is None
     match state_of(seen.record):

@@ -26,7 +26,16 @@ from outlast.decisions.operand.actions import (
 )
 from outlast.decisions.operand.causes import with_proposals
 from outlast.decisions.operand.facts import Observation
-from outlast.decisions.operand.proposals import CONFIGURATION, POLICY, REQUEST, ROLLBACK, UPGRADE, WITHDRAWAL, Proposal
+from outlast.decisions.operand.proposals import (
+    CONFIGURATION,
+    POLICY,
+    REQUEST,
+    ROLLBACK,
+    UPGRADE,
+    WITHDRAWAL,
+    Inputs,
+    Proposal,
+)
 from outlast.decisions.operand.rollback import with_crds_of
 from outlast.decisions.policies import parts
 from outlast.decisions.policies.proposing import after_amendment
@@ -179,7 +188,7 @@ def _chosen(seen: Observation, proposal: Proposal, record: Record) -> Observatio
     assert proposal.revision
     record = record.but(rotations=record.rotations | proposal.revision.rotations)  # only a render carries one out
     held = tuple(each for each in seen.held if each[0].cause is not WITHDRAWAL or proposal.version == seen.running)
-    return replace(seen, record=record.but(failure=None), proposals=(), renewals={}, barred=False, held=held)
+    return replace(seen, record=record.but(failure=None), proposals=(), renewals={}, held=held)
 
 
 def _part_in_rollout(seen: Observation, proposal: Proposal) -> Upgrade | None:
@@ -191,7 +200,7 @@ def _part_in_rollout(seen: Observation, proposal: Proposal) -> Upgrade | None:
         return upgrade
     if upgrade.version != proposal.version:  # it has turned back
         return None
-    is_edit = proposal.cause is CONFIGURATION or _differs(current, proposal.revision)
+    is_edit = proposal.cause is CONFIGURATION or _differs(seen, current, proposal.revision)
     return upgrade.but(edited=upgrade.edited or is_edit, started=upgrade.started or (current.started if current else 0))
 
 
@@ -208,7 +217,7 @@ def _set_out(seen: Observation, proposal: Proposal) -> Upgrade:
         leaving=(seen.running or "") if proposal.cause is WITHDRAWAL else "",
         requested_at=seen.record.annotations.get(labels.REQUESTED_AT, ""),
         started=(earlier.started if earlier and earlier.version == proposal.version else 0) or seen.now,
-        edited=_differs(seen.record.healthy, proposal.revision),
+        edited=_differs(seen, seen.record.healthy, proposal.revision),
         rollout_token=terms.token,
         policy=proposal.rollout,
         target=target,
@@ -216,11 +225,14 @@ def _set_out(seen: Observation, proposal: Proposal) -> Upgrade:
     )
 
 
-def _differs(before: Revision | None, after: Revision) -> bool:
+def _differs(seen: Observation, before: Revision | None, after: Revision) -> bool:
     """Whether the tenant has changed something between the two."""
     if before is None:
         return False
     has_new_config = any(before.watched.get(id, digest) != digest for id, digest in after.watched.items())
+    if before.is_rendered and not before.tenant and after.tenant and isinstance(seen.inputs, Inputs):
+        # An earlier release of outlast recorded only the digest of all the inputs.
+        return has_new_config or before.inputs != seen.inputs.digest(before.template)
     return has_new_config or before.tenant not in ("", after.tenant)
 
 

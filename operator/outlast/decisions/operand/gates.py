@@ -20,7 +20,7 @@ Gate = Callable[[Observation, Proposal], Answer]
 
 
 def approval(seen: Observation, proposal: Proposal) -> Answer:
-    """Only a move to another version needs it: what runs already is still looked after."""
+    """Hold a move to a version that is not approved. The version that runs is still looked after."""
     if proposal.version == seen.running or is_approved(proposal.version, seen.spec.approved_versions):
         return None
     advice = f"run `outlast approve {seen.key.name} {proposal.version}` to move to it"
@@ -66,7 +66,10 @@ def rollout(seen: Observation, proposal: Proposal) -> Answer:
 
 
 def dry_run(seen: Observation, proposal: Proposal) -> Answer:
-    """Comes last, as it costs API calls. A first install that adopts nothing has nothing that a refusal could harm."""
+    """Hold a revision that the API server refuses. This gate comes last, as it costs API calls.
+
+    A first install that adopts nothing skips it, since there is nothing that a refusal could harm.
+    """
     if proposal.revision is None:
         assert proposal.offer
         return Render(proposal.offer)
@@ -102,7 +105,7 @@ def _may_stay(seen: Observation) -> bool:
 
 
 def _misfit(seen: Observation, proposal: Proposal, error: InvalidValues) -> Hold:
-    """Values that do not fit a version which the tenant never asked for are no fault of the tenant's."""
+    """The hold for values that do not fit. The Operand stays Ready if its tenant never asked for that version."""
     if proposal.change:
         return Hold.upgrade("PolicyDoesNotFit", str(error))
     named = f"the values do not fit {proposal.version}: {error}"

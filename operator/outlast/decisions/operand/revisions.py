@@ -53,7 +53,10 @@ def settle(record: Record, current: Revision) -> Record:
 
 
 def roll_back(record: Record, failed: Revision, restored: Revision, cause: str, now: float) -> Record:
-    """When an upgrade fails, an edit that failed before it must not be tried again on the version that returns."""
+    """Begin the restored revision, and remember which inputs are not to be tried again.
+
+    After a failed upgrade, those include an edit that had failed before it on the version that returns.
+    """
     message = rollback.recorded(failed, restored, cause)
     failure = Failure(inputs=failed.inputs, watched=failed.watched, message=printable(message))
     if failed.version == restored.version:
@@ -94,7 +97,10 @@ def is_final(refusal: StepError) -> bool:
 
 
 def failed_upgrade(upgrade: Upgrade, offer: Offer | None, *, at_fault: bool, evident: bool) -> Upgrade:
-    """`at_fault`: it failed by the template's own rules. `evident`: more time would not have helped."""
+    """The Operand's part in a rollout, marked as failed, and with whether the release is blamed or only suspected.
+
+    `at_fault` says that it failed by the template's own rules, and `evident` that more time would not have helped.
+    """
     suspected = upgrade.was_healthy and at_fault
     blamed = suspected and evident and not upgrade.edited
     token = upgrade.rollout_token if upgrade.leaving else offer.token if offer else ""

@@ -51,7 +51,7 @@ def _as_of_now(seen: Observation, error: StepError) -> StepError:
 
 
 def status_of(seen: Observation, also: Iterable[Condition] = ()) -> OperandStatus:
-    """Of a pass that came to rest. `also` are conditions that no decision depends on."""
+    """The status after a pass that came to rest. `also` are conditions that no decision depends on."""
     report, choice = _report(seen.operand), seen.choice
     report.add(seen.pending or Condition("UpgradePending", "False"))
     for condition in (*also, condition_of_withdrawal(seen), choice.approved):
@@ -81,7 +81,7 @@ def status_of(seen: Observation, also: Iterable[Condition] = ()) -> OperandStatu
 
 
 def interrupted(operand: Obj, record: Record | None, cause: Condition, now: float) -> OperandStatus:
-    """Of a pass that has only this to say: it was cut short, or is a teardown. No record means an unreadable one."""
+    """The status after a teardown's pass, or one that was cut short. `record` is None if it cannot be read."""
     report = _report(operand)
     report.add(cause)
     if record is None:
@@ -116,7 +116,7 @@ def _policies(seen: Observation) -> list[str] | None:
 
 
 def _installed_version(seen: Observation) -> str | None:
-    """An upgrade that may yet be rolled back changes nothing here, since the pods that serve are the old ones."""
+    """The version to show as installed. While an upgrade may yet be rolled back, that is still the old one."""
     current, healthy = seen.record.current, seen.record.healthy
     if healthy and is_on_trial(seen.record, seen.spec):
         return healthy.version

@@ -16,7 +16,10 @@ from outlast.decisions.rollout import deadline, patience, soak_of
 
 
 def next_action(seen: Observation, current: Revision) -> Rest | LeaveRollout | RollBack | LeaveBehind | Fail:
-    """A tenant's own rules and timeout can fail its revision, but say little about the release."""
+    """Wait for an unhealthy revision until its time is up, and then roll it back or fail it.
+
+    A tenant's own rules and timeout can fail its revision, but say little about the release.
+    """
     assert seen.deployed and seen.verdict
     if partial := _without_what_cannot_go_back(seen, current):
         return partial
@@ -51,7 +54,10 @@ def next_action(seen: Observation, current: Revision) -> Rest | LeaveRollout | R
 
 
 def _without_what_cannot_go_back(seen: Observation, current: Revision) -> LeaveBehind | None:
-    """An object that is not healthy as it is stays wanted in its old form, which is then tried again and again."""
+    """Let a rollback finish without the healthy objects whose old form the API server refuses for good.
+
+    An object that is not healthy as it is stays wanted in its old form, which is then tried again and again.
+    """
     assert seen.deployed
     refusing = seen.deployed.refusing.items() if current.restored else ()
     staying = {ref: (live, e) for ref, (live, e) in refusing if _is_hopeless(e) and assess(live).state == "Healthy"}
@@ -74,6 +80,9 @@ def way_back(seen: Observation, failed: Revision) -> Revision | None:
     previous = seen.record.previous
     if previous is None or not is_on_trial(seen.record, seen.spec):
         return None
+    renew_at = previous.chart.renew_at if previous.chart else None
+    if previous.inputs == failed.inputs and renew_at is not None and renew_at <= seen.now:
+        return None  # only a chart's certificates differ, and the next pass would renew them again
     applied = [obj for ref, obj in failed.by_ref().items() if ref in seen.deployed.live]
     restored = rollback.with_crds_of(applied, refreshed(seen, previous, seen.config))
     if restored.same_objects(failed):

@@ -96,9 +96,9 @@ def granted(before: Observation, after: Observation) -> Observation:
     # It holds what the next pass will hold, so that this one reports the same.
     asked = next(proposal for proposal in before.proposals if proposal.offer)
     if not failure.covers(asked.inputs):
-        return replace(after, record=record.but(failure=None), barred=False)
+        return replace(after, record=record.but(failure=None))
     held = (*after.held, (asked, Hold(RolledBack(message), alone=True)))
-    return replace(after, record=record, held=held, barred=False)
+    return replace(after, record=record, held=held)
 
 
 def status_of_rollback(seen: Observation) -> RollbackStatus | None:
