@@ -19,6 +19,7 @@ GROUPS = {
     "idle": "a new Operand, a deleted Deployment, writes and memory, with 100 in place",
     "drift": "edits undone, and writes at rest, on restart and on a status change, with 500 in place",
     "rules": "a condition rule's delay, and runaway rules and templates",
+    "plan": "`outlast plan` for 500 against the bare dry runs",
     "rollout": "a paced upgrade of 500 against an unpaced one",
     "resolving": "a new Operand with 10 and with 1,000 template versions",
     "sources": "polling 200 unchanged versions, and registries that hang",

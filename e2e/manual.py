@@ -14,6 +14,7 @@ from testkit.clusters.cluster import Cluster
 from testkit.clusters.workspace import REPOSITORY
 
 _BLOCK = re.compile(r"^```(yaml|console)\n(.*?)^```$", re.M | re.S)
+_NO = re.compile(r"^error:|^ *\d+  would fail")
 _VARYING = re.compile(r"-[a-z0-9]{8,10}-[a-z0-9]{5}\b|\b20\d\d-\d\d-\d\dT[0-9:]+Z|\bon [\w-]+$|\b(\d+m)?\d+s$|[│├└─]")
 
 
@@ -29,7 +30,7 @@ def follow(page: str, cluster: Cluster, directory: Path, programs: Sequence[Path
             command, *shown = step.splitlines()
             script = f"exec 2>&1; set -o pipefail; {command}"
             finished = cluster.run(["bash", "-c", script], env=env, cwd=directory, check=False)
-            says_no = command.startswith("outlast diff") or any(line.startswith("error:") for line in shown)
+            says_no = command.startswith("outlast diff") or any(map(_NO.search, shown))
             assert finished.returncode == says_no, f"$ {command}\n{finished.stdout}"
             printed = [_steady(line) for line in finished.stdout.splitlines()]
             for line in shown:

@@ -108,10 +108,11 @@ def _hooks(site: Site, revision: Revision, due: list[Obj]) -> list[Difference]:
     return found
 
 
-async def compare(site: Site, revision: Revision) -> list[Difference]:
+async def compare(site: Site, revision: Revision, *, everything: bool = True) -> list[Difference]:
+    """Unless `everything`, it tries only the objects whose manifest is new, and so shows no repairs."""
     sensitive = [text for each in (revision, *site.record.revisions) for text in each.sensitive]
     found = []
-    async for rehearsal in rehearse(site, revision, everything=True):
+    async for rehearsal in rehearse(site, revision, everything=everything):
         if difference := await _difference(site, revision, rehearsal, sensitive):
             found.append(difference)
     for ref, entry in leftovers(site.record, revision).items():

@@ -268,6 +268,7 @@ class Record(Stored):
     rotations: dict[str, str] = {}  # the tokens of outlast.dev/rotate that have been acted on
     current: Revision | None = None
     previous: Revision | None = None  # the last healthy revision, while the current one has not settled, or soaks
+    before_soak: Revision | None = None  # the soak's way back, while `previous` is that of an edit made during it
     failure: Failure | None = None
     upgrade: Upgrade | None = None
     parked: dict[str, Upgrade] = {}  # failed parts in other rollouts than that of `upgrade`, by `Upgrade.policy`
@@ -303,7 +304,7 @@ class Record(Stored):
 
     @property
     def revisions(self) -> list[Revision]:
-        return [revision for revision in (self.current, self.previous) if revision]
+        return [revision for revision in (self.current, self.previous, self.before_soak) if revision]
 
     def part(self, policy: str = "") -> Upgrade | None:
         """Its part in the rollout of this policy or, with none named, of a version."""

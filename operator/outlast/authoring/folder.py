@@ -60,8 +60,13 @@ def load_template(path: str | Path, downloaded: PackedChart | None = None) -> Te
         if not (path / SPEC_FILE).exists():
             raise InvalidTemplate(f"{path} holds no {SPEC_FILE} and no {CHART_FILE}; `outlast init` starts a template")
         return _load_folder(path, downloaded)
+    return template_among(read_documents(path), path)
+
+
+def template_among(documents: list[Obj], path: Path) -> TemplateSpec:
+    """The one OperandTemplate among the documents of this file."""
     name = display_name(path)
-    found = [obj for obj in read_documents(path) if obj.get("kind") == "OperandTemplate"]
+    found = [obj for obj in documents if obj.get("kind") == "OperandTemplate"]
     if len(found) != 1:
         advice = f"; name its folder, {path.parent}" if path.name in (SPEC_FILE, CHART_FILE) else ""
         raise InvalidTemplate(f"{name} must hold one OperandTemplate, and holds {len(found)}{advice}")

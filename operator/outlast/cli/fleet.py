@@ -56,13 +56,16 @@ def progress_of_fleet(template: Obj, package: Package, operands: list[Obj]) -> S
     if ready["reason"] == "InvalidTemplate":
         return State(f"{title}: {described(ready)}", Exit.NO)
 
+    if template["spec"].get("withdrawn"):
+        return _progress_of_withdrawal(template, operands)
+
     excuses = [_why_not(operand, package, name, version) for operand in operands]
     fleet = [operand for operand, excuse in zip(operands, excuses, strict=True) if excuse is None]
     behind = [operand for operand in fleet if not _has_arrived(operand, version)]
     misfits = [operand for operand in behind if _does_not_fit(operand, version)]
     fitting = [operand for operand in behind if not _does_not_fit(operand, version)]
     failed = [operand for operand in fitting if _has_failed(operand, version)]
-    moving = [operand for operand in fitting if holding(operand, "Reconciling") and not _has_failed(operand, version)]
+    moving = [operand for operand in fitting if _is_moving(operand) and not _has_failed(operand, version)]
     waiting = len(behind) - len(failed) - len(moving)
     counts = (("updating", len(moving)), ("waiting", waiting), ("failed", len(failed)))
     done = len(fleet) - len(behind)
@@ -70,16 +73,60 @@ def progress_of_fleet(template: Obj, package: Package, operands: list[Obj]) -> S
         f"{title}: {done} of {count(len(fleet), 'Operand')} updated" if fleet else f"{title}: no Operand takes it"
     )
     headline += "".join(f", {number} {what}" for what, number in counts if number)
-    details = tuple(f"{key_of(o)}: {described(condition_of(o, 'Ready') or ready)}" for o in (failed + moving)[:_NAMED])
+    details = tuple(f"{key_of(o)}: {_doing(o) or described(ready)}" for o in (failed + moving)[:_NAMED])
 
     if status.get("halted"):
         advice = f"the rollout has halted; publish a fix, or go on with `outlast resume template/{name}`"
         return State(headline, Exit.NO, (*details, advice))
     details += tuple(f"{key_of(o)}: {described(holding(o, 'UpgradePending') or ready)}" for o in misfits[:_NAMED])
+    if waiting and any(_fails_since(operand, version) for operand in failed):
+        details += (f"the rest may wait until these recover, or for `outlast resume template/{name}`",)
     if len(behind) > len(failed) + len(misfits):
         return State(headline, None, details, done / len(fleet))
     details += tuple(f"{count(number, 'Operand')} {why}" for why, number in Counter(excuses).items() if why)
     return State(headline, Exit.NO if failed or misfits else Exit.OK, details)
+
+
+def _progress_of_withdrawal(template: Obj, operands: list[Obj]) -> State:
+    name, version = template["metadata"]["name"], template["spec"]["version"]
+    on_it = [
+        o for o in operands if version in (dig(o, "status", "installedVersion"), latest_revision(o).get("version"))
+    ]
+    on_it = [operand for operand in on_it if not is_terminating(operand)]
+    stuck = [operand for operand in on_it if _cannot_leave(operand)]
+    going = len(on_it) - len(stuck)
+    headline = f"{template['spec']['package']} {version} is withdrawn: "
+    parts = [f"{count(going, 'Operand')} yet to go back"] * bool(going) + [f"{len(stuck)} staying"] * bool(stuck)
+    headline += ", ".join(parts) or "no Operand runs it"
+    details = tuple(f"{key_of(o)}: {described(holding(o, 'Withdrawn') or {'reason': ''})}" for o in stuck[:_NAMED])
+    if dig(template, "status", "halted"):
+        return State(headline, Exit.NO, (*details, f"it has halted; go on with `outlast resume template/{name}`"))
+    return State(headline, None if going else Exit.NO if stuck else Exit.OK, details)
+
+
+def _cannot_leave(operand: Obj) -> bool:
+    withdrawn, pending = holding(operand, "Withdrawn"), dig(holding(operand, "UpgradePending"), "reason")
+    if withdrawn is None or pending == "AwaitingRollout":
+        return False
+    return withdrawn["reason"] != "Leaving" or pending in ("Suspended", "ValuesDoNotFit") or has_given_up(operand)
+
+
+def _is_moving(operand: Obj) -> bool:
+    return bool(holding(operand, "Reconciling") or dig(operand, "status", "soakingUntil"))
+
+
+def _doing(operand: Obj) -> str | None:
+    if holding(operand, "Ready") and (until := dig(operand, "status", "soakingUntil")):
+        return f"healthy, and soaking until {until}"
+    return described(ready) if (ready := condition_of(operand, "Ready")) else None
+
+
+def _fails_since(operand: Obj, version: str) -> bool:
+    """It was updated to this version, and is plainly unhealthy now."""
+    latest = latest_revision(operand)
+    was_updated = (latest.get("version"), latest.get("outcome")) == (version, "Healthy")
+    was_updated = was_updated and "Version" in latest.get("triggers", ())
+    return was_updated and dig(condition_of(operand, "Healthy"), "reason") == "Unhealthy"
 
 
 def _why_not(operand: Obj, package: Package, template: str, version: str) -> str | None:
@@ -97,6 +144,7 @@ def _why_not(operand: Obj, package: Package, template: str, version: str) -> str
 
 def _has_arrived(operand: Obj, version: str) -> bool:
     unproven = latest_revision(operand).get("outcome") in ("Progressing", "Failed") and not holding(operand, "Ready")
+    unproven = unproven or bool(dig(operand, "status", "soakingUntil")) or _fails_since(operand, version)
     return bool(dig(operand, "status", "installedVersion") == version and not unproven)
 
 
@@ -112,4 +160,4 @@ def _has_failed(operand: Obj, version: str) -> bool:
     if not any(each and version_key(each) >= version_key(version) for each in known):
         return False
     queued = dig(holding(operand, "UpgradePending"), "reason") == "AwaitingRollout"
-    return has_given_up(operand) and not queued
+    return (has_given_up(operand) and not queued) or _fails_since(operand, version)

@@ -21,12 +21,14 @@ SECTIONS = {
         "lint": "Check a template.",
         "render": "Print what an Operand would apply, offline.",
         "test": "Run a template's tests, offline or on a cluster.",
+        "plan": "Show what a template, chart or policy would do to the whole fleet.",
         "publish": "Put a template on the cluster.",
         "push": "Put a template in an OCI registry.",
     },
     "Look at Operands": {
         "list": "List Operands and orphans, with their live health.",
         "status": "Show an Operand's objects, health and causes.",
+        "history": "Show what each revision changed, and who changed it.",
         "diff": "Show what applying an Operand would change and restart.",
         "preflight": "Check whether an uninstall or a drain would harm anything.",
     },
@@ -36,6 +38,7 @@ SECTIONS = {
         "suspend": "Stop applying, repairing and rolling back.",
         "resume": "Undo a suspend, showing first what will be reverted.",
         "reconcile": "Retry now, or resume a halted rollout.",
+        "rollback": "Go back to an earlier revision, or withdraw a release.",
         "rotate": "Replace a generated secret or certificate.",
     },
     "Run the operator": {

@@ -46,7 +46,7 @@ class Standing:
     upgrade: Upgrade | None
     blocked: bool = False  # it would not move if it were let: suspended, bad values, a dependency
     disturbed: bool = False  # its tenant has suspended it, or given it a fresh timeout, since it set out
-    arrived: Upgrade | None = None  # its last part in a rollout that ended well
+    arrived: Upgrade | None = None  # its last part in a rollout that ended well, if it is failing or left a release
     failing: bool = False  # its revision has been healthy, and by the template's rules is not now
     leaving: str | None = None  # the withdrawn version that it would go back from if it were let
 

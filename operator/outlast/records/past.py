@@ -18,8 +18,8 @@ def past_name(key: Key) -> str:
 
 async def revision(api: Api, record: Record, number: int) -> Revision | None:
     """The healthy revision of this number, if the record has or keeps it."""
-    if record.previous and record.previous.number == number:
-        return record.previous
+    if held := next((each for each in record.revisions[1:] if each.number == number), None):
+        return held
     kept = next((each for each in record.kept if each.number == number), None)
     stored = await _read(api, await _secret(api, record.key)) if kept else []
     return next((each for each in stored if kept and (each.number, each.inputs) == (number, kept.inputs)), None)

@@ -68,9 +68,27 @@ def test_a_tenants_bad_edit_during_the_soak_halts_nobody():
     model, (first, second) = fleet("ab")
     model.publish("1.1.0", "new", SOAKED)
     model.run(30)
-    model.edit(first, values={"image": "crash"})
+    model.edit(first, values={"image": "crash"}, timeout="1m")
+    model.run(120)
+    assert (first.image, first.reason(), first.state, second.runs("1.0.0")) == (
+        "new",
+        "RolledBack",
+        State.SOAKING,
+        True,
+    )
     model.run(HOUR)
-    assert (first.reason(), second.runs("1.1.0"), model.is_halted("1.1.0")) == ("RolledBack", True, False)
+    assert (first.image, second.runs("1.1.0"), model.is_halted("1.1.0")) == ("new", True, False)
+
+
+def test_a_soak_that_fails_after_an_edit_goes_back_to_the_earlier_release():
+    model, (hello,) = fleet("a")
+    model.publish("1.1.0", "new", SOAKED)
+    model.run(30)
+    model.edit(hello, values={"n": 1})
+    model.run(30)
+    model.spoil("new")
+    model.run()
+    assert (hello.image, hello.reason()) == ("good", "RolledBack")
 
 
 def test_with_no_way_back_a_failed_soak_still_halts():

@@ -24,7 +24,7 @@ from outlast.cli.wrapping import wrap
 from outlast.manifests.files import dump
 from outlast.manifests.parser import parse
 
-_ROLLOUT = {"maxConcurrent": "25%", "maxFailures": 0, "soak": "5m"}
+_ROLLOUT = {"maxConcurrent": "25%", "maxFailures": 0, "soak": "2m"}
 _FIRST_VERSION = "0.1.0"
 _STARTER = "web-service"
 _STARTER_IMAGE = "nginxinc/nginx-unprivileged:1.27"

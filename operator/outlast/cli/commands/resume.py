@@ -7,7 +7,7 @@ import click
 from outlast.admin.census import open_site, take_census
 from outlast.admin.diff import preview
 from outlast.api.errors import OutlastError
-from outlast.api.objects import Obj, dig
+from outlast.api.objects import Obj
 from outlast.api.operand import OperandSpec
 from outlast.cli import output as out
 from outlast.cli import previews
@@ -44,7 +44,7 @@ def command(
         async with Sandbox() as sandbox:
             for target, live in await select(api, cluster, names, everything, (OPERANDS, TEMPLATES, SOURCES, POLICIES)):
                 rollout = target.resource in (TEMPLATES, POLICIES)
-                if not (dig(live, "status", "halted") if rollout else live["spec"].get("suspend")):
+                if not (_is_held_up(live) if rollout else live["spec"].get("suspend")):
                     if not everything:
                         tell(f"{target.short} is not {'halted' if rollout else 'suspended'}", output)
                         changed.append((target, live))
@@ -58,6 +58,12 @@ def command(
         await conclude(api, changed, None if dry_run else wait, output)
 
     cluster.run(resume)
+
+
+def _is_held_up(template: Obj) -> bool:
+    """It has halted, or waits for Operands that it has updated to recover."""
+    status = template.get("status", {})
+    return bool(status.get("halted") or (status.get("failed") and status.get("waiting")))
 
 
 async def _unsuspend(api: Api, target: Target) -> Obj:

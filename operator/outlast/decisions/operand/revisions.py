@@ -34,9 +34,16 @@ def mirrored(record: Record | None, operand: Obj, now: float) -> Record:
 def begin(record: Record, revision: Revision, now: float) -> Record:
     revision = revision.but(number=_next_number(record), started=now, settled=False)
     record = record.but(hook_run=run_for(record, revision, now))
-    way_back = record.previous or record.healthy  # a revision that still soaks is none
-    record = _take_over(record.but(previous=way_back, history=superseded(record.history)), revision)
+    record = _take_over(_with_ways_back(record, revision).but(history=superseded(record.history)), revision)
     return _remember(_with_runs_reviewed(record), Past(number=revision.number, version=revision.version, started=now))
+
+
+def _with_ways_back(record: Record, revision: Revision) -> Record:
+    """An edit during a soak goes back to the revision that soaks. Anything else goes back to one that is proven."""
+    current, upgrade = record.current, record.upgrade
+    if current and upgrade and upgrade.soak and not upgrade.failed and revision.version == current.version:
+        return record.but(previous=current, before_soak=record.previous) if current.settled else record
+    return record.but(previous=record.before_soak or record.previous or record.healthy, before_soak=None)
 
 
 def amend(record: Record, current: Revision, revision: Revision) -> Record:

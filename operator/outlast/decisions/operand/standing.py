@@ -20,6 +20,7 @@ def standing_of(seen: Observation, policy: str = "") -> Standing:
         healthy, failing = seen.was_healthy, not seen.was_healthy
     own = ((p, hold) for p, hold in seen.held if p.rollout == policy)
     held_back = any(p.offer and p.cause.paced and not p.cause.urgent and not hold.keeps_place for p, hold in own)
+    arrived = seen.record.arrived.get(policy)
     wave = label(seen.operand, labels.WAVE) or "0"
     return Standing(
         package=spec.package,
@@ -32,7 +33,7 @@ def standing_of(seen: Observation, policy: str = "") -> Standing:
         upgrade=upgrade,
         blocked=held_back or spec.suspend or isinstance(seen.inputs, StepError),
         disturbed=bool(upgrade and current and (spec.suspend or current.started != upgrade.started)),
-        arrived=seen.record.arrived.get(policy),
+        arrived=arrived if arrived and (failing or arrived.leaving) else None,  # the fleet holds no more than it needs
         failing=failing and not spec.suspend,
         leaving=None if policy else leaving(seen),
     )

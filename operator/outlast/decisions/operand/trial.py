@@ -45,11 +45,11 @@ def next_action(seen: Observation, current: Revision) -> Rest | LeaveRollout | R
 
     cause = redact(seen.record, f"{seen.problem}" if is_hopeless else f"not healthy after {limit}: {seen.problem}")
     part: Upgrade | None = seen.record.upgrade
-    if upgrade and not upgrade.failed:
+    restored = way_back(seen, current)
+    if upgrade and not upgrade.failed and not (upgrade.soak and restored):  # a soak goes on after a bad edit
         is_plainly_broken = fleet_limit is None and seen.verdict.health.state == "Unhealthy"
         evident = is_hopeless or is_overdue_for_fleet or is_plainly_broken
         part = failed_upgrade(upgrade, offer, at_fault=release_at_fault, evident=evident)
-    restored = way_back(seen, current)
     return RollBack(restored, cause, part) if restored else Fail(cause, part, timed_out=seen.now >= own_end)
 
 

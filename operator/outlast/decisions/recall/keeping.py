@@ -31,14 +31,13 @@ def proven(record: Record, previous: Revision | None, arrived: Upgrade | None) -
 def versions_of(record: Record) -> list[str]:
     """The versions that have been healthy, the latest first. For a record without that list, the history says."""
     known = record.versions or [past.version for past in record.history if past.outcome == "Healthy"]
-    return list(dict.fromkeys((*([record.previous.version] if record.previous else ()), *known)))
+    return list(dict.fromkeys((*(revision.version for revision in record.revisions[1:]), *known)))
 
 
 def candidates(record: Record) -> list[int]:
     """The numbers of the healthy revisions before the current one, the latest first."""
-    previous = record.previous
-    is_left = previous and record.current and previous.is_rendered and previous.inputs != record.current.inputs
-    return [*([previous.number] if previous and is_left else ()), *(each.number for each in record.kept)]
+    held = (r for r in record.revisions[1:] if r.is_rendered and record.current and r.inputs != record.current.inputs)
+    return [*(revision.number for revision in held), *(each.number for each in record.kept)]
 
 
 def _with_arrival(record: Record, part: Upgrade | None) -> Record:

@@ -12,7 +12,8 @@ from outlast.decisions.rollout import deadline, patience, soak_of
 
 def after_settling(seen: Observation, settled: Record) -> Record:
     """`settled` is the record once its revision has been healthy. It gets its way back again if a soak is due."""
-    upgrade, previous = seen.record.upgrade, seen.record.previous
+    upgrade, previous = seen.record.upgrade, seen.record.before_soak or seen.record.previous
+    settled = settled.but(before_soak=None)
     if upgrade is None or settled.upgrade is not None:
         return proven(settled, previous, None)
     terms = seen.terms_of(upgrade)
