@@ -86,7 +86,7 @@ def test_a_kill_after_any_write_changes_no_outcome(proxied, proxy, publish, crea
         proxied,
         proxy,
         Victims(stages.LIFE, proxied, publish_app(publish).package, create_namespace, {"object": 23, "status": 3}),
-        Victims(stages.LIFE_OF_A_CHART, proxied, publish_chart(publish).package, create_namespace, {"object": 32}),
+        Victims(stages.LIFE_OF_A_CHART, proxied, publish_chart(publish).package, create_namespace, {"object": 24}),
     )
 
 
