@@ -1,5 +1,7 @@
 """Which revisions run hooks, and which step of a run comes next."""
 
+from dataclasses import replace
+
 import pytest
 
 from outlast.api import labels
@@ -8,9 +10,11 @@ from outlast.api.record import ChartState, HookRun, Record, Revision
 from outlast.decisions.hooks import runs
 from outlast.decisions.hooks.steps import Close, Open, Report, Run, Tidy, Wait, next_delete_step, next_step
 from outlast.decisions.operand import revisions
+from outlast.decisions.operand.decide import decide
 from outlast.decisions.operand.inventory import leftovers
 from outlast.rendering.hardening.hooks import marked
 from outlast.rendering.helm.hooks import Hook
+from tests.decisions.operand.model import Model
 
 VERSIONS = {"Job": "batch/v1", "Deployment": "apps/v1", "CustomResourceDefinition": "apiextensions.k8s.io/v1"}
 EVERY = ",".join(f"{part}-{verb}" for part in ("pre", "post") for verb in ("install", "upgrade", "rollback", "delete"))
@@ -215,3 +219,13 @@ def test_a_renewal_rewrites_the_configuration_that_hooks_made_and_runs_nothing()
     state = runs.run_for(record(holding("old")), holding("new"), 2)
     assert state.outdated == ["/Secret/ns/tls"] and next_step(state, holding("new"), [], {}) == Tidy()
     assert next_step(runs.tidied(state), holding("new"), [], {}) == Close()
+
+
+@pytest.mark.parametrize(("event", "stops"), [("pre-rollback", True), ("post-rollback", False)])
+def test_not_even_a_failed_rollback_goes_past_its_pre_rollback_hooks(event, stops):
+    model = Model()
+    model.publish("1.0.0", "slow")
+    hello = model.create(timeout="1m")
+    model.run(120)
+    failed = hello.record.but(current=hello.record.current.but(restored=True), hook_run=run(event, failure="no"))
+    assert decide(replace(model.observe(hello, failed), proposals=())).in_order is stops

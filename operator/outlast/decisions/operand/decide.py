@@ -3,6 +3,7 @@
 from outlast.api.errors import NamespaceNotAllowed, RolledBack
 from outlast.api.record import Revision
 from outlast.decisions.handover import predates_adoption
+from outlast.decisions.hooks.runs import holds_objects
 from outlast.decisions.hooks.steps import next_step
 from outlast.decisions.operand import gates, patience, rollback, trial
 from outlast.decisions.operand.actions import (
@@ -82,6 +83,7 @@ def _look_after(seen: Observation, current: Revision) -> Action | None:
     confined = current.template in seen.barred or isinstance(seen.choice.error, NamespaceNotAllowed)
     if seen.deployed is None:
         is_last_resort = current.restored and state_of(seen.record) is State.FAILED
+        is_last_resort = is_last_resort and not holds_objects(seen.record.hook_run)  # the data may not have gone back
         return Converge(
             current,
             look_only=seen.spec.suspend,
