@@ -32,6 +32,21 @@ CHART = {
     "metadata": {"name": "chart-1.0.0"},
     "spec": {"package": "chart", "version": "1.0.0", "chart": app_chart()},
 }
+# It shapes the pods of a Jinja template and of a chart, so they would roll if an uninstall took it from them.
+POLICY = {
+    "apiVersion": API_VERSION,
+    "kind": "OperandPolicy",
+    "metadata": {"name": "labelled"},
+    "spec": {
+        "match": {"namespaces": ["web", "chart"]},
+        "patches": [
+            {
+                "target": {"kind": "Deployment"},
+                "patch": [{"op": "add", "path": "/spec/template/metadata/labels/shaped", "value": "by-policy"}],
+            }
+        ],
+    },
+}
 PODS = 6
 
 
@@ -45,6 +60,7 @@ class Operands:
     def apply(self) -> None:
         """As a GitOps tool would, first and after any uninstall. The operator publishes the shipped templates."""
         eventually(lambda: self.cluster.apply(CHART))
+        eventually(lambda: self.cluster.apply(POLICY))
         self.cluster.apply(_namespace(PLACED, {f"{DOMAIN}/enabled": "true"}))
         for name, spec in SPECS.items():
             operand = {"apiVersion": API_VERSION, "kind": "Operand", "metadata": {"name": name}, "spec": spec}
@@ -60,7 +76,11 @@ class Operands:
     def wait_until_ready(self) -> None:
         for operand in self.all:
             operand.wait("Ready", timeout=SLOW)
+        eventually(self.are_shaped, SLOW)
         eventually(self.are_running, SLOW)
+
+    def are_shaped(self) -> bool:
+        return all("shaped" in pod["metadata"]["labels"] for each in (self.web, self.chart) for pod in each.pods())
 
     def are_running(self) -> bool:
         pods = [pod for operand in self.all for pod in operand.pods()]

@@ -6,8 +6,10 @@ The OLM routes use stand-ins, unless the cluster has a real OLM v0.
 
 import time
 
+import yaml
+
 from e2e.uninstall.control import Control
-from e2e.uninstall.operands import DOMAIN, PLACED, is_placed, sleeper
+from e2e.uninstall.operands import DOMAIN, PLACED, POLICY, is_placed, sleeper
 from e2e.uninstall.routes import CONFIG, CommandLine, Helm, Kustomize
 from e2e.uninstall.site import SLOW, is_ready
 from e2e.uninstall.trial import GRANTS, trial
@@ -52,6 +54,9 @@ def test_helm_uninstall_and_the_control_that_it_breaks(cluster, site, operands):
 
 def test_kubectl_delete_k(cluster, site, operands):
     with trial(site, operands, Kustomize(cluster)) as then:
+        # One `kubectl delete -f` of everything may reach the policies while the operator still runs.
+        first = yaml.safe_dump(POLICY) + "---\n" + (CONFIG / "crd/operandpolicies.yaml").read_text()
+        cluster.kubectl("delete", "--wait=false", "-f", "-", input=first)
         site.route.uninstall()
         then.assert_outlasted(crds=False)
         site.install(CommandLine(cluster))

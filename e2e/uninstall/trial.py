@@ -41,6 +41,7 @@ class Trial:
 
     def assert_managed(self):
         self.operands.wait_until_ready()
+        assert self.cluster.list("OperandPolicy") and self.operands.web.status()["policies"]
         for operand in self.operands.all:
             assert operand.matching("Independent"), operand.describe()
             for each in (operand.get(), *operand.objects("Deployment")):

@@ -12,7 +12,7 @@ FAILURES = {
     ),
     "TemplateSource": {"SourceVerified": "False", "FetchFailed": "True", "Published": "False"},
     "OperandTemplate": {"Valid": "False"},
-    "OperandPolicy": {"Valid": "False", "Halted": "True"},
+    "OperandPolicy": {"Halted": "True", "Valid": "False"},
 }
 NEVER_A_CAUSE = ("Ready", "Reconciling", "Stalled", "Drifted", "UpgradePending", "Independent")
 

@@ -57,8 +57,9 @@ def rendering(sandbox):
         kinds = () if more.pop("offline", False) else tuple(_kinds(apis))
         spec = OperandSpec(package="app", values=values or {}, patches=more.pop("patches", []))
         key, now = Key("shop", more.pop("name", "web")), more.pop("now", None) or time.time()
+        policies = more.pop("policies", ())
         template = TemplateSpec.model_validate({"package": "app", "version": "1.0.0", "chart": chart, **more})
-        request = Request(key, spec, template, sourced, "v1.33.2", apis, None, {}, now, release, kinds)
+        request = Request(key, spec, template, sourced, "v1.33.2", apis, None, {}, now, release, kinds, policies)
         return await sandbox.render(request, Listed(after.objects if after else live or (), others))
 
     return rendering

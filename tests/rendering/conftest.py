@@ -1,3 +1,4 @@
+from dataclasses import replace
 from textwrap import dedent
 
 import pytest
@@ -17,13 +18,14 @@ def rendering():
     """Renders in this process. Further keywords are fields of the template's spec."""
 
     def run(manifests, values=None, *, patches=(), sourced=(), generated=None, scopes=None, now=NOW, apis=(), **fields):
-        template = manifests
+        template, policies = manifests, fields.pop("policies", ())
         if isinstance(manifests, str):
             spec = {"package": "app", "version": "1.0.0", "manifests": dedent(manifests), "parameters": ANYTHING}
             template = TemplateSpec.model_validate(spec | fields)
         operand = OperandSpec.model_validate({"package": "app", "values": values or {}, "patches": list(patches)})
         cluster = ("v1.34.1-eks-5", frozenset({"apps/v1", "apps/v1/Deployment", *apis}), scopes)
-        return render(Request(Key("team", "hello"), operand, template, tuple(sourced), *cluster, generated or {}, now))
+        request = Request(Key("team", "hello"), operand, template, tuple(sourced), *cluster, generated or {}, now)
+        return render(replace(request, policies=policies))
 
     return run
 

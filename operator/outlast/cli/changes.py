@@ -118,7 +118,7 @@ def progress_of(target: Target, live: Obj | None, *, must_move: bool = False) ->
         return State(f"{target.name}: rolling back")  # how far it gets is part of the outcome
     if has_given_up(live):
         return State(f"{target}: {described(ready)}", Exit.NO)
-    is_stuck = pending["reason"] in ("RolloutHalted", "ValuesDoNotFit")
+    is_stuck = pending["reason"] in ("RolloutHalted", "ValuesDoNotFit", "AwaitingWindow", "Frozen")
     if is_stuck and must_move:
         return State(f"{target}: {described(pending)}", Exit.NO)
     if ready["status"] == "True":

@@ -276,3 +276,12 @@ def test_a_policy_does_not_undo_a_rollback_that_the_tenant_asked_for():
     model.apply_policy(values={"unknown": 1})
     model.run(HOUR)
     assert (hello.image, counts(model)) == ("good", [1, 0, 0, 1, 0])
+
+
+def test_a_change_that_replaces_one_in_its_soak_goes_back_to_what_is_proven():
+    model, (hello,) = fleet("a", values={"image": "first"})
+    model.apply_policy(values={"image": "second"}, rollout={"soak": "10m"})
+    model.run(60)
+    model.apply_policy(values={"image": "crash"}, rollout={"soak": "10m"})
+    model.run(HOUR)
+    assert (hello.image, hello.reason()) == ("first", "RolledBack")

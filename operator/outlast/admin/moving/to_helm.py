@@ -155,6 +155,8 @@ async def _values(site: Site, template: TemplateSpec, revision: Revision, remark
         remarks.append("its latest values are not yet those that run; the release gets them for its next upgrade")
     if site.spec.patches:
         remarks.append("Helm knows nothing of its patches, so the next `helm upgrade` undoes them")
+    if names := ", ".join(shape.name for shape in revision.policies if shape.spec.keys() - {"values"}):
+        remarks.append(f"the next `helm upgrade` undoes the patches, mirrors and pull secrets of OperandPolicy {names}")
     cluster = survey.version, survey.apis, survey.scopes
     request = Request(site.key, site.spec, template, inputs.sourced, *cluster, revision.generated, time.time())
     request = replace(request, policies=[shape.spec for shape in revision.policies])

@@ -41,7 +41,8 @@ def begin(record: Record, revision: Revision, now: float) -> Record:
 def _with_ways_back(record: Record, revision: Revision) -> Record:
     """An edit during a soak goes back to the revision that soaks. Anything else goes back to one that is proven."""
     current, upgrade = record.current, record.upgrade
-    if current and upgrade and upgrade.soak and not upgrade.failed and revision.version == current.version:
+    is_edit = current is not None and (revision.version, revision.policies) == (current.version, current.policies)
+    if current and upgrade and upgrade.soak and not upgrade.failed and is_edit:
         return record.but(previous=current, before_soak=record.previous) if current.settled else record
     return record.but(previous=record.before_soak or record.previous or record.healthy, before_soak=None)
 

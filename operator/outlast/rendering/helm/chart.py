@@ -9,6 +9,8 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
+import orjson
+
 from outlast.api.objects import Obj
 from outlast.manifests.parser import Duplicates, parse
 from outlast.manifests.tree import TextError
@@ -21,6 +23,7 @@ _CRD_FILE = re.compile(rf"{_IN_CHART}crds/.*\.(?:yaml|yml|json)", re.IGNORECASE 
 _SCHEMA_FILE = re.compile(rf"{_IN_CHART}values\.schema\.json")
 _TEMPLATE_FILE = re.compile(rf"{_IN_CHART}templates/.*", re.DOTALL)
 _VALUES_FILE = re.compile(rf"{_IN_CHART}values\.yaml")
+_SUBCHART_FILE = re.compile(r"charts/([^/]+)/Chart\.yaml")
 _COMMENT_LINE = re.compile(r"^\s*#.*", re.MULTILINE)
 _READS_CRDS = re.compile(r"""Files\.\w+ [^}]*["`]/?(?:crds|\*\*)""")
 _KIND_LINE = re.compile(r"""^kind: *["']?(\w+)""", re.MULTILINE)
@@ -43,6 +46,7 @@ class Chart:
         self.crd_files: dict[str, bytes] = {}
         self._lines: dict[tuple[str, str], int] = {}
         self._values = ""
+        self._declared = {"global"}
         self._reads_crds = False
         for path, data in chart_archive.entries(packed):
             if _CRD_FILE.fullmatch(path):
@@ -54,6 +58,11 @@ class Chart:
         self.traits |= traits_of(_COMMENT_LINE.sub("", text) if _VALUES_FILE.fullmatch(path) else text)
         if path == "values.yaml":
             self._values = text
+        elif path == "values.schema.json":
+            with suppress(ValueError, AttributeError, TypeError):  # Helm says what is wrong with it
+                self._declared.update(orjson.loads(text).get("properties", ()))
+        elif subchart := _SUBCHART_FILE.fullmatch(path):
+            self._declared.add(subchart[1])
         elif _TEMPLATE_FILE.fullmatch(path):
             self._reads_crds = self._reads_crds or bool(_READS_CRDS.search(text))
             for found in _KIND_LINE.finditer(text):
@@ -78,6 +87,10 @@ class Chart:
             root: Any = parse(self._values, duplicates=Duplicates())[0].root
             return root if isinstance(root, dict) else {}
         return {}
+
+    def has_value(self, name: str) -> bool:
+        """Whether it knows this top-level name. Charts leave out too many of the names below to tell of those."""
+        return name in self.defaults or name in self._declared
 
     def place(self, source: str, kind: object) -> tuple[str, int]:
         """The file and line of an object that Helm says came from `source`."""

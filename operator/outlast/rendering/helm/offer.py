@@ -16,7 +16,6 @@ from outlast.rendering.helm.engine import Output, Punctuation, render_chart
 from outlast.rendering.helm.runs import Helm
 from outlast.rendering.helm.values import VALUES_FILE, open_values, wrapped_values
 from outlast.rendering.jinja.environment import Program
-from outlast.rendering.parameters.defaults import for_chart
 from outlast.rendering.request import SourcedValue
 
 _DISTINCT = 8  # a shorter text from a looked-up Secret may be in the objects by chance
@@ -39,7 +38,7 @@ class Offer:
     def open_values(self, given: Obj, sourced: Sequence[SourcedValue], sensitive: list[str], defaults: Obj) -> Obj:
         """`defaults` are those of policies."""
         own = open_values(self._chart, given, sourced, sensitive)
-        return merged(for_chart(self._chart.defaults, defaults), own) if defaults else own
+        return merged({name: value for name, value in defaults.items() if self._chart.has_value(name)}, own)
 
     def wrapped_values(self, variables: dict[str, Any]) -> Obj:
         return wrapped_values(self._program, variables)

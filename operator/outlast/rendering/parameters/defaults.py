@@ -9,11 +9,6 @@ def underlay(schema: Schema, offered: Obj, given: Obj) -> Obj:
     return merged(_for_schema(schema, schema.at(()), offered, given), given)
 
 
-def for_chart(defaults: Obj, offered: Obj) -> Obj:
-    """Charts leave out many of the values that they read, so only the first step of a name is looked for."""
-    return {name: value for name, value in offered.items() if name in defaults or name == "global"}
-
-
 def _for_schema(schema: Schema, branches: list[Obj], offered: Obj, given: Obj) -> Obj:
     """A mapping that a policy begins must still get the rest of the default that it would have had."""
     known, kept = declared(branches), {}
