@@ -11,7 +11,11 @@ def predates_adoption(record: Record, spec: OperandSpec) -> bool:
 
     That revision must not adopt anything. It has passwords of its own, and additions that would restart the pods.
     """
-    return spec.adopt and record.healthy is None and record.current is not None and not record.current.adopts
+    current = record.current
+    if not spec.adopt or record.healthy or current is None or current.adopts:
+        return False
+    # An earlier release of outlast did not record `adopts`. Its revision gets `given` once the Operand is edited.
+    return current.given is not None or not current.is_rendered
 
 
 def has_let_go(operand: Obj | None, live: Obj) -> bool:

@@ -24,7 +24,7 @@ from outlast.api.record import Revision
 from outlast.api.template import TemplateSpec
 from outlast.decisions.handover import predates_adoption
 from outlast.decisions.operand.proposals import Inputs
-from outlast.decisions.operand.rebuilding import requested_rotations, why_value_is_missing
+from outlast.decisions.operand.rebuilding import requested_rotations, rotations_due, why_value_is_missing
 from outlast.decisions.recall import changes
 from outlast.kube.resources import SECRETS
 from outlast.lifecycle.charts import release as charts
@@ -81,7 +81,7 @@ async def render(
 ) -> Revision:
     """A revision that is not yet recorded. Raises InvalidValues, RenderFailed or RecordLost."""
     record, survey = site.record, await site.api.discovery.survey()
-    rotated = [name for name, token in inputs.rotations.items() if record.rotations.get(name) != token]
+    rotated = rotations_due(record, inputs.rotations)
     known = generated.renew(record.generated, time.time())
     for name in rotated:
         known = generated.forget(known, name)

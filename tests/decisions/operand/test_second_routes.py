@@ -8,10 +8,10 @@ import pytest
 
 from outlast.api import labels
 from outlast.api.objects import ref_of
-from outlast.api.record import ChartState, JobRun
+from outlast.api.record import ChartState, JobRun, Record
 from outlast.decisions.operand import actions
 from outlast.decisions.operand.facts import Deployed
-from outlast.decisions.operand.rebuilding import rebuilt
+from outlast.decisions.operand.rebuilding import rebuilt, rotations_due
 from outlast.decisions.operand.trial import way_back
 from outlast.decisions.rollout import Turn
 from outlast.lifecycle import apply
@@ -192,3 +192,28 @@ def test_a_walk_leaves_alone_what_a_confined_revision_has_outside_the_namespace(
     site = Site(record.but(current=current, previous=previous), record.operand_spec, None, None)
     asyncio.run(apply.apply(site, current, None, None, confines_previous=confines_previous))
     assert converged == written
+
+
+def test_a_rotation_that_came_with_a_copied_manifest_is_an_old_one():
+    """Otherwise an Operand that is renamed, or adopts after an ejection, would replace the password that it finds."""
+    _, hello = running()
+    asked, new = {"password": "1"}, Record(namespace="a", name="renamed", spec={})
+    assert rotations_due(new, asked) == []
+    assert rotations_due(new.but(rebuilt=True), asked) == rotations_due(hello.record, asked) == ["password"]
+    assert rotations_due(hello.record.but(rotations=asked), asked) == []
+
+
+def test_an_adoption_that_an_older_outlast_began_is_not_begun_again_until_it_is_edited():
+    model = Model()
+    model.publish("1.0.0", "slow")
+    hello = model.create(adopt=True)
+    model.run()
+    rewrite(hello, adopts=False, tenant="", given=None)
+    saves = hello.saves
+    model.restart()
+    model.run()
+    assert hello.saves == saves
+    hello.actions.clear()
+    model.edit(hello, rollback=False)
+    model.run()
+    assert begun(hello) == ["1.0.0"]

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Mapping
 from contextlib import suppress
 
 import orjson
@@ -40,6 +41,13 @@ def requested_rotations(record: Record) -> dict[str, str]:
         if isinstance(asked, dict):
             return {name: str(token) for name, token in asked.items()}
     raise InvalidValues(f"the annotation {labels.ROTATE} is not a JSON object; remove it, and use `outlast rotate`")
+
+
+def rotations_due(record: Record, tokens: Mapping[str, str]) -> list[str]:
+    """The names that the next render gives new values. A request that a new Operand was created with is an old one."""
+    if record.current is None and not record.rebuilt:
+        return []
+    return [name for name, token in tokens.items() if record.rotations.get(name) != token]
 
 
 def rebuilt(old: Record, found: list[Obj], shown: Obj, now: float) -> Record:
