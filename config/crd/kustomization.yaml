@@ -6,3 +6,4 @@ resources:
 - operandtemplates.yaml
 - templatesources.yaml
 - operandpolicies.yaml
+- operandpackages.yaml

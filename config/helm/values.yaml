@@ -41,6 +41,10 @@ priorityClassName: ''
 # RBAC rules for further kinds that templates render.
 extraRules: []
 
+catalog:
+  # Let every authenticated user read the OperandPackages.
+  public: true
+
 crds:
   # Install and upgrade the CRDs.
   install: true

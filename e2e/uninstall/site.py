@@ -4,6 +4,7 @@ from e2e.uninstall.routes import Route
 from testkit.clusters.client import Object
 from testkit.clusters.cluster import Cluster
 from testkit.harness.installation import STATE_NAMESPACE, is_terminating
+from testkit.harness.packages import admission_objects
 from testkit.harness.waiting import eventually
 
 OPERATOR = "outlast.dev/component=operator"
@@ -58,8 +59,9 @@ class Site:
         )
 
     def traces(self) -> list[str]:
-        """What must be gone after an uninstall: the operator's pods, the releaser, and every finalizer of ours."""
+        """What must be gone after an uninstall: our pods, the releaser, our admission policies and finalizers."""
         found = [*self.pods(), *(each for kind in _RELEASER_KINDS for each in self.cluster.list(kind, labels=RELEASER))]
+        found += admission_objects(self.cluster)
         kinds = ["Deployment", "StatefulSet", "DaemonSet", *(["Operand"] if self.has_crds() else [])]
         for each in (each for kind in kinds for each in self.cluster.list(kind)):
             if "outlast.dev/lifecycle" in each["metadata"].get("finalizers", ()):

@@ -3,6 +3,7 @@
 from contextlib import contextmanager
 
 from e2e.uninstall.site import SLOW
+from testkit.harness.packages import admission_objects
 from testkit.harness.traffic import RequestLoop
 from testkit.harness.waiting import eventually
 
@@ -42,6 +43,7 @@ class Trial:
     def assert_managed(self):
         self.operands.wait_until_ready()
         assert self.cluster.list("OperandPolicy") and self.operands.web.status()["policies"]
+        eventually(lambda: admission_objects(self.cluster))
         for operand in self.operands.all:
             assert operand.matching("Independent"), operand.describe()
             for each in (operand.get(), *operand.objects("Deployment")):
@@ -61,6 +63,7 @@ def trial(site, operands, route):
     site.use(route)
     operands.apply()
     operands.wait_until_ready()
+    eventually(lambda: admission_objects(site.cluster))
     begun = Trial(site, operands)
     with RequestLoop(site.cluster, "web", "web", rate=10) as loop:
         yield begun

@@ -93,6 +93,10 @@ class Client:
         response = self._send(method, path + _query(query), body, headers or {})
         return response.json() if "json" in response.headers.get("Content-Type", "") else response.data.decode()
 
+    def warnings(self, method: str, path: str, body: object, headers: dict[str, str] | None = None) -> list[str]:
+        """The warnings that a dry run of a write draws."""
+        return [*self._send(method, f"{path}?dryRun=All", body, headers or {}).headers.getlist("Warning")]
+
     def path(self, kind: str, name: str | None = None, namespace: str | None = None, subresource: str = "") -> str:
         prefix, plural, namespaced = self._resource(kind)
         if namespaced and name and not namespace:

@@ -10,7 +10,9 @@ from testkit.clusters.workspace import Workspace, free_port
 # The stand-in's nodes send no heartbeats, and its pods have no addresses.
 CONTROLLERS = (
     "*,-node-lifecycle-controller,-taint-eviction-controller,"
-    "-endpoints-controller,-endpointslice-controller,-endpointslice-mirroring-controller"
+    "-endpoints-controller,-endpointslice-controller,-endpointslice-mirroring-controller,"
+    # It only adds hints to a policy's status, and reads a whole OpenAPI document for each package that is published.
+    "-validatingadmissionpolicy-status-controller"
 )
 
 

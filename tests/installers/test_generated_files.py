@@ -87,6 +87,7 @@ def test_the_chart_takes_its_values(tmp_path):
         "env": [{"name": "NO_PROXY", "value": "1.10"}],
         "extraRules": [rule],
         "crds": {"keep": False},
+        "catalog": {"public": False},
         "serviceMonitor": {"enabled": True, "labels": {"release": "prometheus"}},
     }
     (tmp_path / "values.json").write_text(json.dumps(values))
@@ -103,6 +104,7 @@ def test_the_chart_takes_its_values(tmp_path):
     assert monitor["spec"]["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
     assert monitor["spec"]["endpoints"][0]["port"] == service["spec"]["ports"][0]["name"]
     assert ("PrometheusRule", "outlast-operator") not in rendered
+    assert [kind for kind, name in rendered if name == "outlast-package-view"] == ["ClusterRole"]
 
 
 @pytest.mark.parametrize("setting", ["replica=3", "replicas=many", "crds.kept=true"])
@@ -129,7 +131,7 @@ def test_the_bundle_is_one_that_both_olms_take():
     owned = spec["customresourcedefinitions"]["owned"]
     assert {each["name"] for each in owned} == {crd["metadata"]["name"] for crd in crds()}
     examples = json.loads(csv["metadata"]["annotations"]["alm-examples"])
-    assert {each["kind"] for each in examples} == {each["kind"] for each in owned}
+    assert {each["kind"] for each in examples} == {each["kind"] for each in owned} - {"OperandPackage"}
     assert all(each["specDescriptors"] and each["statusDescriptors"] for each in owned)
 
 

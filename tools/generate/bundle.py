@@ -10,6 +10,7 @@ from outlast import __version__
 from outlast.api.objects import Obj
 from outlast.installers import manager
 from outlast.installers.access import BIND_EXTRA, LABELS, OPERATOR, extra_role, operator_rules, tenant_roles
+from outlast.kube.resources import PACKAGES
 from tools.generate.samples import samples
 from tools.generate.text import NOTICE, Files, yaml_file
 
@@ -106,6 +107,8 @@ def _service_version(image: str) -> Obj:
         "containerImage": image,
         "description": _SUMMARY,
         "olm.skipRange": f"<{__version__}",
+        # The console then offers no form to create one.
+        "operators.operatorframework.io/internal-objects": json.dumps([f"{PACKAGES.plural}.{PACKAGES.group}"]),
         "operatorframework.io/suggested-namespace": manager.namespace_object()["metadata"]["name"],
     }
     modes = ("OwnNamespace", "SingleNamespace", "MultiNamespace", "AllNamespaces")

@@ -8,7 +8,7 @@ from outlast import __version__
 from outlast.api import labels
 from outlast.api.objects import Obj
 from outlast.installers import manager
-from outlast.installers.access import LABELS, access, cluster_role
+from outlast.installers.access import LABELS, access, cluster_role, public_catalog
 from tools.generate import monitoring
 from tools.generate.text import NOTICE, Files, documents, yaml_file
 
@@ -32,6 +32,7 @@ VALUES: tuple[tuple[str, Any, Obj, str], ...] = (
     ("affinity", {}, _MAP, "The releaser gets the node affinity."),
     ("priorityClassName", "", _TEXT, "For the operator's pods."),
     ("extraRules", [], _LIST, "RBAC rules for further kinds that templates render."),
+    ("catalog.public", True, _FLAG, "Let every authenticated user read the OperandPackages."),
     ("crds.install", True, _FLAG, "Install and upgrade the CRDs."),
     ("crds.keep", True, _FLAG, "Leave the CRDs, and so the Operands, when the release is uninstalled."),
     ("serviceMonitor.enabled", False, _FLAG, "Needs the Prometheus Operator."),
@@ -40,10 +41,13 @@ VALUES: tuple[tuple[str, Any, Obj, str], ...] = (
     ("alerts.labels", {}, _LABELS, "The labels that your Prometheus selects rules by."),
 )
 
+# After `helm upgrade --reuse-values` from a release that lacked it, the value is missing.
+_PUBLIC = 'dig "public" true (.Values.catalog | default dict)'
+
 _NOTES = """\
 outlast is installed in {{ .Release.Namespace }}. See what it can install:
 
-  kubectl get operandtemplates
+  kubectl get operandpackages
 
 `helm uninstall` leaves every operand running.
 """
@@ -76,7 +80,8 @@ def chart_files(image: str) -> Files:
         "values.schema.json": _schema(),
         "templates/NOTES.txt": _NOTES,
         "templates/crds.yaml": _template(*map(_crd, manager.crds()), when=".Values.crds.install"),
-        "templates/access.yaml": _template(*access(_NAMESPACE)),
+        "templates/access.yaml": _template(*access(_NAMESPACE, private_catalog=True)),
+        "templates/public-catalog.yaml": _template(public_catalog(), when=_PUBLIC),
         "templates/extra-rules.yaml": _template(granted, when=".Values.extraRules"),
         "templates/manager.yaml": _template(manager.service(_NAMESPACE), manager.budget(_NAMESPACE), _deployment()),
         "templates/service-monitor.yaml": _optional(monitoring.service_monitor(_NAMESPACE), "serviceMonitor"),

@@ -40,8 +40,9 @@ def _api() -> Iterator[str]:
         for part in ("spec", "status"):
             yield f"### {names['kind']} {part}"
             yield _table(("field", "type", "default", "meaning"), _fields(schema["properties"][part], ""))
-        yield "The API server also checks:"
-        yield "\n".join(f"- {_prose(rule)}" for rule in _rules(schema, ""))
+        if rules := list(_rules(schema, "")):
+            yield "The API server also checks:"
+            yield "\n".join(f"- {_prose(rule)}" for rule in rules)
 
 
 def _fields(schema: Obj, prefix: str) -> Iterator[tuple[str, ...]]:

@@ -13,6 +13,7 @@ rules:
   - operandtemplates
   - templatesources
   - operandpolicies
+  - operandpackages
   verbs:
   - get
   - list

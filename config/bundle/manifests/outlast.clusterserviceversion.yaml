@@ -79,6 +79,7 @@ metadata:
     containerImage: outlast:0.1.0
     description: Installs and looks after applications that keep running when their operator is gone.
     olm.skipRange: <0.1.0
+    operators.operatorframework.io/internal-objects: '["operandpackages.outlast.dev"]'
     operatorframework.io/suggested-namespace: outlast-system
 spec:
   displayName: outlast
@@ -545,6 +546,43 @@ spec:
         description: Whether failures have halted the rollout.
         x-descriptors:
         - urn:alm:descriptor:text
+    - name: operandpackages.outlast.dev
+      version: v1alpha1
+      kind: OperandPackage
+      displayName: Operand Package
+      description: The versions of one package, with their parameters and outputs. The operator derives it from the templates.
+      specDescriptors:
+      - path: latestVersion
+        displayName: Latest Version
+        description: The highest release on offer.
+        x-descriptors:
+        - urn:alm:descriptor:com.tectonic.ui:text
+      - path: versions
+        displayName: Versions
+        description: One for each OperandTemplate, highest first.
+        x-descriptors:
+        - urn:alm:descriptor:com.tectonic.ui:advanced
+      statusDescriptors:
+      - path: observedGeneration
+        displayName: Observed Generation
+        description: The generation that this status describes.
+        x-descriptors:
+        - urn:alm:descriptor:text
+      - path: checked
+        displayName: Checked
+        description: How much of the parameters the admission policies cover. The operator itself always checks all.
+        x-descriptors:
+        - urn:alm:descriptor:text
+      - path: message
+        displayName: Message
+        description: What they leave out, and why.
+        x-descriptors:
+        - urn:alm:descriptor:text
+      - path: digest
+        displayName: Digest
+        description: A hash of the admission policies and of all that they were made from.
+        x-descriptors:
+        - urn:alm:descriptor:text
   install:
     strategy: deployment
     spec:
@@ -558,6 +596,7 @@ spec:
           - operandtemplates
           - templatesources
           - operandpolicies
+          - operandpackages
           verbs:
           - get
           - list
@@ -573,6 +612,7 @@ spec:
           - operandtemplates/status
           - templatesources/status
           - operandpolicies/status
+          - operandpackages/status
           verbs:
           - get
           - update

@@ -23,6 +23,7 @@ rules:
   - operandtemplates
   - templatesources
   - operandpolicies
+  - operandpackages
   verbs:
   - get
   - list
@@ -38,6 +39,7 @@ rules:
   - operandtemplates/status
   - templatesources/status
   - operandpolicies/status
+  - operandpackages/status
   verbs:
   - get
   - update
@@ -418,6 +420,24 @@ rules:
   - operandtemplates
   - templatesources
   - operandpolicies
+  - operandpackages
+  verbs:
+  - get
+  - list
+  - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: outlast-package-view
+  labels:
+    app.kubernetes.io/name: outlast
+    outlast.dev/component: operator
+rules:
+- apiGroups:
+  - outlast.dev
+  resources:
+  - operandpackages
   verbs:
   - get
   - list

@@ -1876,4 +1876,148 @@ spec:
             type: object
             default:
               observedGeneration: -1
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: operandpackages.outlast.dev
+  labels:
+    app.kubernetes.io/name: outlast
+    outlast.dev/component: operator
+  annotations: {{ ternary (dict "helm.sh/resource-policy" "keep") (dict) .Values.crds.keep | toJson }}
+spec:
+  group: outlast.dev
+  scope: Cluster
+  names:
+    kind: OperandPackage
+    listKind: OperandPackageList
+    plural: operandpackages
+    singular: operandpackage
+    shortNames:
+    - opk
+    categories:
+    - outlast
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Latest
+      type: string
+      jsonPath: .spec.latestVersion
+    - name: Checked
+      type: string
+      jsonPath: .status.checked
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        description: The versions of one package, with their parameters and outputs. The operator derives it from the templates.
+        type: object
+        required:
+        - spec
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: The operator writes it, and undoes any edit.
+            properties:
+              latestVersion:
+                type: string
+                description: The highest release on offer.
+              versions:
+                description: One for each OperandTemplate, highest first.
+                items:
+                  properties:
+                    version:
+                      description: The template's version.
+                      type: string
+                    digest:
+                      description: A hash of the template's content.
+                      type: string
+                    allowedNamespaces:
+                      description: Globs of the namespaces that may use it.
+                      items:
+                        type: string
+                      type: array
+                    offered:
+                      description: False if only the Operands that already run it may use it.
+                      type: boolean
+                    interface:
+                      description: What it takes and gives. Absent under `sameAs` or `omitted`.
+                      properties:
+                        description:
+                          type: string
+                          description: What the package is.
+                        parameters:
+                          type: object
+                          description: The JSON Schema of the values. For an open chart it is made from values.schema.json.
+                          x-kubernetes-preserve-unknown-fields: true
+                        chartValues:
+                          type: string
+                          description: The values.yaml of an open chart. Absent for any other template.
+                        outputs:
+                          items:
+                            properties:
+                              name:
+                                description: The `key` under which `valuesFrom` finds it.
+                                type: string
+                              description:
+                                type: string
+                                description: What it is.
+                              sensitive:
+                                type: boolean
+                                description: Whether it is kept out of the Operand's status.
+                            required:
+                            - name
+                            type: object
+                          type: array
+                          description: What other Operands of the namespace can take from it.
+                      type: object
+                    sameAs:
+                      type: string
+                      description: The digest of the higher version whose interface it shares.
+                    omitted:
+                      type: string
+                      description: Why its interface is not given.
+                  required:
+                  - version
+                  - digest
+                  - allowedNamespaces
+                  - offered
+                  type: object
+                type: array
+            required:
+            - versions
+            type: object
+          status:
+            description: How far `kubectl apply` checks the values of this package's Operands.
+            properties:
+              observedGeneration:
+                default: -1
+                description: The generation that this status describes.
+                type: integer
+              checked:
+                enum:
+                - Fully
+                - Partly
+                - 'No'
+                type: string
+                description: How much of the parameters the admission policies cover. The operator itself always checks all.
+              message:
+                type: string
+                description: What they leave out, and why.
+              digest:
+                type: string
+                description: A hash of the admission policies and of all that they were made from.
+            type: object
+            default:
+              observedGeneration: -1
 {{- end }}

@@ -9,7 +9,7 @@ from outlast.api import labels
 from outlast.api.errors import OutlastError
 from outlast.api.objects import Obj, annotation, condition_of, dig, is_terminating, key_of, label, ref_of
 from outlast.decisions.health.causes import cause
-from outlast.installers.access import DEFAULT_NAMESPACE, OPERATOR, SELECTOR, access
+from outlast.installers.access import DEFAULT_NAMESPACE, OPERATOR, PACKAGE_VIEW, SELECTOR, access, public_catalog
 from outlast.installers.manager import crds, manager, namespace_object
 from outlast.kube import resources
 from outlast.kube.client import Api
@@ -75,7 +75,13 @@ class Installer:
 
             await self._wait(pending)
 
-    async def install(self, namespace: str, image: str, pull_secrets: tuple[str, ...] = ()) -> None:
+    async def install(
+        self, namespace: str, image: str, pull_secrets: tuple[str, ...] = (), private_catalog: bool | None = None
+    ) -> None:
+        """Without `private_catalog`, the catalog stays as it is. A first one is public."""
+        if private_catalog is None:
+            has_role = await self._api.get(resources.CLUSTER_ROLES, "", PACKAGE_VIEW) is not None
+            private_catalog = has_role and not await self._api.get(resources.CLUSTER_ROLE_BINDINGS, "", PACKAGE_VIEW)
         if any(map(is_terminating, await self._live_crds())):
             # Left by an uninstall that did not finish. Its Operands hold the CRD, and must become orphans.
             with suppress(OutlastError):  # whoever holds the Lease is doing just that
@@ -87,7 +93,9 @@ class Installer:
         *others, deployment = manager(namespace, image)
         if pull_secrets:
             deployment["spec"]["template"]["spec"]["imagePullSecrets"] = [{"name": name} for name in pull_secrets]
-        for obj in (*access(namespace), *others, deployment):
+        if private_catalog:
+            await self._delete(public_catalog())
+        for obj in (*access(namespace, private_catalog=private_catalog), *others, deployment):
             await self._outwait(obj)
             await self._apply(obj)
 

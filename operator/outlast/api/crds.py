@@ -7,6 +7,7 @@ from outlast.api.base import Model, validations
 from outlast.api.labels import API_VERSION, GROUP
 from outlast.api.objects import Obj
 from outlast.api.operand import OperandSpec, OperandStatus
+from outlast.api.package import PackageSpec, PackageStatus
 from outlast.api.policy import PolicySpec, PolicyStatus
 from outlast.api.source import SourceSpec, SourceStatus
 from outlast.api.template import TemplateSpec, TemplateStatus
@@ -94,6 +95,16 @@ KINDS = (
             _AGE,
             _MESSAGE,
         ),
+        name_is_label=False,
+    ),
+    Kind(
+        "OperandPackage",
+        "The versions of one package, with their parameters and outputs. The operator derives it from the templates.",
+        "Cluster",
+        "opk",
+        PackageSpec,
+        PackageStatus,
+        (("Latest", "string", ".spec.latestVersion"), ("Checked", "string", ".status.checked"), _AGE),
         name_is_label=False,
     ),
 )

@@ -57,8 +57,12 @@ WRAPPER = f"{GROUP}/wrapper"  # annotation: a hash of the spec.chart of the sour
 COMPONENT = f"{GROUP}/component"  # "operator" on all that an installer makes, "releaser" on the releaser's objects
 AGGREGATE = f"{GROUP}/aggregate-to-operator"
 TEST = f"{GROUP}/test"  # on the namespace and templates that `outlast test --cluster` makes for one run
+PACKAGE = f"{GROUP}/package"  # on an admission policy or binding: the package whose Operands it checks
 STATE = f"{GROUP}/state"  # on a Secret in outlast-state: "record", "past", "part" or "template"
 CHART_OF = f"{GROUP}/chart-of"  # on a ConfigMap in outlast-state: a hash of the template whose chart it is a part of
+
+ADMISSION = "admission"  # the COMPONENT of the admission policies and bindings of packages
+ADMISSION_SELECTOR = f"{COMPONENT}={ADMISSION}"
 
 
 def owner_labels(namespace: str, name: str) -> dict[str, str]:

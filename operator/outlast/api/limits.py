@@ -24,6 +24,9 @@ GENERATED_VALUES = 64  # secrets and certificates of one Operand
 SANDBOX_SECONDS = 1.25  # of CPU, for one render or one Operand's rules
 SANDBOX_SECONDS_PER_MIB = 1.5  # more, for each MiB of a template's manifests
 SANDBOX_BYTES = 256 * MIB
+PACKAGE_BYTES = 900 * KIB  # of the descriptions, parameters and chart values in one OperandPackage
+PACKAGE_VERSIONS = 200  # the highest, for which it holds those
+ADMISSION_CHARS = 200_000  # of CEL in one admission policy
 RULE_CPU_SECONDS = 0.5  # of evaluating all rules of one Operand once
 
 CHART_BYTES = 10 * MIB  # a chart with its dependencies, packed

@@ -26,6 +26,7 @@ SECTIONS = {
         "push": "Put a template in an OCI registry.",
     },
     "Look at Operands": {
+        "catalog": "List the packages that a namespace may use, and their values.",
         "list": "List Operands and orphans, with their live health.",
         "status": "Show an Operand's objects, health and causes.",
         "history": "Show what each revision changed, and who changed it.",

@@ -79,6 +79,10 @@ class Catalog:
         if self.latest(package, key.name):
             self._on_template(self.latest(package, key.name), self.template_cache.get(*key))
 
+    def names(self) -> list[str]:
+        """The packages that have a template."""
+        return list(self._templates)
+
     def digests(self) -> set[str]:
         return {template["digest"] for package in self._templates.values() for template in package.values()}
 

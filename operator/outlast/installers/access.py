@@ -6,11 +6,14 @@ from outlast.api.objects import Obj
 DEFAULT_NAMESPACE = "outlast-system"
 OPERATOR = "outlast-operator"
 EXTRA = "outlast-operator-extra"
+PACKAGE_VIEW = "outlast-package-view"
 RBAC = "rbac.authorization.k8s.io"
 LABELS = {"app.kubernetes.io/name": "outlast", labels.COMPONENT: "operator"}
 SELECTOR = f"{labels.COMPONENT}=operator"
 # A bundle cannot know the namespace that a binding must name. This annotation on its pods has the operator bind EXTRA.
 BIND_EXTRA = f"{labels.GROUP}/bind-extra-rights"
+# It then binds PACKAGE_VIEW too, unless this variable is "true": a Subscription can set variables, but drop no object.
+PRIVATE_CATALOG = "OUTLAST_PRIVATE_CATALOG"
 
 READ = ("get", "list", "watch")
 MANAGE = (*READ, "create", "update", "patch", "delete")
@@ -57,7 +60,7 @@ def rule(group: str, resources: tuple[str, ...], verbs: tuple[str, ...], *names:
 
 
 def operator_rules() -> list[Obj]:
-    kinds = ("operands", "operandtemplates", "templatesources", "operandpolicies")
+    kinds = ("operands", "operandtemplates", "templatesources", "operandpolicies", "operandpackages")
     return [
         rule(labels.GROUP, kinds, MANAGE),
         rule(labels.GROUP, tuple(f"{kind}/status" for kind in kinds), ("get", "update", "patch")),
@@ -106,15 +109,23 @@ def tenant_roles() -> list[Obj]:
     view = [rule(labels.GROUP, ("operands",), READ)]
     edit = [rule(labels.GROUP, ("operands",), (*MANAGE, "deletecollection"))]
     # Templates are cluster-scoped, so a RoleBinding to `view` could not grant this. It waits for a binding of its own.
-    browse = [rule(labels.GROUP, ("operandtemplates", "templatesources", "operandpolicies"), READ)]
+    browse = [rule(labels.GROUP, ("operandtemplates", "templatesources", "operandpolicies", "operandpackages"), READ)]
     return [
         cluster_role("outlast-view", joining("view", "edit", "admin"), rules=view),
         cluster_role("outlast-edit", joining("edit", "admin"), rules=edit),
         cluster_role("outlast-catalog-view", dict(LABELS), rules=browse),
+        cluster_role(PACKAGE_VIEW, dict(LABELS), rules=[rule(labels.GROUP, ("operandpackages",), READ)]),
     ]
 
 
-def access(namespace: str = DEFAULT_NAMESPACE) -> list[Obj]:
+def public_catalog(binding_labels: dict[str, str] = LABELS, name: str = PACKAGE_VIEW) -> Obj:
+    """The binding that lets every authenticated user read the OperandPackages."""
+    everyone = {"apiGroup": RBAC, "kind": "Group", "name": "system:authenticated"}
+    metadata = {"name": name, "labels": dict(binding_labels)}
+    return {**binding(PACKAGE_VIEW, "", "", {}), "metadata": metadata, "subjects": [everyone]}
+
+
+def access(namespace: str = DEFAULT_NAMESPACE, *, private_catalog: bool = False) -> list[Obj]:
     """The ServiceAccount, roles and bindings. The namespace must exist."""
     metadata = {"name": OPERATOR, "namespace": namespace, "labels": dict(LABELS)}
     return [
@@ -124,4 +135,5 @@ def access(namespace: str = DEFAULT_NAMESPACE) -> list[Obj]:
         extra_role(),
         binding(EXTRA, namespace, OPERATOR, dict(LABELS)),
         *tenant_roles(),
+        *(() if private_catalog else (public_catalog(),)),
     ]

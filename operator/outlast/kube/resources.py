@@ -38,6 +38,7 @@ OPERANDS = Resource(GROUP, "v1alpha1", "operands", "Operand")
 TEMPLATES = Resource(GROUP, "v1alpha1", "operandtemplates", "OperandTemplate", False)
 SOURCES = Resource(GROUP, "v1alpha1", "templatesources", "TemplateSource", False)
 POLICIES = Resource(GROUP, "v1alpha1", "operandpolicies", "OperandPolicy", False)
+PACKAGES = Resource(GROUP, "v1alpha1", "operandpackages", "OperandPackage", False)
 
 NAMESPACES = Resource("", "v1", "namespaces", "Namespace", False)
 NODES = Resource("", "v1", "nodes", "Node", False)
@@ -67,3 +68,9 @@ BUDGETS = Resource("policy", "v1", "poddisruptionbudgets", "PodDisruptionBudget"
 LEASES = Resource("coordination.k8s.io", "v1", "leases", "Lease")
 API_SERVICES = Resource("apiregistration.k8s.io", "v1", "apiservices", "APIService", False)
 CRDS = Resource("apiextensions.k8s.io", "v1", "customresourcedefinitions", "CustomResourceDefinition", False)
+
+_ADMISSION = ("admissionregistration.k8s.io", "v1")
+ADMISSION_POLICIES = Resource(*_ADMISSION, "validatingadmissionpolicies", "ValidatingAdmissionPolicy", False)
+ADMISSION_BINDINGS = Resource(
+    *_ADMISSION, "validatingadmissionpolicybindings", "ValidatingAdmissionPolicyBinding", False
+)

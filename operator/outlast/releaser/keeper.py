@@ -79,8 +79,11 @@ class _Keeper:
         self.changed.clear()
         role = await self._ensure(releaser.owner_role(), None)
         account = await self._ensure(releaser.account(), role)
-        for grant in releaser.grants(self._pod):
+        for grant in (grants := releaser.grants(self._pod)):
             await self._ensure(grant, role)
+        public = self._own["ClusterRoleBinding"].get("", releaser.CATALOG_BINDING)
+        if public and ref_of(public) not in map(ref_of, grants):
+            await self._api.delete(resources.CLUSTER_ROLE_BINDINGS, *key_of(public), propagation="Background")
         for name, sources in self._sources.items():
             # A source that has gone keeps its copy: the operator's namespace may be on its way out.
             for source in sources:

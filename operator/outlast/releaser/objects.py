@@ -2,13 +2,25 @@
 
 from outlast.api import labels
 from outlast.api.objects import Obj, annotation, dig, digest
-from outlast.installers.access import BIND_EXTRA, EXTRA, RBAC, READ, binding, cluster_role, rule
+from outlast.installers.access import (
+    BIND_EXTRA,
+    EXTRA,
+    PACKAGE_VIEW,
+    PRIVATE_CATALOG,
+    RBAC,
+    READ,
+    binding,
+    cluster_role,
+    public_catalog,
+    rule,
+)
 from outlast.installers.manager import restricted_pod
 
 NAME = labels.RELEASER
 LABELS = {"app.kubernetes.io/name": NAME, labels.COMPONENT: "releaser"}
 SELECTOR = f"{labels.COMPONENT}=releaser"
 EXTRA_BINDING = f"{EXTRA}-olm"
+CATALOG_BINDING = f"{PACKAGE_VIEW}-olm"
 
 
 def owner_role() -> Obj:
@@ -19,6 +31,12 @@ def owner_role() -> Obj:
         rule("", ("pods",), ("list",)),
         rule(labels.GROUP, ("operands",), ("get", "list", "patch")),
         rule(labels.GROUP, ("operands/status",), ("patch",)),
+        rule(labels.GROUP, ("operandpackages",), ("list", "delete")),
+        rule(
+            "admissionregistration.k8s.io",
+            ("validatingadmissionpolicies", "validatingadmissionpolicybindings"),
+            ("list", "delete"),
+        ),
         rule(RBAC, ("clusterroles",), ("delete",), NAME),
     ]
     return cluster_role(NAME, dict(LABELS), rules=rules)
@@ -46,6 +64,9 @@ def grants(operator_pod: Obj) -> list[Obj]:
         namespace, operator = operator_pod["metadata"]["namespace"], operator_pod["spec"]["serviceAccountName"]
         extra = binding(EXTRA, namespace, operator, dict(LABELS))
         objects.append({**extra, "metadata": {**extra["metadata"], "name": EXTRA_BINDING}})
+        variables = (variable for each in operator_pod["spec"]["containers"] for variable in each.get("env", ()))
+        if {"name": PRIVATE_CATALOG, "value": "true"} not in variables:
+            objects.append(public_catalog(LABELS, CATALOG_BINDING))
     return objects
 
 

@@ -1,4 +1,4 @@
-"""Letting go of everything once the operator is gone, so that no deletion waits for it."""
+"""Letting go of everything once the operator is gone, so that no deletion waits and no stale check objects."""
 
 import asyncio
 import time
@@ -6,12 +6,13 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from outlast.api.conditions import SUMMARY, Condition, stamp
+from outlast.api.labels import ADMISSION_SELECTOR
 from outlast.api.objects import Obj, condition_of, dig, has_finalizer, is_terminating, key_of, ref_of
 from outlast.api.times import timestamp
 from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
 from outlast.kube.finalizers import drop_finalizer
-from outlast.kube.resources import OPERANDS, WORKLOADS, Resource
+from outlast.kube.resources import ADMISSION_BINDINGS, ADMISSION_POLICIES, OPERANDS, PACKAGES, WORKLOADS, Resource
 
 UNINSTALLED = Condition(
     "Ready",
@@ -47,11 +48,18 @@ async def release(api: Api) -> Released:
             await drop_finalizer(api, resource, operand)
         released.operands += has_finalizer(operand)
 
+    async def delete(resource: Resource, obj: Obj) -> None:
+        await api.delete(resource, *key_of(obj), propagation="Background")
+
     # Workloads first: a terminating Operand vanishes with its finalizer, and whoever waits for it then moves on.
     # They are not selected by label, because a workload keeps the finalizer when its labels are stripped.
     for resource in WORKLOADS:
         await _each(api, resource, release_workload, released.failures, metadata_only=True)
     await _each(api, OPERANDS, release_operand, released.failures)
+    # Not left to the garbage collector, which cannot tell that an owner has gone once its CRD has gone too.
+    for resource in (ADMISSION_BINDINGS, ADMISSION_POLICIES):
+        await _each(api, resource, delete, released.failures, metadata_only=True, labels=ADMISSION_SELECTOR)
+    await _each(api, PACKAGES, delete, released.failures, metadata_only=True)
     if failures := released.failures:
         more = f" (and {len(failures) - 1} more)" if len(failures) > 1 else ""
         raise ApiError(failures[0].code, f"{failures[0]}{more}")
@@ -65,6 +73,7 @@ async def _each(
     failures: list[ApiError],
     *,
     metadata_only: bool = False,
+    labels: str = "",
 ) -> None:
     async def work(page: list[Obj]) -> None:
         while page:
@@ -76,7 +85,7 @@ async def _each(
                     failures.append(ApiError(error.code, f"cannot release {ref_of(obj)}: {error}"))
 
     try:
-        async for page, _ in api.pages(resource, metadata_only=metadata_only, size=_PAGE):
+        async for page, _ in api.pages(resource, labels=labels, metadata_only=metadata_only, size=_PAGE):
             for outcome in await asyncio.gather(*(work(page) for _ in range(_WORKERS)), return_exceptions=True):
                 if outcome is not None:
                     raise outcome

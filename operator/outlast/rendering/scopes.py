@@ -25,7 +25,7 @@ _CLUSTER_SCOPED = {
     "cert-manager.io": "ClusterIssuer",
     "gateway.networking.k8s.io": "GatewayClass",
     "snapshot.storage.k8s.io": "VolumeSnapshotClass VolumeSnapshotContent",
-    labels.GROUP: "OperandPolicy OperandTemplate TemplateSource",
+    labels.GROUP: "OperandPackage OperandPolicy OperandTemplate TemplateSource",
 }
 BUILT_IN: Mapping[GroupKind, bool] = {
     (group, kind): False for group, kinds in _CLUSTER_SCOPED.items() for kind in kinds.split()

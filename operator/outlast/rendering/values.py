@@ -187,14 +187,17 @@ class Parameters:
                 allowed = types(self._schema.below(branches, name))
                 if allowed and "null" not in allowed:
                     del value[name]
-        for name, default in self._defaults(schemas, value, len(path)).items():
+        for name, default in self.defaults(schemas, value, len(path)).items():
             value[name] = _copy(default)
         for name, item in value.items():
             if isinstance(item, dict | list):
                 self._complete(item, children(branches, name), (*path, name), notes, meant)
 
-    def _defaults(self, schemas: list[Any], present: Obj, depth: int, within: tuple[int, ...] = ()) -> Obj:
-        """A mapping that is left out is made from its defaults, unless it requires more than those."""
+    def defaults(self, schemas: list[Any], present: Obj, depth: int, within: tuple[int, ...] = ()) -> Obj:
+        """The defaults of one mapping, for the names that are not present.
+
+        A mapping that is left out is made from its defaults, unless it requires more than those.
+        """
         defaults: Obj = {}
         for schema in self._schema.branches(schemas, certain=True):
             if id(schema) in within or depth > limits.VALUES_DEPTH:
@@ -205,7 +208,7 @@ class Parameters:
                 branches = self._schema.branches([child], certain=True)
                 if offered := [branch["default"] for branch in branches if "default" in branch]:
                     defaults[name] = offered[0]
-                elif made := self._defaults([child], {}, depth + 1, (*within, id(schema))):
+                elif made := self.defaults([child], {}, depth + 1, (*within, id(schema))):
                     required = {name for branch in branches for name in branch.get("required", ())}
                     if required <= made.keys():
                         defaults[name] = made

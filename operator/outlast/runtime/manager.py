@@ -21,6 +21,7 @@ from outlast.controllers.operand.pods import Pods
 from outlast.controllers.operand.reconciler import OperandReconciler
 from outlast.controllers.operand.services import Services
 from outlast.controllers.operand.subscriptions import Subscriptions
+from outlast.controllers.package.reconciler import PackageReconciler
 from outlast.controllers.policies import PolicyCache
 from outlast.controllers.policy.reconciler import PolicyReconciler
 from outlast.controllers.source.reconciler import SourceReconciler
@@ -61,6 +62,7 @@ class Manager:
         self._packages: WorkQueue[str] = WorkQueue(self._package, width=4)
         self._sources: WorkQueue[str] = WorkQueue(self._source, width=16)
         self._policies: WorkQueue[str] = WorkQueue(self._policy, width=4)
+        self._listings: WorkQueue[str] = WorkQueue(self._listing, width=2)
         self._shipping: WorkQueue[str] = WorkQueue(lambda _: publish_shipped(api, self._catalog), width=1)
 
         wake, sandbox = self._operands.add, Sandbox()
@@ -91,6 +93,7 @@ class Manager:
         self._operand_reconciler = OperandReconciler(self._services)
         self._template_reconciler = TemplateReconciler(self._caches, self._catalog, fleet, sandbox)
         self._policy_reconciler = PolicyReconciler(api, policies)
+        self._package_reconciler = PackageReconciler(api, self._catalog, sandbox, self._listings.add)
         self._source_reconciler = SourceReconciler(api, sandbox, self._catalog.templates)
 
     async def run(self) -> None:
@@ -113,7 +116,8 @@ class Manager:
                 self.is_synced = True
                 log.info("watching %d Operands", len(self._caches.operands))
                 self._shipping.add("templates")
-                queues = (self._operands, self._packages, self._sources, self._policies, self._shipping)
+                tasks.create_task(self._package_reconciler.watch())
+                queues = (self._operands, self._packages, self._sources, self._policies, self._listings, self._shipping)
                 for worker in (*queues, services.events):
                     tasks.create_task(worker.run())
         finally:
@@ -155,6 +159,9 @@ class Manager:
     async def _policy(self, name: str) -> float | None:
         return await self._timed("OperandPolicy", self._policy_reconciler.reconcile, name)
 
+    async def _listing(self, name: str) -> float | None:
+        return await self._timed("OperandPackage", self._package_reconciler.reconcile, name)
+
     async def _source(self, name: str) -> float | None:
         source = self._catalog.source_cache.get("", name)
         if source is None:
@@ -164,6 +171,7 @@ class Manager:
 
     def _package_changed(self, package: str) -> None:
         self._packages.add(package)
+        self._listings.add(package)
         self._caches.interests.changed(("package", package))
 
     def _crd_changed(self, old: Obj | None, new: Obj | None) -> None:

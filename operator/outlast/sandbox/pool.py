@@ -111,6 +111,16 @@ class Sandbox:
         answer = await self._run("", digest(parameters), lambda memory: job)
         return [tuple(path) for path in _result(answer, InvalidTemplate)["paths"]]
 
+    async def admission_checks(self, parameters: Obj | None, of_chart: bool, prefix: str) -> Obj:
+        """What `compile_checks` makes of a schema. Raises InvalidTemplate, or WorkerLost."""
+        job = {"verb": "checks", "parameters": parameters, "ofChart": of_chart, "prefix": prefix}
+        return _lasting(await self._run("", digest(parameters), lambda memory: job))
+
+    async def chart_interface(self, archive: str) -> Obj:
+        """An open chart's `chartValues` and `parameters`. Raises InvalidTemplate, or WorkerLost."""
+        job = {"verb": "interface", "archive": archive}
+        return _lasting(await self._run("", digest(archive), lambda memory: job, self._charts))
+
     async def _inspect(self, verb: str, template: TemplateSpec) -> Obj:
         name = self._name(template)
         on = self._charts if template.chart else None
@@ -195,6 +205,15 @@ def _problem(answer: Obj) -> str:
         place = answer.get("place")
         return (f"{place[0]}:{place[1]}: " if place else "") + _LIMITS[limit]
     return answer.get("message") or f"the sandbox's worker ended with status {answer['exit']}"
+
+
+def _lasting(answer: Obj) -> Obj:
+    """A result that will be stored, so a lost worker must not pass for a fault of the template."""
+    if _is_lost(answer):
+        raise WorkerLost(_problem(answer))
+    if "result" not in answer:
+        raise InvalidTemplate(_problem(answer))
+    return _result(answer, InvalidTemplate)
 
 
 def _result(answer: Obj, failure: type[errors.StepError]) -> Obj:

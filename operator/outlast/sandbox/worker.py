@@ -84,6 +84,14 @@ class Worker:
         if job["verb"] == "refusals":
             parameters, sourced = Parameters(job["parameters"]), [SourcedValue(*value) for value in job["sourced"]]
             return lambda: {"paths": parameters.refusals(job["values"], sourced)}, limits.SANDBOX_SECONDS
+        if job["verb"] == "checks":
+            from outlast.rendering.admission.checks import compile_checks
+
+            return lambda: compile_checks(job["parameters"], job["ofChart"], job["prefix"]), limits.CHART_SECONDS
+        if job["verb"] == "interface":
+            from outlast.rendering.parameters.of_chart import chart_interface
+
+            return lambda: chart_interface(job["archive"]), limits.CHART_SECONDS
         template = self._templates[job["template"]]
         size = sum(len(file.text) for file in template.files)
         seconds = limits.SANDBOX_SECONDS + limits.SANDBOX_SECONDS_PER_MIB * size / limits.MIB

@@ -5,6 +5,7 @@ import tarfile
 import pytest
 
 from outlast.authoring.folder import template_object
+from testkit.harness.packages import listed
 from testkit.harness.waiting import consistently, eventually
 from testkit.registries.fixtures import *  # noqa: F403
 from testkit.registries.front import Answer, Front
@@ -85,7 +86,8 @@ def test_it_takes_the_tags_in_range_from_every_page_highest_first(operator, cran
 
     assert published().keys() == {"1.2.0", "1.9.0", "1.10.0"}
     assert source.condition("SourceVerified") is None
-    created = [write.name for write in operator.writes() if write.verb == "create" and repository.name in write.name]
+    made = (write for write in operator.writes() if (write.verb, write.resource) == ("create", "operandtemplates"))
+    created = [write.name for write in made if repository.name in write.name]
     assert created == [f"{repository.name}-{version}" for version in ("1.10.0", "1.9.0", "1.2.0")]
 
 
@@ -358,6 +360,7 @@ def test_an_unchanged_source_downloads_and_writes_nothing_even_with_bad_versions
     follow(signer).wait("Ready", False, "VerificationFailed")
     wait_for_polls(front)
     assert front.downloads()
+    eventually(lambda: len(listed(operator.cluster, package)["spec"]["versions"]) == 2)
     front.log.clear()
     operator.mark()
 

@@ -68,6 +68,10 @@ def test_install_and_uninstall_leave_only_the_crds(cluster, token, uninstalled):
     assert cluster.get("Namespace", token)["metadata"]["labels"]["pod-security.kubernetes.io/enforce"] == "restricted"
     eventually(lambda: len(cluster.list("Pod", token)) == 2)
     assert "not elsewhere" in cluster.outlast("install", "-n", "elsewhere", check=False).stderr
+    assert cluster.get("ClusterRoleBinding", "outlast-package-view")
+    for options in (["--private-catalog"], []):  # an upgrade keeps the choice
+        cluster.outlast("install", "--image", "example.org/outlast:7", *options)
+        assert cluster.get("ClusterRoleBinding", "outlast-package-view") is None
 
     cluster.outlast("uninstall")
     assert not [each for kind in ("ClusterRole", "ClusterRoleBinding") for each in cluster.list(kind, labels=OURS)]

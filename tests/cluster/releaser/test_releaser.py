@@ -7,6 +7,7 @@ import pytest
 
 from outlast.installers.manager import deployment
 from testkit.harness.installation import NAMESPACE, STATE_NAMESPACE
+from testkit.harness.packages import admission_objects, listed
 from testkit.harness.waiting import consistently, eventually
 
 pytestmark = pytest.mark.exclusive
@@ -36,12 +37,13 @@ class Installation:
         self.process = cluster.workspace.daemon("releaser")
         self.env = {}
 
-    def deploy(self, image="outlast:1", annotations=None):
+    def deploy(self, image="outlast:1", annotations=None, env=()):
         """The shipped Deployment, whose pod the local operator then takes for its own."""
         manifest = deployment(NAMESPACE, image)
         template = manifest["spec"]["template"]
         template["spec"] |= {"imagePullSecrets": [{"name": "pull"}], "tolerations": [TOLERATION]}
         template["metadata"]["annotations"] = annotations or {}
+        template["spec"]["containers"][0]["env"] += env
         uid = self.cluster.apply(manifest)["metadata"]["uid"]
 
         def pod():
@@ -172,6 +174,13 @@ def test_under_olm_the_operator_binds_the_role_for_further_kinds(installed, clus
     assert binding["roleRef"]["name"] == "outlast-operator-extra"
     assert binding["subjects"] == [{"kind": "ServiceAccount", "name": "outlast-operator", "namespace": NAMESPACE}]
 
+    public = ("ClusterRoleBinding", "outlast-package-view-olm")
+    assert eventually(lambda: cluster.get(*public))["subjects"][0]["name"] == "system:authenticated"
+    private = [{"name": "OUTLAST_PRIVATE_CATALOG", "value": "true"}]
+    installed.deploy("outlast:private", {"outlast.dev/bind-extra-rights": "true"}, private)
+    installed.start_operator()
+    eventually(lambda: cluster.get(*public) is None)
+
 
 def test_it_may_do_little_but_its_job(installed, cluster):
     def may(*what):
@@ -189,6 +198,7 @@ def test_it_waits_in_silence_and_then_lets_everything_go(installed, hello, clust
     pods = hello.pod_uids()
     cluster.apply({**deployment(namespace), "spec": {**deployment()["spec"], "replicas": 0}})  # a tenant's look-alike
     installed.start_releaser()
+    eventually(lambda: listed(cluster, hello.get()["spec"]["package"]) and admission_objects(cluster))
     operator.stop()
     cluster.kubectl("scale", "deployment", "outlast-operator", "-n", NAMESPACE, "--replicas=0")
     hello.cluster.patch(
@@ -204,6 +214,7 @@ def test_it_waits_in_silence_and_then_lets_everything_go(installed, hello, clust
     assert hello.matching("Ready", "Unknown", "OperatorUninstalled") and hello.matching("Installed")
     assert {pod["metadata"]["uid"] for pod in cluster.list("Pod", namespace)} == pods
     assert operator.lease_holder() is None
+    assert admission_objects(cluster) == cluster.list("OperandPackage") == []
     order = [request.resource for request in installed.writes() if request.namespace == namespace]
     assert order == ["deployments", "statefulsets", "daemonsets", "operands", "operands"]
     assert not [request for request in installed.requests() if request.code == 403]

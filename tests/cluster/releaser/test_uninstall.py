@@ -6,6 +6,7 @@ from outlast.api.crds import KINDS
 from testkit.clusters.client import ApiError, Client
 from testkit.harness import installation
 from testkit.harness.handles import Operand, Template
+from testkit.harness.packages import CATALOG, admission_objects, listed
 from testkit.harness.waiting import consistently, eventually
 from testkit.sample import ACCOUNT, NAME, workload
 
@@ -88,6 +89,7 @@ def test_an_operand_keeps_its_rights_when_the_installers_go(cluster, operator, h
 @pytest.mark.parametrize("state", ["running", "gone"])
 def test_deleting_the_crds_finishes_and_leaves_the_workloads(cluster, operator, hello, state):
     pods = hello.pod_uids()
+    eventually(lambda: listed(cluster, hello.get()["spec"]["package"]) and admission_objects(cluster))
     if state == "gone":
         operator.stop()
         cluster.outlast("release")
@@ -95,6 +97,7 @@ def test_deleting_the_crds_finishes_and_leaves_the_workloads(cluster, operator, 
     cluster.kubectl("delete", "crd", *crds, timeout=60)
     assert not is_held(hello)
     consistently(lambda: is_whole(hello, pods), TEARDOWN_DELAY + 2 if state == "running" else 1)
+    eventually(lambda: not admission_objects(cluster))
 
 
 @pytest.mark.exclusive
@@ -168,7 +171,7 @@ def test_a_fail_closed_webhook_comes_last_goes_first_and_spares_its_own_pods(
 
     operator.mark()
     hello.delete(wait=True)
-    deleted = [request.resource for request in operator.writes() if request.verb == "delete"]
+    deleted = [each.resource for each in operator.writes() if each.verb == "delete" and each.resource not in CATALOG]
     assert deleted[0] == "validatingwebhookconfigurations"
     assert deleted.index("deployments") < deleted.index("serviceaccounts")
 

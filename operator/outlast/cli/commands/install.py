@@ -17,6 +17,11 @@ if TYPE_CHECKING:
 @click.option("--crds-only", is_flag=True, help="Only the CRDs, for `outlast run` out of the cluster.")
 @click.option("--image", metavar="IMAGE", default=DEFAULT_IMAGE, show_default=True, help="The operator's image.")
 @click.option("--pull-secret", metavar="NAME", multiple=True, help="A pull secret in the operator's namespace.")
+@click.option(
+    "--private-catalog/--public-catalog",
+    default=None,
+    help="Whether to keep `outlast catalog` from users who have no role for it. Default: as it is now, or public.",
+)
 @click.option("-n", "--namespace", "place", metavar="NAME", help="Default: where it is now, or outlast-system.")
 @click.option("--wait", is_flag=True, help="Wait until the operator and its releaser are running.")
 @click.option("--timeout", type=Duration(), default="3m", show_default=True, help="How long to wait for any one thing.")
@@ -26,6 +31,7 @@ def command(
     crds_only: bool,
     image: str,
     pull_secret: tuple[str, ...],
+    private_catalog: bool | None,
     place: str | None,
     wait: bool,
     timeout: float,
@@ -42,7 +48,7 @@ def command(
             await installer.install_crds()
             return
         namespace = await installer.namespace(place)
-        await installer.install(namespace, image, pull_secret)
+        await installer.install(namespace, image, pull_secret, private_catalog)
         if wait:
             await installer.available(namespace)
         say(f"outlast is {'running' if wait else 'starting'} in {namespace}, from {image}", "green")

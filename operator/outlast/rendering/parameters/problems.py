@@ -99,10 +99,14 @@ def shown(value: Any) -> str:
 
 def expectation(error: ValidationError) -> str:
     keyword, rule = str(error.validator), error.validator_value
+    if error.context and keyword != "type":
+        return " or ".join(dict.fromkeys(map(expectation, error.context)))
+    return expected(keyword, rule)
+
+
+def expected(keyword: str, rule: Any) -> str:
     if keyword == "type":
         return " or ".join(_TYPES.get(name, f"a {name}") for name in types([{"type": rule}]))
-    if error.context:
-        return " or ".join(dict.fromkeys(map(expectation, error.context)))
     if keyword == "required":
         return f"the keys {as_text(rule)}"
     return _EXPECTED.get(keyword, f"what the schema's `{keyword}` allows").format(as_text(rule))

@@ -48,14 +48,17 @@ class Schema:
             if not certain:
                 nested += (*schema.get("anyOf", ()), *schema.get("oneOf", ()), schema.get("then"), schema.get("else"))
             if "$ref" in schema:
-                try:
-                    nested.append(self._resolver.lookup(schema["$ref"]).contents)
-                except Unresolvable:
-                    raise InvalidTemplate(f"parameters: $ref {schema['$ref']} names nothing in this schema") from None
+                nested.append(self.target(schema["$ref"]))
             found.append(schema)
             if any(nested):
                 found += self.branches(nested, certain=certain, depth=depth + 1)
         return found
+
+    def target(self, reference: str) -> Any:
+        try:
+            return self._resolver.lookup(reference).contents
+        except Unresolvable:
+            raise InvalidTemplate(f"parameters: $ref {reference} names nothing in this schema") from None
 
     def below(self, branches: list[Obj], step: str | int, *, certain: bool = False) -> list[Obj]:
         """The branches of one key of a mapping, or of the items of a list."""

@@ -1,0 +1,1 @@
+"""The controller of OperandPackages, and of their admission policies."""

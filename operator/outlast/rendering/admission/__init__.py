@@ -1,0 +1,1 @@
+"""Turning a template's parameters into CEL that the API server can check an Operand with."""
