@@ -27,6 +27,7 @@ GROUPS = {
     "scale": "installing 500 and 5,000 against the floor; memory; rest and restart at the last size",
     "clutter": "memory at 500, with and without 20,000 unrelated Secrets and ConfigMaps",
     "backlog": "a repair while 5,000 are being installed",
+    "admission": "a new Operand with and without the admission policies of 100 packages",
     "charts": "100 Operands of a chart against helm install; memory with a large chart",
 }
 

@@ -18,10 +18,12 @@ _NO = re.compile(r"^error:|^ *\d+  would fail")
 _VARYING = re.compile(r"-[a-z0-9]{8,10}-[a-z0-9]{5}\b|\b20\d\d-\d\d-\d\dT[0-9:]+Z|\bon [\w-]+$|\b(\d+m)?\d+s$|[│├└─]")
 
 
-def follow(page: str, cluster: Cluster, directory: Path, programs: Sequence[Path]) -> Iterator[tuple[str, str]]:
-    """Yields each command, with what it printed, once it has been checked."""
-    kubeconfig = shutil.copy(cluster.kubeconfig, directory / ".kubeconfig")
-    env = {"KUBECONFIG": str(kubeconfig), "PATH": os.pathsep.join((*map(str, programs), os.environ["PATH"]))}
+def follow(
+    page: str, cluster: Cluster, directory: Path, programs: Sequence[Path], kubeconfig: Path | None = None
+) -> Iterator[tuple[str, str]]:
+    """Yields each command, with what it printed, once it has been checked. The default user is the administrator."""
+    own = shutil.copy(kubeconfig or cluster.kubeconfig, directory / ".kubeconfig")
+    env = {"KUBECONFIG": str(own), "PATH": os.pathsep.join((*map(str, programs), os.environ["PATH"]))}
     for language, text in _BLOCK.findall((REPOSITORY / "docs" / page).read_text()):
         if language == "yaml":
             (directory / text.splitlines()[0].removeprefix("# ")).write_text(text)

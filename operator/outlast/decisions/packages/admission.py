@@ -30,7 +30,9 @@ _VARIABLES = {
     "isMajor": 'variables.asked.matches("^[~^]?v?(0|[1-9][0-9]*)([.][0-9xX*]+){0,2}$")',
     "bare": '["=","~","^","v"].filter(sign,variables.asked.split(".")[0].contains(sign)).size()',
     "named": 'variables.asked.substring(variables.bare).split("+")[0]',
-    "inRange": 'variables.isExact?variables.versions.filter(v,v.split("+")[0]==variables.named)'
+    # From a withdrawn version it goes back to whichever it had before.
+    "inRange": "variables.running.exists(v,v in variables.withdrawn)?variables.versions"
+    ':variables.isExact?variables.versions.filter(v,v.split("+")[0]==variables.named)'
     ':variables.isMajor?variables.versions.filter(v,v.split(".")[0]==variables.named.split(".")[0])'
     ':variables.asked==""&&size(variables.running)>0?variables.running:variables.versions',
     "candidates": "variables.inRange+variables.running",
@@ -79,6 +81,7 @@ def _policy(package: str, spec: PackageSpec, checks: list[Checks], terms: Terms,
     has_policies = f"{_STATUS}&&has(OLD.status.policies)&&size(OLD.status.policies)>0"
     variables = {
         "versions": literal(list(dict.fromkeys(each.version for each in spec.versions))),
+        "withdrawn": literal([each.version for each in spec.versions if not each.offered] or [""]),
         **_VARIABLES,
         "supplied": f'variables.replaced+({has_policies}?["."]:{literal(terms.supplied)})',
     }
