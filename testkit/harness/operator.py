@@ -16,6 +16,8 @@ from testkit.clusters.tools import tool
 from testkit.clusters.workspace import free_port
 from testkit.harness import installation
 from testkit.harness.installation import NAMESPACE, SERVICE_ACCOUNT, STATE_NAMESPACE
+from testkit.harness.packages import is_catalog_current
+from testkit.harness.waiting import eventually
 
 USER = f"system:serviceaccount:{NAMESPACE}:{SERVICE_ACCOUNT}"
 LEASE = ("Lease", "outlast", STATE_NAMESPACE)
@@ -140,6 +142,8 @@ class Operator:
     def settle(self, namespace: str | None = None, quiet: float = 1, timeout: float = 30) -> None:
         """Wait until it has written nothing for a while, then `mark`."""
         deadline = time.monotonic() + timeout
+        if namespace is None:  # compiling a package's policy can take longer than `quiet`
+            eventually(lambda: is_catalog_current(self.cluster), timeout)
         while True:
             self.mark()
             time.sleep(quiet)

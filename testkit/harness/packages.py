@@ -14,6 +14,14 @@ def listed(cluster: Client, package: str) -> Object | None:
     return found if found and found["status"]["observedGeneration"] == found["metadata"]["generation"] else None
 
 
+def is_catalog_current(cluster: Client) -> bool:
+    """Whether the OperandPackages list exactly the templates that there are."""
+    published = {(each["spec"]["package"], each["spec"]["version"]) for each in cluster.list("OperandTemplate")}
+    packages = cluster.list("OperandPackage")
+    shown = {(each["metadata"]["name"], entry["version"]) for each in packages for entry in each["spec"]["versions"]}
+    return shown == published and all(listed(cluster, each["metadata"]["name"]) for each in packages)
+
+
 def admission_objects(cluster: Client, package: str | None = None) -> list[Object]:
     selector = f"outlast.dev/package={package}" if package else "outlast.dev/component=admission"
     return [each for kind in ADMISSION for each in cluster.list(kind, labels=selector)]

@@ -18,7 +18,7 @@ from outlast.decisions.packages.terms import Terms, terms_of
 from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
 from outlast.kube.informer import Informer
-from outlast.kube.resources import ADMISSION_BINDINGS, ADMISSION_POLICIES, PACKAGES, POLICIES
+from outlast.kube.resources import ADMISSION_BINDINGS, ADMISSION_POLICIES, CRDS, PACKAGES, POLICIES, Resource
 from outlast.sandbox.pool import Sandbox
 
 _BETWEEN_WRITES = 0.5  # a source may publish hundreds of versions, and the API server compiles every policy anew
@@ -53,10 +53,12 @@ class PackageReconciler:
         if any([await _problem(informer) for informer in self._admission.values()]):
             return _LOOK_AGAIN
         if problem := await _problem(self._packages):
-            if problem.unserved:  # the garbage collector cannot see an owner go with its CRD
+            # The garbage collector cannot see an owner go with its CRD.
+            if problem.unserved and any(self._made_for(package)) and await self._is_uninstalled(PACKAGES):
                 await self._prune(package, [])
-            return _LOOK_AGAIN if self._catalog.templates(package) else None
-        if (problem := await _problem(self._policies)) and not (problem.unserved or problem.code == 403):
+            return _LOOK_AGAIN if self._catalog.templates(package) or self._packages.get("", package) else None
+        problem = await _problem(self._policies)
+        if problem and problem.code != 403 and not (problem.unserved and await self._is_uninstalled(POLICIES)):
             return _LOOK_AGAIN
         shown = self._packages.get("", package)
         if not self._catalog.templates(package) or (shown and is_terminating(shown)):
@@ -71,12 +73,17 @@ class PackageReconciler:
         try:
             return await self._update(package, terms, inputs)
         except ApiError as error:
-            if not (error.unserved or error.code == 405 or "definition is terminating" in str(error)):
+            if error.code not in (403, 404, 405) or not await self._is_uninstalled(PACKAGES):
                 raise
             await self._prune(package, [])
             return _LOOK_AGAIN
         finally:
             self._written[package] = time.monotonic() + _BETWEEN_WRITES
+
+    async def _is_uninstalled(self, resource: Resource) -> bool:
+        """Ask for the kind's CRD, since a proxy or a server that is starting answers 404 too."""
+        crd = await self._api.get(CRDS, "", f"{resource.plural}.{resource.group}", metadata_only=True)
+        return crd is None or is_terminating(crd)
 
     def _inputs(self, package: str, terms: Terms) -> str:
         releases = self._catalog.package(package).releases
