@@ -131,7 +131,7 @@ spec:
                 - Partly
                 - 'No'
                 type: string
-                description: How much of the parameters the admission policies cover. The operator itself always checks all.
+                description: Partly, if a limit keeps the admission policies from some checks. The operator itself always checks all.
               message:
                 type: string
                 description: What they leave out, and why.

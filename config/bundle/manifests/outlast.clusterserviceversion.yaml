@@ -570,7 +570,7 @@ spec:
         - urn:alm:descriptor:text
       - path: checked
         displayName: Checked
-        description: How much of the parameters the admission policies cover. The operator itself always checks all.
+        description: Partly, if a limit keeps the admission policies from some checks. The operator itself always checks all.
         x-descriptors:
         - urn:alm:descriptor:text
       - path: message

@@ -63,7 +63,7 @@ class PackageStatus(Model):
     observed_generation: int = -1
     """The generation that this status describes."""
     checked: Literal["Fully", "Partly", "No"] | None = None
-    """How much of the parameters the admission policies cover. The operator itself always checks all."""
+    """Partly, if a limit keeps the admission policies from some checks. The operator itself always checks all."""
     message: str | None = None
     """What they leave out, and why."""
     digest: str | None = None

@@ -39,12 +39,8 @@ def _lines(outline: Outline, node: Node, given: Obj, indent: str) -> Iterator[st
         yield from (f"{indent}## {line}" for line in textwrap.wrap(about, 100))
         start = f"{indent}{'' if value.required else '# '}{_key(name)}:"
         example = given[name] if value.required else (value.default or [outline.parameters.example(child.written)])[0]
-        if (
-            child.properties
-            and child.depth < _DEEPEST
-            and isinstance(example, dict)
-            and (example or not value.required)
-        ):
+        has_lines = child.properties and child.depth < _DEEPEST and isinstance(example, dict)
+        if has_lines and (example if value.required else not any(value.default)):
             yield start
             yield from _lines(outline, child, example if value.required else {}, indent + "  ")
         else:
