@@ -7,20 +7,31 @@ import time
 from collections.abc import AsyncIterator
 
 from benchmarks import fleet
-from benchmarks.bare import Key
+from benchmarks.bare import Call, Key, key_of
 from benchmarks.results import Options, Result, median_ratio, none_of
 from benchmarks.rig import Rig, fresh
 from testkit.clusters.client import Object
-from testkit.harness.packages import admission_objects, ask
+from testkit.harness.packages import ask, is_catalog_current
 from testkit.harness.waiting import eventually
 
-ROUNDS, REQUESTS, COMMANDS = 2, 60, 8
+REQUESTS, COMMANDS = 60, 5
 NAMESPACE = "default"
+BINDING = "ValidatingAdmissionPolicyBinding"
 
 
 async def until_checked(rig: Rig, package: str, checked: bool) -> None:
     spec = {"package": package, "values": {"noSuchName": 1}}
     await asyncio.to_thread(eventually, lambda: bool(ask(rig.cluster, NAMESPACE, spec)) == checked, 120)
+
+
+def deleting(rig: Rig, binding: Object) -> Call:
+    return Call("DELETE", rig.admin.path(BINDING, key_of(binding)))
+
+
+def recreating(rig: Rig, binding: Object) -> Call:
+    metadata = {field: binding["metadata"][field] for field in ("name", "labels", "ownerReferences")}
+    typed = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": BINDING}
+    return rig.admin.creating({**binding, **typed, "metadata": metadata})
 
 
 def time_kubectl(rig: Rig, operand: Object) -> float:
@@ -35,25 +46,25 @@ async def measure(options: Options) -> AsyncIterator[Result]:
         await rig.admin.flood(rig.admin.creating(fleet.template(package=f"other-{n}")) for n in range(size - 1))
         probe = fleet.keys(1)
         await rig.install(probe)
-        await asyncio.to_thread(eventually, lambda: len(admission_objects(rig.cluster)) >= 2 * size, 120)
-        await rig.settle()
-        yield none_of(f"writes on a restart, {size} packages", (await rig.restart(probe[0]))[0])
-        yield none_of(f"writes at rest, {size} packages", (await rig.rest(options.rest))[0])
-        await rig.stop()  # or it would put the policies back
+        await asyncio.to_thread(eventually, lambda: is_catalog_current(rig.cluster), 120)
+        await rig.stop()  # or it would put the bindings back
 
-        made = sorted(admission_objects(rig.cluster), key=lambda obj: obj["metadata"]["name"] == "outlast.app")
-        operands = (fleet.operand(Key(NAMESPACE, f"new-{n}"), values={}) for n in itertools.count())
+        bindings, _ = await rig.admin.list(BINDING)
+        bindings.sort(key=lambda binding: binding["metadata"]["name"] == "outlast.app")
+        assert len(bindings) >= size
+        operands = (fleet.operand(Key(NAMESPACE, f"new-{n}"), package="other-0") for n in itertools.count())
         requests: dict[bool, list[float]] = {True: [], False: []}
         commands: dict[bool, list[float]] = {True: [], False: []}
-        for turn, checked in enumerate((True, False) * ROUNDS):  # in turns, so that a busy moment hits both
-            for obj in made if turn else ():
-                if checked:
-                    rig.cluster.create({**obj, "metadata": {"name": obj["metadata"]["name"]}})
-                else:
-                    rig.cluster.delete(obj["kind"], obj["metadata"]["name"])
+        for turn, checked in enumerate((True, False, True)):  # in turns, so that a drift in the load hits both
+            for binding in bindings if turn else ():  # the API server ignores a policy that has no binding
+                await rig.admin.send(recreating(rig, binding) if checked else deleting(rig, binding))
             await until_checked(rig, "app", checked)  # the last to be written
             requests[checked] += [await rig.admin.timed(rig.admin.creating(next(operands))) for _ in range(REQUESTS)]
             commands[checked] += [time_kubectl(rig, next(operands)) for _ in range(COMMANDS)]
         against = f"with the policies of {size} packages / without"
         yield median_ratio(f"kubectl apply of a new Operand, {against}", commands[True], commands[False], 1.2)
         yield median_ratio(f"its one request, {against}", requests[True], requests[False], 1.2)
+
+        await rig.admin.send(Call("DELETE", rig.cluster.path("Operand", None, NAMESPACE)))
+        yield none_of(f"writes on a restart, {size} packages", (await rig.restart(probe[0]))[0])
+        yield none_of(f"writes at rest, {size} packages", (await rig.rest(options.rest))[0])

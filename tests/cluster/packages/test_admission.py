@@ -133,10 +133,10 @@ def test_a_policy_denies_where_it_matches_and_its_values_count(offer, says, crea
         "namespaces": ["pro[cd]-*"],
         "namespaceSelector": {"matchLabels": {"tier": "gold"}},
     }
-    policy = create_policy(match=match, validation="Deny", values={"image": "app"})
+    policy = create_policy(match=match, validation="Deny", values={"image": "app", "database": {"password": "ab"}})
 
     eventually(lambda: "values.replicas: expected an integer" in says(SLIP, strict).refusal and not says({}, other))
-    assert not says({}, strict)
+    assert not says({"database": {"port": 1}}, strict)
     for namespace in (other, unmatched):
         assert says(SLIP, namespace).warnings and not says(SLIP, namespace).refusal
     policy.delete()
