@@ -4,14 +4,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 
-from outlast.admin.policies import read_policies
+from outlast.admin.policies import ClusterPolicies, read_policies
 from outlast.admin.published import Published, read_published
 from outlast.api import labels
-from outlast.api.objects import Obj, label
+from outlast.api.objects import Obj, dig, label
 from outlast.api.record import PolicyCopy, Record, Revision, Shape
+from outlast.api.times import epoch_of
 from outlast.decisions.policies.policy import SHAPING
 from outlast.kube.client import Api
-from outlast.kube.resources import OPERANDS, POLICIES, TEMPLATES
+from outlast.kube.resources import CRDS, OPERANDS, POLICIES, TEMPLATES
 from outlast.records import charts
 from outlast.records.archive import archived, content_digest
 
@@ -73,6 +74,11 @@ class Restorer:
         for name, copy in sorted(copies.items()):
             if name in present or copy.deleted:
                 continue
+            if await self._would_spread(name, copy):
+                warnings.append(
+                    f"OperandPolicy {name} was deleted and is not restored; pods that it shaped may restart"
+                )
+                continue
             in_force = shapes[name].spec if name in shapes else {}
             if in_force != {part: copy.spec[part] for part in SHAPING if copy.spec.get(part)}:
                 warnings.append(f"OperandPolicy {name} had a change that none of these Operands has; apply that again")
@@ -82,6 +88,20 @@ class Restorer:
                 {"apiVersion": labels.API_VERSION, "kind": POLICIES.kind, "metadata": metadata, "spec": spec}
             )
         return missing, warnings
+
+    async def _would_spread(self, name: str, copy: PolicyCopy) -> bool:
+        """Whether the policy was deleted while its CRD stayed, and would now reach Operands that do without it."""
+        crd = await self._api.get(CRDS, "", f"{POLICIES.plural}.{labels.GROUP}", metadata_only=True)
+        if crd is None or epoch_of(crd["metadata"]["creationTimestamp"]) > copy.created:
+            return False
+        known = ClusterPolicies().supposing({"metadata": {"name": name}, "spec": copy.spec})
+        for operand in await self._api.list(OPERANDS):
+            namespace = operand["metadata"]["namespace"]
+            if name not in (dig(operand, "status", "policies") or ()):
+                namespace_labels = await known.labels_of(self._api, namespace)
+                if known.present[name].matches(operand["spec"]["package"], namespace, namespace_labels):
+                    return True
+        return False
 
     async def create_policy(self, policy: Obj) -> Obj:
         return await self._api.create(POLICIES, policy)

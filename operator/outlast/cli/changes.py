@@ -13,7 +13,7 @@ from outlast.cli.progress import State, follow
 from outlast.cli.targets import Target, fetch
 from outlast.kube.client import Api
 from outlast.kube.informer import Informer
-from outlast.kube.resources import TEMPLATES
+from outlast.kube.resources import POLICIES, TEMPLATES
 
 
 def token() -> str:
@@ -118,6 +118,8 @@ def progress_of(target: Target, live: Obj | None, *, must_move: bool = False) ->
         return State(f"{target.name}: rolling back")  # how far it gets is part of the outcome
     if has_given_up(live):
         return State(f"{target}: {described(ready)}", Exit.NO)
+    if target.resource == POLICIES and (dig(live, "status", "updating") or dig(live, "status", "waiting")):
+        return State(f"{target.name}: {ready.get('message')}")
     is_stuck = pending["reason"] in ("RolloutHalted", "ValuesDoNotFit", "AwaitingWindow", "Frozen")
     if is_stuck and must_move:
         return State(f"{target}: {described(pending)}", Exit.NO)

@@ -136,6 +136,8 @@ def _why_not(operand: Obj, package: Package, template: str, version: str) -> str
         return "being deleted"
     choice = package.choose(key_of(operand).namespace, spec.get("version"), spec.get("approvedVersions", ()), running)
     if choice.release and choice.release.name == template:
+        if running != version and dig(holding(operand, "UpgradePending"), "reason") in ("AwaitingWindow", "Frozen"):
+            return "waiting for a window"
         return "suspended" if spec.get("suspend") and running != version else None
     if choice.awaiting == version:
         return "awaiting approval"

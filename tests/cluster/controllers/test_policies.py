@@ -178,6 +178,19 @@ def test_diff_shows_what_the_policies_add_and_what_they_have_yet_to_change(
     assert "name: pending" in str(report["changes"]) and policy.name in str(report["remarks"])
 
 
+def test_restoring_an_orphan_does_not_bring_a_deleted_policy_back_over_others(
+    cluster, template, create_operand, create_policy
+):
+    policy = create_policy(images=MIRROR)
+    policy.wait()
+    (orphan,) = ready(create_operand(template, "orphan", deletionPolicy="Orphan"))
+    orphan.delete(wait=True)
+    policy.delete(wait=True)
+    ready(create_operand(template))
+    done = cluster.outlast("restore", "orphan", "-n", orphan.namespace)
+    assert f"{policy.name} was deleted" in done.stderr and policy.is_gone()
+
+
 @pytest.mark.exclusive
 def test_an_uninstall_that_reaches_the_policies_first_restarts_nothing_and_restore_brings_them_back(
     cluster, operator, template, create_operand, create_policy

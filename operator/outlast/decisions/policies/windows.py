@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
@@ -40,17 +41,19 @@ class Closed:
 
 def faults(windows: Sequence[Window]) -> Iterator[str]:
     """What is wrong with these windows that a schema cannot tell."""
-    for index, window in enumerate(windows):
-        try:
-            ZoneInfo(window.time_zone)
-        except (KeyError, ValueError, OSError):
-            yield f'spec.windows[{index}].timeZone: "{window.time_zone}" is not a zone, such as Europe/Berlin'
-            continue
-        try:
-            if _opens(window, 0) == math.inf:
-                yield f'spec.windows[{index}].schedule: "{window.schedule}" never comes'
-        except CronSimError as error:
-            yield f'spec.windows[{index}].schedule: "{window.schedule}" is not a cron line: {str(error).lower()}'
+    return (f"spec.windows[{index}].{fault}" for index, window in enumerate(windows) if (fault := _fault(window)))
+
+
+@lru_cache(1024)  # every pass asks
+def _fault(window: Window) -> str | None:
+    try:
+        ZoneInfo(window.time_zone)
+    except (KeyError, ValueError, OSError):
+        return f'timeZone: "{window.time_zone}" is not a zone, such as Europe/Berlin'
+    try:
+        return f'schedule: "{window.schedule}" never comes' if _opens(window, 0) == math.inf else None
+    except CronSimError as error:
+        return f'schedule: "{window.schedule}" is not a cron line: {str(error).lower()}'
 
 
 def closed(timetables: Sequence[Timetable], now: float) -> Closed | None:
