@@ -112,7 +112,9 @@ async def compare(site: Site, revision: Revision, *, everything: bool = True) ->
     """Unless `everything`, it tries only the objects whose manifest is new, and so shows no repairs."""
     sensitive = [text for each in (revision, *site.record.revisions) for text in each.sensitive]
     found = []
-    async for rehearsal in rehearse(site, revision, everything=everything):
+    async for rehearsal in rehearse(
+        site, revision, everything=everything, besides=() if everything else _same(site, revision)
+    ):
         if difference := await _difference(site, revision, rehearsal, sensitive):
             found.append(difference)
     for ref, entry in leftovers(site.record, revision).items():
@@ -120,6 +122,15 @@ async def compare(site: Site, revision: Revision, *, everything: bool = True) ->
         if located and not is_kept(located[1]) and not (revision.restored and jobs.is_evidence(site, located[1])):
             found.append(Difference(ref, "prune", *_shown(located[1], None, sensitive), _has_pods(located[1])))
     return found
+
+
+def _same(site: Site, revision: Revision) -> set[Ref]:
+    """The objects that the Operand has been given in just this form."""
+    current = site.record.current
+    given = (
+        {objects.annotation(obj, labels.DIGEST) for obj in current.objects} if current and current.settled else set()
+    )
+    return {ref for ref, obj in revision.by_ref().items() if objects.annotation(obj, labels.DIGEST) in given}
 
 
 async def _difference(site: Site, revision: Revision, rehearsal: Rehearsal, sensitive: list[str]) -> Difference | None:
@@ -175,7 +186,7 @@ def _shown(before: Obj | None, after: Obj | None, sensitive: list[str]) -> tuple
         changed = {key for key in was.keys() & now.keys() if was[key] != now[key]}
         was.update(dict.fromkeys(was, HIDDEN))
         now.update({key: f"{HIDDEN} (changed)" if key in changed else HIDDEN for key in now})
-    return _hidden(old, None, sensitive), _hidden(new, old, sensitive)
+    return (_hidden(old, None, sensitive), _hidden(new, old, sensitive)) if sensitive else (old, new)
 
 
 def _trimmed(obj: Obj) -> Obj:

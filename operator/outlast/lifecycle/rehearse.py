@@ -1,10 +1,10 @@
 """The dry run: finding out that the API server would refuse a revision before any of it is written."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Container
 from dataclasses import dataclass
 
 from outlast.api import labels, objects
-from outlast.api.objects import Obj, annotation, dig, is_terminating, key_of, ref_of
+from outlast.api.objects import Obj, Ref, annotation, dig, is_terminating, key_of, ref_of
 from outlast.api.record import Revision
 from outlast.decisions.updates.replacement import may_replace
 from outlast.decisions.updates.rivals import is_about_a_rival
@@ -25,13 +25,16 @@ class Rehearsal:
     replaced: bool = False
 
 
-async def rehearse(site: Site, revision: Revision, *, everything: bool) -> AsyncIterator[Rehearsal]:
+async def rehearse(
+    site: Site, revision: Revision, *, everything: bool, besides: Container[Ref] = ()
+) -> AsyncIterator[Rehearsal]:
     """Each object in turn or, unless `everything`, each whose manifest is new. Raises Refused or OwnershipConflict."""
     wanted = await wanted_objects(site, revision)
     first_phase = min(map(phase, wanted), default=0)
     unborn: set[str] = set()  # namespaces and API groups that this revision has yet to make or change
     for obj in wanted:
-        ref = ref_of(obj)
+        if (ref := ref_of(obj)) in besides:
+            continue
         try:
             if ref.namespace in unborn or ref.group in unborn or ref.group_kind == objects.POD:
                 rehearsal: Rehearsal | None = Rehearsal(obj, None, None)

@@ -1,5 +1,6 @@
 """`outlast plan`"""
 
+import gc
 import sys
 import time
 from collections.abc import Callable
@@ -51,6 +52,7 @@ def command(cluster: Cluster, path: str, allowed: tuple[str, ...], lookup: Looku
     outlast plan oci://example.org/charts/redis --version 20.2.0
     """
     subject = _read(path, lookup)
+    gc.set_threshold(100_000)  # the fleet is read once and kept, and the collector would walk it again and again
 
     async def work(api: Api, progress: Progress) -> Plan:
         async with Sandbox() as sandbox:
