@@ -89,10 +89,7 @@ def progress_of_fleet(template: Obj, package: Package, operands: list[Obj]) -> S
 
 def _progress_of_withdrawal(template: Obj, operands: list[Obj]) -> State:
     name, version = template["metadata"]["name"], template["spec"]["version"]
-    on_it = [
-        o for o in operands if version in (dig(o, "status", "installedVersion"), latest_revision(o).get("version"))
-    ]
-    on_it = [operand for operand in on_it if not is_terminating(operand)]
+    on_it = [operand for operand in operands if _still_runs(operand, version) and not is_terminating(operand)]
     stuck = [operand for operand in on_it if _cannot_leave(operand)]
     going = len(on_it) - len(stuck)
     headline = f"{template['spec']['package']} {version} is withdrawn: "
@@ -102,6 +99,12 @@ def _progress_of_withdrawal(template: Obj, operands: list[Obj]) -> State:
     if dig(template, "status", "halted"):
         return State(headline, Exit.NO, (*details, f"it has halted; go on with `outlast resume template/{name}`"))
     return State(headline, None if going else Exit.NO if stuck else Exit.OK, details)
+
+
+def _still_runs(operand: Obj, version: str) -> bool:
+    latest, told = latest_revision(operand), dig(holding(operand, "Withdrawn"), "message") or ""
+    is_moving_to_it = (latest.get("version"), latest.get("outcome")) == (version, "Progressing")
+    return dig(operand, "status", "installedVersion") == version or is_moving_to_it or f" {version} is" in told
 
 
 def _cannot_leave(operand: Obj) -> bool:

@@ -63,7 +63,10 @@ def test_a_plan_for_a_template_comes_true(cluster, publish, create_operand, crea
 
 def test_a_plan_for_a_chart_names_its_hooks(cluster, namespace, package, create_operand, tmp_path):
     text = """
-        {apiVersion: v1, kind: ConfigMap, metadata: {name: "{{ .Release.Name }}"}, data: {size: "{{ .Values.size }}"}}
+        apiVersion: v1
+        kind: ConfigMap
+        metadata: {name: "{{ .Release.Name }}"}
+        data: {size: "{{ .Values.size }}"}
         ---
         apiVersion: v1
         kind: ConfigMap

@@ -56,7 +56,7 @@ def test_a_withdrawn_release_is_left_by_all_but_the_pinned(cluster, release, cre
 
     said = cluster.outlast("rollback", f"template/{second.name}", "--wait", check=False)
     assert (said.returncode, "pinned: Pinned: version 1.1.0 is withdrawn" in said.stderr) == (1, True), said.stderr
-    assert (runs(free, "1.0.0"), image_of(free), runs(pinned, "1.1.0")) == (True, "app:1", True)
+    assert (free.installed_version(), image_of(free), runs(pinned, "1.1.0")) == ("1.0.0", "app:1", True)
     refused = cluster.outlast("rollback", "free", "-n", free.namespace, check=False)
     assert (refused.returncode, "which is withdrawn" in refused.stderr) == (1, True), refused.stderr
     create_operand(first, "late", version="1.1.0").wait("Resolved", False, message="1.1.0 is withdrawn")

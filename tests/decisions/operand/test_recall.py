@@ -3,7 +3,11 @@
 import pytest
 
 from outlast.api import labels
+from outlast.api.operand import OperandSpec
+from outlast.api.record import Past, Record, Revision
+from outlast.decisions.operand.proposals import EDIT, Proposal
 from outlast.decisions.operand.states import State
+from outlast.decisions.recall import changes
 from tests.decisions.operand.test_rollouts import HOUR, ONE_BY_ONE, fleet, reached
 
 SOAKED = ONE_BY_ONE | {"soak": "10m"}
@@ -299,3 +303,26 @@ def test_a_revision_that_recorded_no_values_still_shows_the_next_change():
     model.edit(hello, values={"replicas": 2})
     model.run()
     assert hello.operand["status"]["history"][0]["changes"] == [{"what": "values.replicas", "from": "1", "to": "2"}]
+
+
+@pytest.mark.parametrize(
+    ("version", "spec", "blamed"),
+    [
+        ("1.1.0", {}, []),  # a release in range is nobody's edit
+        ("1.1.0", {"version": "1.1.0"}, ["creator"]),
+        ("1.0.0", {"values": {"a": 2, "b": 1}}, ["editor"]),
+        ("1.0.0", {"values": {"a": 1}}, ["editor"]),  # nobody owns what is gone, but one has written since
+    ],
+)
+def test_a_change_is_put_down_to_the_manager_of_its_field(version, spec, blamed):
+    def revision(version, spec):
+        stated = OperandSpec.stored({"package": "app", "version": "*", "values": {"a": 1, "b": 1}} | spec)
+        return Revision(version=version, objects=[], given=changes.given(stated, (), ()), started=10.5)
+
+    writers = [
+        {"manager": "creator", "time": "1970-01-01T00:00:10Z", "fieldsV1": {"f:spec": {"f:version": {}}}},
+        {"manager": "editor", "time": "1970-01-01T00:00:20Z", "fieldsV1": {"f:spec": {"f:values": {"f:a": {}}}}},
+    ]
+    record = Record(namespace="a", name="b", spec={}, history=[Past(number=2, version=version, started=20)])
+    proposal = Proposal(EDIT, version, revision=revision(version, spec))
+    assert changes.explained(record, revision("1.0.0", {}), proposal, {"": writers}).history[0].managers == blamed

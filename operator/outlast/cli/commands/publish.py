@@ -42,7 +42,7 @@ def command(
 
     PATH is a template's folder, an OperandTemplate file, the name of a template that ships with outlast, or a Helm
     chart: a folder, a .tgz, a URL, or a name with --repo. A release cannot change once it is published, but for
-    allowedNamespaces and rollout; a pre-release can. With --wait, it follows the rollout over all Operands that take
+    allowedNamespaces, rollout and withdrawn; a pre-release can. With --wait, it follows the rollout over all that take
     the new version. It warns of each parameter that was removed, narrowed or made required since the highest earlier
     version, with the Operands that this would hold back.
 

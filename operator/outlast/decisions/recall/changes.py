@@ -25,6 +25,7 @@ Writers = Mapping[str, Sequence[Obj]]  # managedFields, by "" for the Operand an
 _SHOWN = 12  # changes of one revision
 _CHARS = 80  # of one value
 _LOGIN = re.compile(r"://[^/\s]*@|-----BEGIN")
+_RANGE = '["version"]'  # of spec.version, which renders nothing but tells who asked for another version
 _UNKNOWN = "?"
 _ABSENT = Given(text="")
 
@@ -40,6 +41,7 @@ def given(spec: OperandSpec, sourced: Sequence[SourcedValue], sensitive: Sequenc
         found[(*path, source) if entry.path == documents.WHOLE else path] = each.but(source=source, key=entry.key)
     own = spec.model_dump(mode="json", by_alias=True, include={"patches", "availability"}, exclude_defaults=True)
     found |= {path: _given(path, value, ()) for path, value in _leaves({"availability": own.get("availability", {})})}
+    found["version",] = Given(text=spec.version or "")
     if "patches" in own:
         found["patches",] = Given(digest=digest(own["patches"]))
     return {orjson.dumps(path).decode(): each for path, each in found.items()}
@@ -117,18 +119,19 @@ def describe(what: str, old: str | None, new: str | None) -> str:
 def _changes(before: Revision, after: Revision, writers: Writers) -> Iterator[tuple[str, Change, list[str]]]:
     own = writers.get("", ())
     if before.version != after.version:
-        # Whoever owns spec.version is the cause only if they have written since: a range follows releases by itself.
-        managers = _owners(own, ("spec", "version"), since=before.started)
+        # A range follows releases by itself, so its owner is the cause only if they have changed it.
+        is_asked = before.given and after.given and before.given.get(_RANGE) != after.given.get(_RANGE)
+        managers = _owners(own, ("spec", "version")) if is_asked else []
         yield "Version", Change(what="version", old=before.version, new=after.version), managers
     elif before.template != after.template and before.is_rendered:
         yield "Template", Change(what="the template was edited"), []
     if before.given is not None and after.given is not None:
-        for id in sorted(before.given.keys() | after.given.keys()):
+        for id in sorted((before.given.keys() | after.given.keys()) - {_RANGE}):
             old, new = before.given.get(id, _ABSENT), after.given.get(id, _ABSENT)
             if old != new and not (old.digest == _UNKNOWN and old.source == new.source):
                 yield _of_value(tuple(orjson.loads(id)), old, new, writers, before.started)
     for source in _configuration(before, after):
-        managers = _owners(writers.get(source, ()), ("data",), since=before.started)
+        managers = _owners(writers.get(source, ()), ("data",))
         yield "Configuration", Change(what=source), managers
     old_shapes, new_shapes = ({shape.name: shape.digest for shape in each.policies} for each in (before, after))
     for name in sorted(old_shapes.keys() | new_shapes.keys()):
@@ -172,7 +175,7 @@ def _owners(entries: Sequence[Obj], path: Path, since: float = 0) -> list[str]:
         for entry in entries
         if entry.get("time") and entry.get("manager") and _owns(entry.get("fieldsV1") or {}, path)
     ]
-    return [printable(name) for time, name in sorted(owning)[-1:] if time >= int(since)]
+    return [printable(name) for time, name in sorted(owning)[-1:] if time > since]
 
 
 def _owns(fields: Obj, path: Path) -> bool:
