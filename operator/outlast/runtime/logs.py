@@ -11,7 +11,7 @@ class _Formatter(logging.Formatter):
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
             "logger": record.name,
-            **{field: getattr(record, field) for field in ("key", "reason") if hasattr(record, field)},
+            **{field: getattr(record, field) for field in ("key", "reason", "traceback") if hasattr(record, field)},
             "message": record.getMessage(),
         }
         if record.exc_info:

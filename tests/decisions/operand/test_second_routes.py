@@ -1,6 +1,7 @@
 """Faults of revisions, each reached by a longer route than the obvious one."""
 
 import asyncio
+import json
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -9,6 +10,7 @@ import pytest
 from outlast.api import labels
 from outlast.api.objects import ref_of
 from outlast.api.record import ChartState, JobRun, Record
+from outlast.controllers.operand import reconciler
 from outlast.decisions.operand import actions
 from outlast.decisions.operand.facts import Deployed
 from outlast.decisions.operand.rebuilding import rebuilt, rotations_due
@@ -18,6 +20,7 @@ from outlast.lifecycle import apply
 from outlast.lifecycle.objects.outcome import Outcome
 from outlast.lifecycle.rebuild import has_strangers
 from outlast.lifecycle.site import Site
+from outlast.runtime.logs import _Formatter
 from tests.decisions.operand.model import Model
 
 HOUR = 3600
@@ -217,3 +220,16 @@ def test_an_adoption_that_an_older_outlast_began_is_not_begun_again_until_it_is_
     model.edit(hello, rollback=False)
     model.run()
     assert begun(hello) == ["1.0.0"]
+
+
+def test_the_traceback_of_a_bug_shows_no_secret(monkeypatch, caplog):
+    _, hello = running()
+    record = hello.record.but(current=hello.record.current.but(sensitive=["Very-secret-1"]))
+
+    async def publish_status(*arguments):
+        pass
+
+    monkeypatch.setattr(reconciler, "publish_status", publish_status)
+    slot, error = SimpleNamespace(key=hello.key, record=record), KeyError("Very-secret-1")
+    asyncio.run(reconciler.OperandReconciler(None)._report_mishap(hello.operand, slot, error))
+    assert json.loads(_Formatter().format(caplog.records[0]))["traceback"].strip() == "KeyError: '<hidden>'"

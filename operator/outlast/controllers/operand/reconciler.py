@@ -2,6 +2,7 @@
 
 import logging
 import time
+import traceback
 
 from outlast.api.conditions import Condition
 from outlast.api.errors import ApplyFailed, InvalidValues, OutlastError, RecordLost, Refused, StepError
@@ -167,7 +168,8 @@ class OperandReconciler:
                 return
             message = redact(record, str(error))
         else:  # its text may hold anything, a secret included
-            log.error("the pass failed", exc_info=error, extra={"key": str(slot.key)})
+            trace = redact(record, "".join(traceback.format_exception(error)))
+            log.error("the pass failed", extra={"key": str(slot.key), "traceback": trace})
             message = f"the operator met an unexpected {type(error).__name__}; its log has the details"
         cause = _failed(ApplyFailed(message))
         await publish_status(self._services, operand, status.interrupted(operand, record, cause, time.time()))
