@@ -131,7 +131,7 @@ async def render(
         policies=list(inputs.policies),
         warnings=list(rendering.warnings),
         chart=charts.state_after(site, release, rendering) if template.chart else None,
-        given=changes.given(site.spec, inputs.sourced, rendering.sensitive),
+        given=changes.given(site.spec, inputs.sourced, rendering.sensitive, template.parameters),
         reversible=template.rollback,
     )
 

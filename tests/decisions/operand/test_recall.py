@@ -326,3 +326,9 @@ def test_a_change_is_put_down_to_the_manager_of_its_field(version, spec, blamed)
     record = Record(namespace="a", name="b", spec={}, history=[Past(number=2, version=version, started=20)])
     proposal = Proposal(EDIT, version, revision=revision(version, spec))
     assert changes.explained(record, revision("1.0.0", {}), proposal, {"": writers}).history[0].managers == blamed
+
+
+def test_a_parameter_can_say_that_it_is_a_secret():
+    schema = {"properties": {"licence": {"writeOnly": True}, "codes": {"items": {"format": "password"}}, "size": {}}}
+    spec = OperandSpec.stored({"package": "app", "values": {"licence": "L-1", "codes": ["c"], "size": 3}})
+    assert [each.text for each in changes.given(spec, (), (), schema).values()] == [None, None, "3", ""]

@@ -26,7 +26,7 @@ from outlast.cli.options import Cluster, clustered, output_option
 from outlast.cli.targets import installed
 from outlast.cli.templates import Lookup, chart_options, read_template
 from outlast.kube.client import Api
-from outlast.kube.resources import POLICIES
+from outlast.kube.resources import POLICIES, TEMPLATES
 from outlast.sandbox.pool import Sandbox
 
 _BETWEEN_LINES = 5.0  # seconds, in a log
@@ -74,6 +74,10 @@ def _read(path: str, lookup: Lookup) -> TemplateSpec | Obj:
         return read_template(path, lookup)
     documents, name = read_documents(path), display_name(path)
     policies = [document for document in documents if document.get("kind") == POLICIES.kind]
+    if not any(document.get("kind") in (POLICIES.kind, TEMPLATES.kind) for document in documents):
+        raise OutlastError(
+            f"{name} holds no OperandTemplate and no OperandPolicy; for a template.yaml, name its folder"
+        )
     if not policies:
         return read_template(path, lookup) if path != "-" else folder.template_among(documents, Path(path))
     if len(documents) > 1:

@@ -23,7 +23,7 @@ from outlast.kube.client import Api
 from outlast.kube.resources import OPERANDS, TEMPLATES
 
 _MARKS = {"Healthy": "✓", "Progressing": "…", "Unhealthy": "✗", "Unknown": "?"}
-_BAD_WHEN_TRUE = ("Drifted",)
+_BAD_WHEN_TRUE = ("Drifted", "Withdrawn")
 _PODS_SHOWN = 10
 
 
@@ -125,6 +125,8 @@ async def _advice(api: Api, subject: Subject) -> list[str]:
         advice.append("The operator has not seen the latest change yet.")
     if operand["spec"].get("suspend"):
         advice.append(f"It is suspended. `outlast resume {named} --dry-run` shows what resuming would undo.")
+    if until := dig(operand, "status", "soakingUntil"):
+        advice.append(f"A rollout watches it until {until}, and rolls it back if it does not stay healthy.")
     pending, available = holding(operand, "UpgradePending"), dig(operand, "status", "availableVersion")
     if dig(condition_of(operand, "Applied"), "reason") == "RolledBack":
         advice.append(f"Change the values or the version, or try the same again with `outlast reconcile {named}`.")

@@ -83,7 +83,10 @@ class TemplateReconciler:
             report.keep("Valid")
         else:
             report.add(await self._validity(template))
-        summary = report.summarise(generation, timestamp(time.time()), "Operands can use it")
+        success = (
+            "it is withdrawn, so it is not offered" if template["spec"].get("withdrawn") else "Operands can use it"
+        )
+        summary = report.summarise(generation, timestamp(time.time()), success)
         status = {"observedGeneration": generation, **facts, "conditions": summary}
         await self._catalog.through(template, write_status(self._caches.api, TEMPLATES, template, status))
 

@@ -30,12 +30,18 @@ _UNKNOWN = "?"
 _ABSENT = Given(text="")
 
 
-def given(spec: OperandSpec, sourced: Sequence[SourcedValue], sensitive: Sequence[str]) -> dict[str, Given]:
+def given(
+    spec: OperandSpec, sourced: Sequence[SourcedValue], sensitive: Sequence[str], parameters: Obj | None = None
+) -> dict[str, Given]:
     """All that a tenant has put into a render, by the JSON of its path in the spec."""
-    found = {("values", *path): _given(path, value, sensitive) for path, value in _leaves(spec.values)}
+    marked = set(_marked_secret(parameters))
+    found = {
+        ("values", *path): _given(path, value, sensitive) if marked.isdisjoint(path) else Given(digest=digest(value))
+        for path, value in _leaves(spec.values)
+    }
     for entry, value in zip(spec.values_from, sourced, strict=False):
         path = ("values",) if entry.path == documents.WHOLE else ("values", *entry.path.split("."))
-        is_hidden = value.secret or entry.path == documents.WHOLE
+        is_hidden = value.secret or entry.path == documents.WHOLE or not marked.isdisjoint(path)
         each = Given(digest=digest(value.text)) if is_hidden else _given(path, value.text, sensitive)
         source = f"{entry.kind} {entry.name}"
         found[(*path, source) if entry.path == documents.WHOLE else path] = each.but(source=source, key=entry.key)
@@ -56,6 +62,18 @@ def with_values_noted(record: Record) -> Record:
     unread = [SourcedValue(entry.path, "", secret=True) for entry in spec.values_from]
     noted = {id: g.but(digest=_UNKNOWN) if g.source else g for id, g in given(spec, unread, current.sensitive).items()}
     return record.but(current=current.but(given=noted))
+
+
+def _marked_secret(schema: Any, name: str = "") -> Iterator[str]:
+    """The names of the parameters that are, or are lists of, what their schema calls writeOnly or a password."""
+    if isinstance(schema, list):
+        yield from (found for part in schema for found in _marked_secret(part, name))
+    elif isinstance(schema, dict):
+        if schema.get("writeOnly") is True or schema.get("format") == "password":
+            yield name
+        for keyword, part in schema.items():
+            named = part.items() if keyword == "properties" and isinstance(part, dict) else [(name, part)]
+            yield from (found for each, child in named for found in _marked_secret(child, each))
 
 
 def _leaves(values: Obj, path: Path = ()) -> Iterator[tuple[Path, Any]]:
@@ -128,7 +146,7 @@ def _changes(before: Revision, after: Revision, writers: Writers) -> Iterator[tu
     if before.given is not None and after.given is not None:
         for id in sorted((before.given.keys() | after.given.keys()) - {_RANGE}):
             old, new = before.given.get(id, _ABSENT), after.given.get(id, _ABSENT)
-            if old != new and not (old.digest == _UNKNOWN and old.source == new.source):
+            if _stamp(old) != _stamp(new) and not (old.digest == _UNKNOWN and old.source == new.source):
                 yield _of_value(tuple(orjson.loads(id)), old, new, writers, before.started)
     for source in _configuration(before, after):
         managers = _owners(writers.get(source, ()), ("data",))
@@ -142,6 +160,12 @@ def _changes(before: Revision, after: Revision, writers: Writers) -> Iterator[tu
         if before.rotations.get(name) != token and not after.restored:
             managers = _owners(own, ("metadata", "annotations", labels.ROTATE))
             yield "Rotation", Change(what=printable(f"{name} was rotated")), managers
+
+
+def _stamp(value: Given) -> tuple[str, ...]:
+    """It is the same for the same value, whether or not that may be shown."""
+    content = value.digest or (value.text and digest(orjson.loads(value.text))) or ""
+    return content, value.source, value.key
 
 
 def _of_value(path: Path, old: Given, new: Given, writers: Writers, since: float) -> tuple[str, Change, list[str]]:
