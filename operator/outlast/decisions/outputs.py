@@ -53,6 +53,12 @@ def renewed(revision: Revision, today: Mapping[str, str]) -> Revision:
     return revision.but(outputs=revision.outputs | changed) if changed else revision
 
 
+def has_gone_back(producer: Obj) -> bool:
+    """Whether it is healthy after a rollback. It is not Ready then, but a password that it rotated must be followed."""
+    ready, healthy = condition_of(producer, "Ready"), condition_of(producer, "Healthy")
+    return (dig(ready, "reason"), dig(healthy, "status")) == ("RolledBack", "True")
+
+
 def take(source: ValueSource, producer: Obj | None, record: Record | None) -> SourcedValue:
     """The value for an entry of `valuesFrom`. Raises DependencyNotReady while waiting can cure its absence."""
     subject = f"it takes {source.key} from Operand {source.name}"

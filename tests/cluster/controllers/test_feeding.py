@@ -9,6 +9,7 @@ from testkit.clusters.client import ApiError
 from testkit.harness.looking import secret_value
 from testkit.harness.waiting import eventually
 from testkit.sample import PARAMETERS, PASSWORD, SERVICE, config
+from testkit.sample import app as application
 
 OUTPUTS = {
     "host": {"value": "{{ operand.name }}.{{ operand.namespace }}.svc"},
@@ -64,3 +65,15 @@ def test_a_cycle_is_reported_and_a_chart_feeds_others_all_the_same(publish, new_
     for operand in ring:
         operand.wait("Ready", False, "DependencyNotReady", "has a cycle")
     eventually(lambda: fed.object("ConfigMap")["data"]["address"] == "80")
+
+
+def test_a_password_is_followed_though_its_producer_has_rolled_back(publish, new_package, create_operand):
+    db = create_operand(publish(PASSWORD + SERVICE + application(), parameters=PARAMETERS, outputs=OUTPUTS), "db")
+    consumer = publish(CONSUMER, package=new_package(), parameters=PARAMETERS)
+    fed = create_operand(consumer, "fed", valuesFrom=takes("db", extra="password"))
+    fed.wait()
+    first = secret_value(db, "password")
+    db.patch(values={"image": "crash"}, timeout="3s")
+    db.annotate({"outlast.dev/rotate": '{"password": "1"}'})
+    eventually(lambda: fed.object("ConfigMap")["data"]["password"] == secret_value(db, "password") != first)
+    assert db.condition("Ready")["reason"] == "RolledBack"

@@ -4,7 +4,7 @@ import pytest
 
 from testkit.harness.looking import history, image_of, record_of, runs, secret_value, uid
 from testkit.harness.waiting import eventually
-from testkit.sample import PARAMETERS, app, secret, workload
+from testkit.sample import PARAMETERS, app, config, secret, workload
 
 
 def lose_record(operand):
@@ -77,3 +77,17 @@ def test_a_record_lost_during_a_bad_upgrade_leaves_nothing_to_go_back_to(publish
     hello.patch(timeout="1s", values={"image": "crash"})
     hello.wait("Ready", False, "TimedOut", "nothing to go back to")
     assert ("1.1.0", "Healthy") not in history(hello)
+
+
+def test_a_teardown_from_an_old_backup_leaves_nothing_behind(cluster, publish, create_operand):
+    first = publish(config())
+    hello = create_operand(first, version="*")
+    hello.wait()
+    backup = record_of(hello)
+    first.release("1.1.0", config() + config("later"))
+    eventually(lambda: runs(hello, "1.1.0"))
+    hello.delete()
+    hello.wait("Ready", False, "TearingDown")
+    put_back(cluster, backup)
+    eventually(hello.is_gone)
+    assert hello.objects("ConfigMap") == []

@@ -9,13 +9,14 @@ from outlast.api.notices import Notice
 from outlast.api.objects import Key, Obj, is_terminating
 from outlast.api.record import Record
 from outlast.api.times import epoch_of
+from outlast.decisions.operand import inventory
 from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
 from outlast.kube.finalizers import drop_finalizer
 from outlast.kube.resources import CRDS, OPERANDS
 from outlast.lifecycle.hooks.deletion import deadline
 from outlast.lifecycle.orphan import orphan
-from outlast.lifecycle.rebuild import rebuild
+from outlast.lifecycle.rebuild import labelled_objects, rebuild
 from outlast.lifecycle.site import Site
 from outlast.lifecycle.teardown import tear_down
 from outlast.records.store import Slot
@@ -68,6 +69,9 @@ class Deletions:
             raise ApiError(409, f"Operand {site.key} has just changed")
         if slot.secret is None:
             site = site.with_record(await rebuild(site.api, site.record, operand))
+        elif slot.was_put_back:  # it may be older than what runs
+            found = await labelled_objects(site.api, site.key)
+            site = site.with_record(inventory.entered(site.record, found, reachable=True))
         progress, record = await tear_down(site, slot, begins)
         again = max(deadline(site.with_record(record), begins) - time.time(), 0) or 60
         return Leaving(record, progress.notices, progress.waiting, again)

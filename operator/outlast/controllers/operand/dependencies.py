@@ -4,6 +4,7 @@ from outlast.api.errors import DependencyNotReady
 from outlast.api.objects import Key, Obj, condition_of, is_terminating, key_of
 from outlast.controllers.caches import Caches
 from outlast.decisions.operand.facts import Dependencies
+from outlast.decisions.outputs import has_gone_back
 
 
 def dependencies_of(caches: Caches, operand: Obj) -> Dependencies:
@@ -37,10 +38,13 @@ def _cycle(caches: Caches, key: Key, operand: Obj) -> str | None:
 
 
 def _unready(caches: Caches, key: Key, operand: Obj) -> str | None:
+    named = {dependency["name"] for dependency in operand["spec"].get("dependsOn", ())}
     for name in _needs(operand):
         other = _look(caches, key, name)
         if other is None or is_terminating(other):
             return f"it depends on Operand {name}, which {'is being deleted' if other else 'does not exist'}"
+        if name not in named and has_gone_back(other):
+            continue
         ready = condition_of(other, "Ready") or {}
         if ready.get("status") != "True" or ready.get("observedGeneration") != other["metadata"]["generation"]:
             return f"it depends on Operand {name}, which is not Ready"
