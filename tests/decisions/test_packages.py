@@ -44,7 +44,7 @@ def test_only_policies_for_the_package_count():
     others = policy(match={"packages": ["web-*"]}, validation="Deny", values={"a": 1})
     ours = policy("b", match={"packages": ["d?"]}, values={"db": {"port": 1, "tls": {}}})
     terms = terms_of("db", [others, ours])
-    assert (terms.supplied, terms.denied) == (("db",), "")
+    assert (terms.supplied, terms.denied) == (("db.port", "db.tls"), "")
     assert terms_of("web-app", [others, ours]).denied == EVERYWHERE
 
 

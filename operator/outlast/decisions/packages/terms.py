@@ -2,9 +2,10 @@
 
 import re
 import string
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from typing import Any
 
 from outlast.api.objects import Obj
 from outlast.rendering.admission.literals import literal
@@ -18,17 +19,14 @@ _METADATA = "dyn(namespaceObject).metadata"
 
 @dataclass(frozen=True)
 class Terms:
-    supplied: tuple[
-        str, ...
-    ] = ()  # the top-level names that a policy gives values under, in any namespace; "." for all
+    supplied: tuple[str, ...] = ()  # the paths that a policy may give a value for, in any namespace; "." for all
     denied: str = ""  # CEL that says whether the request's namespace is under `validation: Deny`; "" if none is
 
 
 def terms_of(package: str, policies: Iterable[Obj]) -> Terms:
     specs = [policy.get("spec", {}) for policy in sorted(policies, key=lambda each: each["metadata"]["name"])]
     specs = [spec for spec in specs if _matches(package, spec.get("match", {}).get("packages"))]
-    # No deeper, since a mapping that a policy begins also gets the rest of its default.
-    paths = sorted({name for spec in specs for name in spec.get("values", ())})
+    paths = sorted({path for spec in specs for path in _leaves(spec.get("values", {}), "")})
     scopes = [_scope(spec.get("match", {})) for spec in specs if spec.get("validation") == "Deny"]
     denied = EVERYWHERE if EVERYWHERE in scopes else "||".join(dict.fromkeys(scopes))
     return Terms(tuple(paths) if len(paths) <= _MOST_PATHS else (".",), denied)
@@ -36,6 +34,11 @@ def terms_of(package: str, policies: Iterable[Obj]) -> Terms:
 
 def _matches(name: str, globs: list[str] | None) -> bool:
     return globs is None or any(fnmatchcase(name, glob) for glob in globs)
+
+
+def _leaves(values: dict[str, Any], start: str) -> Iterator[str]:
+    for name, value in values.items():
+        yield from _leaves(value, f"{start}{name}.") if isinstance(value, dict) and value else [start + name]
 
 
 def _scope(match: Obj) -> str:

@@ -4,7 +4,7 @@ It reads three variables of the policy around it:
 
 - `values`, the Operand's;
 - `replaced`, the paths of its `valuesFrom`;
-- `supplied`, those and the names that OperandPolicies give values under. "." stands for any.
+- `supplied`, those and the paths that OperandPolicies give values for. "." stands for any.
 
 The messages never quote a value, since the API server may log them.
 """
@@ -160,6 +160,6 @@ class _Compiler:
 
 
 def _is_supplied(path: tuple[str, ...]) -> str:
-    """A test of whether anything but the Operand's own values sets this value, a part of it, or what holds it."""
-    start = literal("".join(f"{name}." for name in path))
-    return f'variables.supplied.exists(p,p=="."||(p+".").startsWith({start})||{start}.startsWith(p+"."))'
+    """A test of whether anything but the Operand's own values sets this value, or a part of it."""
+    start = "".join(f"{name}." for name in path)
+    return f'variables.supplied.exists(p,p=="."||(p+".").startsWith({literal(start)}))'
