@@ -1,5 +1,7 @@
 """Parameters that use all that the admission policies look at, and values that come close to fitting them."""
 
+import json
+
 from hypothesis import strategies as st
 
 from outlast.rendering.parameters.renames import former_names
@@ -109,3 +111,9 @@ def sources_for(parameters):
     single = st.tuples(paths, st.sampled_from(["2", "ab", "{a: 1}", "{port: 1}", "{password: ab}"]))
     whole = st.tuples(st.just("."), st.sampled_from(["image: ab", "count: 1", "old: {port: 1}", "c: {b: 1}"]))
     return st.just([]) | st.lists(single | whole, max_size=2)
+
+
+def moved(values):
+    """The same values given by `valuesFrom`, once with nothing left in their place and once with nonsense."""
+    sources = [(name, value if isinstance(value, str) else json.dumps(value)) for name, value in values.items()]
+    return [({}, sources), (dict.fromkeys(values, 0.25), sources)]

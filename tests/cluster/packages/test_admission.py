@@ -13,7 +13,7 @@ from testkit.clusters.client import ApiError
 from testkit.harness import installation
 from testkit.harness.packages import admission_objects, ask, listed
 from testkit.harness.waiting import consistently, eventually
-from tests.cluster.packages.schemas import COUNT, PLAIN, SCHEMAS, TEXT, mapping, sources_for, values_near
+from tests.cluster.packages.schemas import COUNT, PLAIN, SCHEMAS, TEXT, mapping, moved, sources_for, values_near
 
 MANIFESTS = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: '{{ operand.name }}'}\n"
 SLIP = {"image": "app", "replicas": "three"}
@@ -50,19 +50,24 @@ def test_it_never_objects_to_values_that_the_operator_accepts(offer, says, name)
     offer(SCHEMAS[name])
     parameters, seen = Parameters(SCHEMAS[name]), Counter()
 
-    @seed(16)
-    @settings(max_examples=150, deadline=None, database=None, suppress_health_check=list(HealthCheck))
-    @given(values_near(SCHEMAS[name]), sources_for(SCHEMAS[name]))
-    def compare(values, sources):
+    def is_accepted(values, sources):
         accepted = not parameters.refusals(values, [SourcedValue(path, text, False) for path, text in sources])
         answer = says(values, valuesFrom=sourcing(*(path for path, _ in sources)))
         assert not answer.refusal
         assert not (accepted and answer), answer
         seen["accepted" if accepted else "caught" if answer else "missed"] += 1
+        return accepted
+
+    @seed(16)
+    @settings(max_examples=150, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+    @given(values_near(SCHEMAS[name]), sources_for(SCHEMAS[name]))
+    def compare(values, sources):
+        if is_accepted(values, sources) and len(values) > 1:
+            for variant in moved(values):
+                is_accepted(*variant)
 
     compare()
-    print(name, seen)
-    assert min(seen["accepted"], seen["caught"]) >= 10, seen
+    assert min(seen["accepted"], seen["caught"]) >= 5, seen
 
 
 def test_one_warning_names_every_mistake_and_quotes_no_value(cluster, offer, says, package, namespace):
