@@ -4,6 +4,7 @@ import contextlib
 
 from testkit.clusters.client import ApiError, Object
 from testkit.clusters.cluster import Cluster
+from testkit.harness.packages import admission_objects
 from testkit.harness.waiting import eventually
 
 NAMESPACE = "outlast-system"
@@ -69,6 +70,8 @@ def remove_everything(cluster: Cluster) -> None:
     for operand in cluster.list("Operand"):
         cluster.delete("Namespace", operand["metadata"]["namespace"])
     sweep(cluster)
+    for left in admission_objects(cluster):
+        cluster.delete(left["kind"], left["metadata"]["name"])
     revoke_access(cluster)
     targets = [("CustomResourceDefinition", definition["metadata"]["name"]) for definition in _definitions()]
     targets += [("Namespace", NAMESPACE), ("Namespace", STATE_NAMESPACE)]

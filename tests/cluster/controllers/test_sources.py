@@ -353,14 +353,14 @@ def test_a_deleted_template_returns_and_a_suspended_source_asks_nothing(
 
 
 def test_an_unchanged_source_downloads_and_writes_nothing_even_with_bad_versions(
-    operator, repository, front, follow, signer, stranger, package
+    operator, repository, front, follow, signer, stranger, package, published
 ):
     signer.sign(repository.release("1.0.0"), repository.release("1.1.0", "{% if %}"))
     stranger.sign(repository.release("1.2.0"))
     follow(signer).wait("Ready", False, "VerificationFailed")
     wait_for_polls(front)
     assert front.downloads()
-    eventually(lambda: len(listed(operator.cluster, package)["spec"]["versions"]) == 2)
+    eventually(lambda: len(listed(operator.cluster, package)["spec"]["versions"]) == len(published()))
     front.log.clear()
     operator.mark()
 
