@@ -45,6 +45,10 @@ class HelmRelease:
     def chart_version(self) -> str:
         return str(self.data["chart"]["metadata"]["version"])
 
+    def is_of(self, chart: str, version: str) -> bool:
+        """Whether it runs this chart. Build metadata does not count, since Flux adds its own."""
+        return (chart, version.partition("+")[0]) == (self.chart_name, self.chart_version.partition("+")[0])
+
     @property
     def values(self) -> Obj:
         """Those that the user gave, without the chart's defaults."""

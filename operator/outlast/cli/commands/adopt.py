@@ -15,7 +15,7 @@ from outlast.admin.publishing import publish_template
 from outlast.api import labels
 from outlast.api.base import NAME
 from outlast.api.errors import OutlastError
-from outlast.api.objects import Key, Obj, annotation, dig, is_terminating, key_of, ref_of
+from outlast.api.objects import Key, Obj, annotation, is_terminating, key_of, ref_of
 from outlast.api.template import TemplateSpec
 from outlast.authoring.reading import display_name, read_bytes
 from outlast.cli import output as out
@@ -199,15 +199,16 @@ async def _template(api: Api, release: HelmRelease | None, choices: Choices, loo
     name, version = release.chart_name, release.chart_version
     if not choices.chart:
         for found in (await read_published(api, lookup.package or name)).templates.values():
-            if [dig(found, "spec", "chart", part) for part in ("name", "version", "open")] == [name, version, True]:
+            chart = found["spec"].get("chart") or {}
+            if chart.get("open") and release.is_of(chart["name"], chart["version"]):
                 return await charts.whole(api, found)
         raise OutlastError(f"name the chart {name} {version} with --chart: Helm's record of a release lacks subcharts")
     if remote(choices.chart, lookup) and not lookup.version and not _names_a_version(choices.chart):
-        lookup = replace(lookup, version=version)
+        lookup = replace(lookup, version=version.partition("+")[0])
     template = await load(choices.chart, lookup)
     if template.chart is None or not template.chart.open:
         raise OutlastError(f"{choices.chart} is a template and not a chart, so name it with --template")
-    if (template.chart.name, template.chart.version) != (name, version):
+    if not release.is_of(template.chart.name, template.chart.version):
         raise OutlastError(
             f"the release runs the chart {name} {version}, and --chart is {template.chart.name} "
             f"{template.chart.version}. An adoption runs no hooks, so adopt with the same chart and upgrade afterwards"
