@@ -26,7 +26,8 @@ def follow(
     env = {"KUBECONFIG": str(own), "PATH": os.pathsep.join((*map(str, programs), os.environ["PATH"]))}
     for language, text in _BLOCK.findall((REPOSITORY / "docs" / page).read_text()):
         if language == "yaml":
-            (directory / text.splitlines()[0].removeprefix("# ")).write_text(text)
+            if text.startswith("# "):
+                (directory / text.splitlines()[0].removeprefix("# ")).write_text(text)
             continue
         for step in re.split(r"^\$ ", text, flags=re.M)[1:]:
             command, *shown = step.splitlines()
