@@ -118,7 +118,8 @@ class Template:
         except (InvalidValues, RenderFailed, InvalidTemplate) as error:
             secrets += helm.secrets if helm else ()
             kind = RenderFailed if isinstance(error, InvalidTemplate) else type(error)
-            raise kind(generated.redact(str(error), sensitive())) from None
+            on_one_line = [" ".join(text.split()) for text in sensitive()]  # as in a message from Helm
+            raise kind(generated.redact(str(error), [*sensitive(), *on_one_line])) from None
         for obj in objects if generator.used else ():
             if group_kind(obj) == SECRET:
                 generated.locate(obj, generator.used)
