@@ -9,8 +9,9 @@ from pydantic import ValidationError
 from outlast.admin.holdbacks import holdbacks
 from outlast.admin.published import Published, read_published
 from outlast.api.base import explain
-from outlast.api.errors import OutlastError
-from outlast.api.objects import Obj
+from outlast.api.errors import InvalidTemplate, OutlastError
+from outlast.api.objects import Key, Obj
+from outlast.api.operand import OperandSpec
 from outlast.api.template import TemplateSpec
 from outlast.authoring.charts.packing import fingerprints
 from outlast.authoring.folder import SPEC_FILE, template_object
@@ -20,8 +21,10 @@ from outlast.kube.errors import ApiError
 from outlast.kube.resources import TEMPLATES
 from outlast.records import charts
 from outlast.records.archive import content_digest
-from outlast.rendering import bundle
+from outlast.rendering import bundle, offline
 from outlast.rendering.chart_archive import CHART_FILE
+from outlast.rendering.helm.failures import is_about_syntax
+from outlast.rendering.request import Request
 from outlast.sandbox.pool import Sandbox
 
 _NAMED = 8  # differences in one message
@@ -73,6 +76,20 @@ async def publish_template(
     else:
         written = await charts.publish(api, manifest, write)
     return Publication("updated" if stored else "repaired" if live else "published", written, warnings)
+
+
+async def check_chart_syntax(sandbox: Sandbox, spec: TemplateSpec) -> None:
+    """Raises InvalidTemplate if Helm cannot parse the template's chart. Without Helm, nothing is checked."""
+    if spec.chart is None:
+        return
+    chart = spec.chart.model_copy(update={"open": True, "values": None})
+    bare = TemplateSpec(package=spec.package, version=spec.version, chart=chart)
+    cluster = offline.VERSION, offline.apis(), None
+    try:
+        await sandbox.render(Request(Key("default", "a"), OperandSpec(package=spec.package), bare, (), *cluster, {}, 0))
+    except OutlastError as error:  # any other may be for want of values, or of a cluster
+        if is_about_syntax(str(error)):
+            raise InvalidTemplate(str(error)) from None
 
 
 async def _incompatibilities(api: Api, sandbox: Sandbox, spec: TemplateSpec, published: Published) -> list[str]:

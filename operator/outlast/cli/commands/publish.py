@@ -2,7 +2,7 @@
 
 import click
 
-from outlast.admin.publishing import publish_template
+from outlast.admin.publishing import check_chart_syntax, publish_template
 from outlast.cli import output as out
 from outlast.cli.changes import conclude, tell
 from outlast.cli.options import Cluster, clustered, output_option, wait_options
@@ -56,6 +56,7 @@ def command(
 
     async def publish(api: Api) -> None:
         async with Sandbox() as sandbox:
+            await check_chart_syntax(sandbox, spec)
             done = await installed(publish_template(api, sandbox, spec, allowed, dry_run=dry_run, strict=strict))
         name = done.template["metadata"]["name"]
         tell(f"operandtemplate/{name} {done.verb}{' (dry run)' if dry_run else ''}", output)

@@ -11,6 +11,7 @@ _YAML = re.compile(r"YAML parse error on (?P<file>[^:]+): (?:error converting YA
 _STEP = re.compile(r'(?:template: )?(?P<file>[^\s:]+):(?P<line>\d+):\d+:?\s+executing "[^"]*" at (?P<at><.*?>):\s+')
 _SCHEMA = "values don't meet the specifications of the schema(s) in the following chart(s):"
 _SCHEMA_ROW = re.compile(r"\s*- (?:at '(?P<pointer>[^']*)'|(?P<dotted>[^\s:]+)): (?P<problem>.*)")
+_UNPARSED = re.compile(r"\S+:\d+: invalid template: |helm: .*cannot load values\.yaml")
 _LOG_LINE = re.compile(r"^(?:(?:time=\S+ )?level=\w+ |WARNING: |[IWE]\d{4} |\w+\.go:\d+: ).*\n?", re.MULTILINE)
 
 
@@ -36,6 +37,11 @@ def explained(stderr: str) -> InvalidValues | RenderFailed:
     if text.startswith("unknown flag"):
         return RenderFailed(f"this helm is too old ({_one_line(text)}); install Helm 3.17 or later")
     return RenderFailed(f"helm: {_one_line(text or stderr) or 'it failed, and did not say why'}")
+
+
+def is_about_syntax(message: str) -> bool:
+    """Whether an explained error says that a file of the chart cannot be parsed, which no value can mend."""
+    return _UNPARSED.match(message) is not None
 
 
 def _schema_problems(report: str) -> str:
