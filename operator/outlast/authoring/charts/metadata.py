@@ -10,7 +10,7 @@ from outlast.api.base import SEMVER
 from outlast.api.errors import InvalidTemplate, OutlastError
 from outlast.api.objects import Obj
 from outlast.manifests.files import decode
-from outlast.manifests.parser import parse
+from outlast.manifests.parser import Duplicates, parse
 from outlast.manifests.scalars import as_text
 from outlast.manifests.tree import TextError
 from outlast.rendering.chart_archive import CHART_FILE
@@ -56,7 +56,7 @@ def read_mapping(data: bytes, name: str) -> Obj:
     if len(data) > limits.MIB:
         raise InvalidTemplate(f"{name} is larger than the limit of 1 MiB")
     try:
-        documents = parse(decode(data, name))
+        documents = parse(decode(data, name), duplicates=Duplicates())
     except TextError as error:
         raise InvalidTemplate(f"{name}:{error.line}: {error.problem}") from None
     except OutlastError as error:

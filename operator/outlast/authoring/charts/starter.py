@@ -36,7 +36,7 @@ def _replicas(chart: PackedChart) -> tuple[Obj, str]:
     """One parameter to show the way, if the chart counts its replicas under a usual name."""
     try:
         defaults = read_mapping(chart_archive.unpack(chart.data).get(_DEFAULTS, b""), _DEFAULTS)
-    except InvalidTemplate:  # Helm takes more than we do, such as a key that appears twice, and reports the rest
+    except InvalidTemplate:  # Helm takes more than we do, such as a tag of its own, and reports the rest
         defaults = {}
     for key in ("replicaCount", "replicas"):
         if type(count := dig(defaults, key)) is int:

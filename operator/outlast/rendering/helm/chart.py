@@ -11,10 +11,11 @@ from typing import Any
 
 import orjson
 
-from outlast.api.objects import Obj
+from outlast.api.objects import Obj, dig
 from outlast.manifests.parser import Duplicates, parse
 from outlast.manifests.tree import TextError
 from outlast.rendering import chart_archive
+from outlast.rendering.documents import merged
 from outlast.rendering.helm import pinning
 from outlast.rendering.helm.schemas import self_contained
 
@@ -23,9 +24,10 @@ _CRD_FILE = re.compile(rf"{_IN_CHART}crds/.*\.(?:yaml|yml|json)", re.IGNORECASE 
 _SCHEMA_FILE = re.compile(rf"{_IN_CHART}values\.schema\.json")
 _TEMPLATE_FILE = re.compile(rf"{_IN_CHART}templates/.*", re.DOTALL)
 _VALUES_FILE = re.compile(rf"{_IN_CHART}values\.yaml")
-_SUBCHART_FILE = re.compile(r"charts/([^/]+)/Chart\.yaml")
+_SUBCHART_FILE = re.compile(r"charts/[^/]+/Chart\.yaml")
 _COMMENT_LINE = re.compile(r"^\s*#.*", re.MULTILINE)
-_READS_CRDS = re.compile(r"""Files\.\w+ [^}]*["`]/?(?:crds|\*\*)""")
+_NAMES_CRDS = re.compile(r"""["`]/?(?:crds|\*\*)""")
+_DESCRIBING_FILE = re.compile(rf"{_IN_CHART}(?:values|Chart|requirements)\.yaml")
 _KIND_LINE = re.compile(r"""^kind: *["']?(\w+)""", re.MULTILINE)
 _STUB = "# crds "
 
@@ -45,7 +47,7 @@ class Chart:
         self.traits: set[str] = set()
         self.crd_files: dict[str, bytes] = {}
         self._lines: dict[tuple[str, str], int] = {}
-        self._values = ""
+        self._describing: dict[str, str] = {}
         self._declared = {"global"}
         self._reads_crds = False
         for path, data in chart_archive.entries(packed):
@@ -56,15 +58,13 @@ class Chart:
 
     def _scan(self, path: str, text: str) -> None:
         self.traits |= traits_of(_COMMENT_LINE.sub("", text) if _VALUES_FILE.fullmatch(path) else text)
-        if path == "values.yaml":
-            self._values = text
+        if _DESCRIBING_FILE.fullmatch(path):
+            self._describing[path] = text
         elif path == "values.schema.json":
             with suppress(ValueError, AttributeError, TypeError):  # Helm says what is wrong with it
                 self._declared.update(orjson.loads(text).get("properties", ()))
-        elif subchart := _SUBCHART_FILE.fullmatch(path):
-            self._declared.add(subchart[1])
         elif _TEMPLATE_FILE.fullmatch(path):
-            self._reads_crds = self._reads_crds or bool(_READS_CRDS.search(text))
+            self._reads_crds = self._reads_crds or (".Files" in text and bool(_NAMES_CRDS.search(text)))
             for found in _KIND_LINE.finditer(text):
                 if (path, found[1]) not in self._lines:
                     self._lines[path, found[1]] = text.count("\n", 0, found.start()) + 1
@@ -82,9 +82,24 @@ class Chart:
 
     @cached_property
     def defaults(self) -> Obj:
-        """The chart's own values.yaml. If it is broken, Helm says where."""
+        """The chart's values.yaml, over those of its subcharts."""
+        return self._defaults_in("")
+
+    def _defaults_in(self, folder: str) -> Obj:
+        declared = self._mapping(f"{folder}Chart.yaml") | self._mapping(f"{folder}requirements.yaml")
+        needs = listed if isinstance(listed := declared.get("dependencies"), list) else []
+        below: Obj = {}
+        for path in self._describing:
+            if path.startswith(folder) and _SUBCHART_FILE.fullmatch(path.removeprefix(folder)):
+                name = self._mapping(path).get("name")
+                names = [str(dig(each, "alias") or name) for each in needs if dig(each, "name") == name]
+                below |= dict.fromkeys(names or [str(name)], self._defaults_in(path.removesuffix("Chart.yaml")))
+        return merged(below, self._mapping(f"{folder}values.yaml"))
+
+    def _mapping(self, path: str) -> Obj:
+        """Empty for a file that is missing or broken, of which Helm says more."""
         with suppress(TextError, IndexError):
-            root: Any = parse(self._values, duplicates=Duplicates())[0].root
+            root: Any = parse(self._describing.get(path, ""), duplicates=Duplicates())[0].root
             return root if isinstance(root, dict) else {}
         return {}
 
@@ -122,5 +137,8 @@ class Chart:
         for path, data in chart_archive.entries(self._packed):
             if path in self.crd_files:
                 yield path, data if self._reads_crds else f"{_STUB}{path}".encode()
+            elif b"keys" in data and _TEMPLATE_FILE.fullmatch(path):
+                text = pinning.with_sorted_keys(data.decode(errors="surrogateescape"))
+                yield path, change(text.encode(errors="surrogateescape"))
             else:
                 yield path, self_contained(data) if data and _SCHEMA_FILE.fullmatch(path) else change(data)

@@ -35,6 +35,7 @@ _TOKEN = re.compile(
     r"""(?P<end>}})|/\*.*?\*/|(?P<text>"(?:\\.|[^"\\\n])*"|`[^`]*`)|'(?:\\.|[^'\\\n])'|[.$]\w*|(?P<name>\w+)""",
     re.DOTALL,
 )
+_TOKEN_OR_BOUND = re.compile(r"(?P<open>\()|(?P<bound>[)|]|\s-(?=}}))|" + _TOKEN.pattern, re.DOTALL)
 
 
 def functions(text: str) -> set[str]:
@@ -58,6 +59,32 @@ def pinned_values(value: Any) -> Any:
     if isinstance(value, list):
         return [pinned_values(item) for item in value]
     return pinned(value) if isinstance(value, str) else value
+
+
+def with_sorted_keys(text: str) -> str:
+    """A template in which each call of `keys` is sorted, for the real render too.
+
+    Helm gives the keys in another order each time. That would roll pods for nothing, and pass for random text.
+    """
+    pieces, done, position = [], 0, text.find("{{")
+    while position >= 0:
+        calls_keys = [False]  # for the action, and then for each open parenthesis
+        for token in _TOKEN_OR_BOUND.finditer(text, position + 2):
+            if token["name"] == "keys":
+                calls_keys[-1] = True
+            elif token["open"]:
+                calls_keys.append(False)
+            elif (token["bound"] or token["end"]) and calls_keys[-1]:
+                pieces += [text[done : token.start()], " | sortAlpha"]
+                done, calls_keys[-1] = token.start(), False
+            if token[0] == ")" and len(calls_keys) > 1:
+                calls_keys.pop()
+            elif token["end"]:
+                position = text.find("{{", token.end())
+                break
+        else:
+            break
+    return "".join((*pieces, text[done:]))
 
 
 def _calls(text: str, offset: int = 0, raw: bool = False) -> Iterator[tuple[int, str, bool]]:
