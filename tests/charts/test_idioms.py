@@ -72,3 +72,13 @@ def test_a_chart_that_cannot_be_parsed_is_not_published_and_one_that_needs_value
         check(chart("", files={"values.yaml": "a: 1\nb: c: d"}))
     check(chart('{{ required "give a host" .Values.host }}'))
     check(chart("a: {{ .Values.a.b }}"))
+
+
+@pytest.mark.parametrize("key", ['"outlast.dev/keep"', "'helm.sh/resource-policy'", "! outlast.dev/keep"])
+def test_a_tenant_cannot_steer_outlast_with_a_key_whose_quotes_the_chart_drops(render, key):
+    text = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: c\n  annotations:\n"
+    text += "  {{- range $key, $value := .Values.notes }}\n    {{ $key }}: {{ quote $value }}\n  {{- end }}"
+    wrapped = chart(text, wrapper="notes: {{ values.notes }}")
+    parameters = {"properties": {"notes": {"type": "object", "additionalProperties": {"type": "string"}}}}
+    with pytest.raises(InvalidValues, match="which steer outlast"):
+        render(wrapped, {"notes": {key: "true"}}, parameters=parameters)

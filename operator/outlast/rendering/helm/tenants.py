@@ -54,7 +54,7 @@ def suspects(values: Obj, given: Container[str], hidden: Container[str]) -> list
         name = dotted(path[: next((depth for depth, step in enumerate(path) if step in hidden), len(path))])
         if "{{" in text or text.rstrip().endswith("{"):  # the next value may start with the other brace
             raise InvalidValues(f"{name}: a value may not hold {{{{ or end with {{, which the chart could run as code")
-        if text.lstrip().startswith(_STEERING):
+        if _PUNCTUATION.sub("", text).lstrip().startswith(_STEERING):  # YAML would drop quotes around it
             raise InvalidValues(f"{name}: a value may not start with {' or '.join(_STEERING)}, which steer outlast")
         if _PUNCTUATION.search(text):
             found.append(name)
