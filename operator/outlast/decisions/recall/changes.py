@@ -88,7 +88,7 @@ def _given(path: Path, value: Any, sensitive: Sequence[str]) -> Given:
     text = orjson.dumps(value, option=orjson.OPT_SORT_KEYS).decode()
     is_named_so = documents.names_a_secret(path) and not isinstance(value, bool)
     holds_one = isinstance(value, list) and documents.names_a_secret([text])
-    if is_named_so or holds_one or _LOGIN.search(text) or generated.redact(text, sensitive) != text:
+    if is_named_so or holds_one or _LOGIN.search(text) or generated.reveals(text, sensitive):
         return Given(digest=digest(value))
     return Given(text=text) if len(text) <= _CHARS else Given(text=text[: _CHARS - 3] + "...", digest=digest(value))
 
