@@ -34,7 +34,9 @@ stringData: {password: "{{ secret('db') }}"}
 
 
 def test_a_tenant_follows_the_page(cluster, operator, namespace, tmp_path, request):
-    template = Template.publish(cluster, "database", "1.0.0", workload() + SECRET, DATABASE)
+    template = Template.publish(
+        cluster, "database", "1.0.0", workload(image="database:1", replicas=1) + SECRET, DATABASE
+    )
     request.addfinalizer(template.delete)
     cluster.kubectl("create", "serviceaccount", "tenant", "-n", namespace)
     cluster.kubectl(
