@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from dataclasses import replace
 
 import pytest
 
@@ -53,6 +54,7 @@ def rendering(sandbox):
     async def rendering(chart, values=None, *, after=None, live=None, others=(), **more):
         """`after` is the rendering that runs. `live` are objects to adopt."""
         release = Release(bool(after or live), after.memory if after else {}, bool(live), more.pop("attempt", ""))
+        release = replace(release, shelved=more.pop("shelved", ()))
         apis, sourced = offline.apis(more.pop("apis", ())), tuple(more.pop("sourced", ()))
         kinds = () if more.pop("offline", False) else tuple(_kinds(apis))
         spec = OperandSpec(package="app", values=values or {}, patches=more.pop("patches", []))

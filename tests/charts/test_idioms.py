@@ -1,13 +1,16 @@
 """What charts commonly do, and what must not go wrong for it."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
 from outlast.admin.publishing import check_chart_syntax
 from outlast.api.errors import InvalidTemplate, InvalidValues
+from outlast.api.record import Entry, Record, Revision
 from outlast.api.template import TemplateSpec
 from outlast.authoring.charts.metadata import read_metadata
+from outlast.lifecycle.charts.release import shelved_secrets
 from outlast.rendering.request import SourcedValue
 from testkit.charts import chart, subchart
 from tests.charts.test_rendering import config, crd, data, named
@@ -82,3 +85,17 @@ def test_a_tenant_cannot_steer_outlast_with_a_key_whose_quotes_the_chart_drops(r
     parameters = {"properties": {"notes": {"type": "object", "additionalProperties": {"type": "string"}}}}
     with pytest.raises(InvalidValues, match="which steer outlast"):
         render(wrapped, {"notes": {key: "true"}}, parameters=parameters)
+
+
+def test_a_kept_secret_that_the_chart_renders_again_keeps_its_password(render):
+    secret = (
+        "---\napiVersion: v1\nkind: Secret\nmetadata: {name: %s}\nstringData: {password: x{{ randAlphaNum 16 }} }\n"
+    )
+    both = chart(secret % "db" + secret % "other")
+    first = render(both)
+    inventory = {f"/Secret/shop/{name}": Entry(api_version="v1", keep=True) for name in ("db", "other")}
+    without_db = Revision.model_construct(objects=[named(first)["other"]])
+    shelved = shelved_secrets(Record.model_construct(inventory=inventory, current=without_db))
+    again = named(render(both, after=replace(first, memory={}), shelved=shelved))
+    assert again["db"]["data"] == named(first)["db"]["data"]
+    assert again["other"]["data"] != named(first)["other"]["data"]

@@ -36,6 +36,7 @@ class Release:
     memory: Memory = field(default_factory=dict, repr=False)  # the random values to keep
     inherit: bool = False  # take those that the memory lacks from the live objects
     attempt: str = ""  # names all the inputs; a render that ran away is not repeated under the same name
+    shelved: tuple[str, ...] = ()  # the Ref.id of each kept Secret that no revision has; if it returns, it inherits
 
 
 @dataclass(frozen=True)

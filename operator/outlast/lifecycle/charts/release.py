@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from outlast.api.errors import InvalidValues
-from outlast.api.objects import ref_of
-from outlast.api.record import ChartState, Revision
+from outlast.api.objects import SECRET, ref_of
+from outlast.api.record import ChartState, Record, Revision
 from outlast.decisions.handover import predates_adoption
 from outlast.kube.queue import step_aside
 from outlast.kube.resources import CONFIG_MAPS, SECRETS
@@ -32,7 +32,15 @@ async def release_of(site: Site, attempt: str) -> Release:
         memory={field: pieces for state in states for field, pieces in state.memory.items()},
         inherit=not states and (site.spec.adopt or record.rebuilt or record.current is not None),
         attempt=attempt,
+        shelved=shelved_secrets(record),
     )
+
+
+def shelved_secrets(record: Record) -> tuple[str, ...]:
+    """The Secrets that were kept when a part of the chart was switched off. Its data still needs their passwords."""
+    listed = {ref_of(obj) for revision in record.revisions for obj in (*revision.objects, *revision.hooks)}
+    kept = (ref for ref, entry in record.entries().items() if entry.keep and ref.group_kind == SECRET)
+    return tuple(ref.id for ref in kept if ref not in listed)
 
 
 async def _has_helm_release(site: Site) -> bool:

@@ -6,7 +6,7 @@ from functools import cache
 
 from outlast.api import labels
 from outlast.api.errors import InvalidValues, RenderFailed
-from outlast.api.objects import Obj, dig, digest
+from outlast.api.objects import Obj, Ref, dig, digest
 from outlast.rendering.helm import failures, keeping, tenants
 from outlast.rendering.helm.chart import Chart
 from outlast.rendering.helm.hooks import HOOK
@@ -43,13 +43,14 @@ def render_chart(chart: Chart, helm: Helm, values: Obj, inputs: Obj, punctuation
     def live(obj: Obj) -> Obj | None:
         namespace = dig(obj, "metadata", "namespace") or inputs["namespace"]
         names = obj.get("apiVersion"), obj.get("kind"), namespace, dig(obj, "metadata", "name")
-        return helm.live(*map(str, names))
+        is_shelved = Ref("", *map(str, names[1:])).id in release["shelved"]
+        return helm.live(*map(str, names)) if release["inherit"] or is_shelved else None
 
     try:
         if punctuation:
             _check(session, values, punctuation)
         if session.is_random:
-            inherit = live if release["inherit"] else None
+            inherit = live if release["inherit"] or release["shelved"] else None
             kept = keeping.keep(session.renders(), release["memory"], inherit, inputs["now"])
         else:
             kept = keeping.Kept(session.real, {}, [], set())
