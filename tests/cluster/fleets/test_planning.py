@@ -49,7 +49,7 @@ def test_a_plan_for_a_template_comes_true(cluster, publish, create_operand, crea
         ("approval", "e", 0),
     ]
     assert "Deployment NAME: main.image app:1 -> app:2" in groups[0]["changes"]
-    assert said.returncode == 1 and "Not A Label" in groups[2]["messages"][0]
+    assert said.returncode == 1 and "metadata.labels" in groups[2]["messages"][0]
     assert any("data.token unset -> " in line and len(line) < 60 for line in groups[0]["changes"]), groups
     assert secret_value(operands["a"], "password") not in said.stdout
     assert before == [operand.object("Deployment")["metadata"]["generation"] for operand in operands.values()]
@@ -57,7 +57,7 @@ def test_a_plan_for_a_template_comes_true(cluster, publish, create_operand, crea
     pods = operands["c"].pod_uids()
     first.release("1.1.0", manifests)
     eventually(lambda: all(runs(operands[name], "1.1.0") for name in "abc"))
-    operands["d"].wait("Applied", False, "ApplyFailed", "Not A Label")
+    operands["d"].wait("Applied", False, "ApplyFailed", groups[2]["messages"][0])
     assert operands["c"].pod_uids() == pods
 
 

@@ -11,7 +11,7 @@ import orjson
 
 from outlast.api import labels
 from outlast.api.conditions import printable
-from outlast.api.objects import Obj, digest
+from outlast.api.objects import Obj, dig, digest
 from outlast.api.operand import OperandSpec
 from outlast.api.record import Change, Given, Record, Revision
 from outlast.api.times import epoch_of
@@ -203,8 +203,6 @@ def _owners(entries: Sequence[Obj], path: Path, since: float = 0) -> list[str]:
 
 
 def _owns(fields: Obj, path: Path) -> bool:
-    for step in path:
-        if f"f:{step}" not in fields:
-            return False
-        fields = fields[f"f:{step}"]
-    return True
+    """Whoever applies a Secret's stringData is recorded as the owner of that, although the server stores it as data."""
+    forms = (path, ("stringData", *path[1:])) if path[0] == "data" else (path,)
+    return any(dig(fields, *(f"f:{step}" for step in form)) is not None for form in forms)
