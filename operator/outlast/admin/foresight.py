@@ -71,5 +71,7 @@ async def look_ahead(
         spec = spec.model_copy(update={"version": version, "approved_versions": []})
     if (nearby := await unless(403, unless(404, site.api.list(OPERANDS, site.key.namespace)))) is not None:
         site = replace(site, around=site.around.among({key_of(each): each for each in nearby}))
+    if site.record.spec["package"] != spec.package:  # a new Operand has no record to say it, and policies match by it
+        site = site.with_record(site.record.but(spec=site.record.spec | {"package": spec.package}))
     subject = operand or {"metadata": site.key._asdict()}
     return await foresee(replace(site, spec=spec), subject, PatientWorld(site.api, published, policies), sandbox)

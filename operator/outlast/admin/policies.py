@@ -17,7 +17,6 @@ from outlast.kube.resources import NAMESPACES, POLICIES
 class ClusterPolicies:
     present: Mapping[str, Policy] = field(default_factory=dict)
     held: frozenset[str] = frozenset()  # those whose status says that they do not fit, or have halted
-    is_hidden: bool = False  # the caller may not read them
 
     def supposing(self, obj: Obj) -> "ClusterPolicies":
         """As if this OperandPolicy had been applied."""
@@ -45,12 +44,12 @@ class ClusterPolicies:
 
 
 async def read_policies(api: Api) -> ClusterPolicies:
-    """There are none on a cluster whose CRDs are of an earlier release."""
+    """There are none where the CRDs or the roles are of an earlier release. Operands then keep what they have."""
     try:
         found = await api.list(POLICIES)
     except ApiError as error:
         if error.unserved or error.code == 403:
-            return ClusterPolicies(is_hidden=error.code == 403)
+            return ClusterPolicies()
         raise
     held = frozenset(obj["metadata"]["name"] for obj in found if _is_held(obj))
     return ClusterPolicies({obj["metadata"]["name"]: Policy.of(obj) for obj in found}, held)
