@@ -14,7 +14,7 @@ from outlast.api.objects import Key, Obj, annotation, dig
 from outlast.api.record import Record, Upgrade
 from outlast.api.template import Rollout
 from outlast.decisions.rollout import Member, Plan, Turn, deadline, patience, plan, soak_of
-from outlast.decisions.versions import Package, is_upgrade
+from outlast.decisions.versions import Package, Release, is_upgrade
 
 _PROMPTLY = 0.02
 _AT_LEISURE = 1.0  # only the counts in the templates' status depend on it
@@ -177,6 +177,11 @@ class Fleet:
                 elif standing.running == template["spec"]["version"]:
                     members[template["metadata"]["name"]].append((Member(key, standing.wave, "updated", True), True))
             release = releases.choose(key.namespace, standing.wanted, standing.approved, standing.running).release
+            if unfinished := self._unfinished(package, standing, release):
+                member = Member(key, standing.wave, "updating", bool(standing.upgrade and standing.upgrade.was_healthy))
+                members[unfinished["metadata"]["name"]].append(
+                    (self._timed(member, standing, unfinished, None, now), False)
+                )
             if release is None or release.withdrawn:
                 continue
             template = self._catalog.template(package, release.name)
@@ -185,6 +190,16 @@ class Fleet:
                 member = self._timed(member, standing, template, None if blocked else grant, now)
                 members[release.name].append((member, blocked))
         return members
+
+    def _unfinished(self, package: str, standing: Standing, chosen: Release | None) -> Obj | None:
+        """The template that an Operand is still moving to, although it has since chosen another."""
+        upgrade = standing.upgrade
+        if upgrade is None or upgrade.failed or upgrade.leaving or upgrade.version != standing.running:
+            return None
+        if chosen and chosen.version == upgrade.version:
+            return None
+        offered = (template for template in self._catalog.templates(package) if not template["spec"].get("withdrawn"))
+        return next((template for template in offered if template["spec"]["version"] == upgrade.version), None)
 
     def _timed(self, member: Member, standing: Standing, template: Obj, grant: _Grant | None, now: float) -> Member:
         """The member with the place that it has taken or been granted, and with whether that has lapsed."""

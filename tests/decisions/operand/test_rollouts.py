@@ -109,3 +109,14 @@ def test_a_malformed_rotation_on_a_lost_record_holds_nobody_up():
     model.publish("1.1.0", rollout=ONE_BY_ONE)
     model.run(5)
     assert first.reason() == "InvalidValues" and second.runs("1.1.0")
+
+
+def test_one_that_is_on_its_way_keeps_its_place_though_a_newer_version_is_out():
+    model, (first, pinned) = fleet("ab")
+    model.edit(pinned, version="<1.2")
+    model.publish("1.1.0", "slow", ONE_BY_ONE)
+    model.run()
+    model.edit(first, values={"old": 1})
+    model.publish("1.2.0", renames=True)
+    model.run(30)
+    assert reached([first, pinned]) == "a"
