@@ -153,6 +153,8 @@ async def _values(site: Site, template: TemplateSpec, revision: Revision, remark
     inputs, survey = await revise.gather(site), await site.api.discovery.survey()
     if inputs.tenant != revision.tenant:
         remarks.append("its latest values are not yet those that run; the release gets them for its next upgrade")
+    if revision.chart and revision.chart.memory:
+        remarks.append("`helm upgrade` makes new random values unless the chart looks them up, which may restart pods")
     if site.spec.patches:
         remarks.append("Helm knows nothing of its patches, so the next `helm upgrade` undoes them")
     if names := ", ".join(shape.name for shape in revision.policies if shape.spec.keys() - {"values"}):
