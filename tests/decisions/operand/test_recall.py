@@ -332,3 +332,13 @@ def test_a_parameter_can_say_that_it_is_a_secret():
     schema = {"properties": {"licence": {"writeOnly": True}, "codes": {"items": {"format": "password"}}, "size": {}}}
     spec = OperandSpec.stored({"package": "app", "values": {"licence": "L-1", "codes": ["c"], "size": 3}})
     assert [each.text for each in changes.given(spec, (), (), schema).values()] == [None, None, "3", ""]
+
+
+def test_a_release_that_breaks_under_an_edit_still_goes_back_to_the_earlier_one():
+    model, (hello,) = fleet("a")
+    model.publish("1.1.0", "new", SOAKED)
+    model.run(30)
+    model.spoil("new")
+    model.edit(hello, values={"n": 1})
+    model.run(2 * HOUR)
+    assert (hello.image, hello.reason(), hello.state) == ("good", "RolledBack", State.ROLLED_BACK)

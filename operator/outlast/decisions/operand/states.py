@@ -51,6 +51,7 @@ def is_on_trial(record: Record, spec: OperandSpec) -> bool:
     """Whether the current revision would be rolled back if it failed."""
     current, previous = record.current, record.previous
     is_leaving = record.upgrade and record.upgrade.leaving and not record.upgrade.failed  # a withdrawn release
-    if current is None or previous is None or (current.restored and not (is_leaving or is_soaking(record))):
+    is_watched = is_soaking(record) or (record.before_soak and record.upgrade and not record.upgrade.failed)
+    if current is None or previous is None or (current.restored and not (is_leaving or is_watched)):
         return False
     return spec.rollback and current.reversible and is_approved(previous.version, spec.approved_versions)

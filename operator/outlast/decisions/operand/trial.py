@@ -46,7 +46,8 @@ def next_action(seen: Observation, current: Revision) -> Rest | LeaveRollout | R
     cause = redact(seen.record, f"{seen.problem}" if is_hopeless else f"not healthy after {limit}: {seen.problem}")
     part: Upgrade | None = seen.record.upgrade
     restored = way_back(seen, current)
-    if upgrade and not upgrade.failed and not (upgrade.soak and restored):  # a soak goes on after a bad edit
+    is_bad_edit = upgrade and upgrade.soak and restored and not current.restored  # after which the soak goes on
+    if upgrade and not upgrade.failed and not is_bad_edit:
         is_plainly_broken = fleet_limit is None and seen.verdict.health.state == "Unhealthy"
         evident = is_hopeless or is_overdue_for_fleet or is_plainly_broken
         part = failed_upgrade(upgrade, offer, at_fault=release_at_fault, evident=evident)
@@ -77,7 +78,7 @@ def _is_hopeless(error: StepError) -> bool:
 def way_back(seen: Observation, failed: Revision) -> Revision | None:
     """The last healthy revision with today's secrets, or None where that is not allowed or would change nothing."""
     assert seen.deployed
-    previous = seen.record.previous
+    previous = (failed.restored and seen.record.before_soak) or seen.record.previous
     if previous is None or not is_on_trial(seen.record, seen.spec):
         return None
     renew_at = previous.chart.renew_at if previous.chart else None
