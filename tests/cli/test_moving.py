@@ -28,7 +28,7 @@ def test_a_release_is_read_as_helm_reads_it():
 
 
 @pytest.mark.parametrize(
-    "content", [b"", b"[]", b'{"version": 1}', gzip.compress(b"{}" * 99)[:20], b"\x1f\x8bxxxxxxxxxx"]
+    "content", [b"", b"[]", b'{"version": 1}', gzip.compress(b"{}" * 99, mtime=0)[:20], b"\x1f\x8bxxxxxxxxxx"]
 )
 def test_a_damaged_record_is_named(content):
     record = encoded(RELEASE) | {"data": {"release": base64.b64encode(base64.b64encode(content)).decode()}}
