@@ -20,8 +20,9 @@ from outlast.releaser.release import Released
 def command(cluster: Cluster, when_uninstalled: bool, operator_namespace: str) -> None:
     """Drop outlast's finalizers once the operator is gone, so that nothing hangs when it is deleted.
 
-    Each Operand's Ready becomes Unknown, and nothing is deleted or restarted. In a cluster the releaser does this by
-    itself; run it by hand after `outlast run`. It refuses while an operator is running.
+    Each Operand's Ready becomes Unknown, and no operand loses or restarts anything. The catalog and its admission
+    policies are deleted. In a cluster the releaser does this by itself; run it by hand after `outlast run`. It refuses
+    while an operator is running.
     """
 
     async def now(api: Api) -> Released:

@@ -13,7 +13,9 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.option("--crds", is_flag=True, help="Delete the CRDs too, and with them all Operands, templates and sources.")
+@click.option(
+    "--crds", is_flag=True, help="Delete the CRDs too, and with them all Operands, templates, sources and policies."
+)
 @click.option("-n", "--namespace", "place", metavar="NAME", help="Default: where the operator is.")
 @click.option(
     "--timeout", type=Duration(), default="3m", show_default=True, help="How long to wait for the CRDs to go."
