@@ -146,5 +146,7 @@ def test_a_rollout_that_an_earlier_release_began_is_finished_and_nothing_else_re
     changed = [
         write.name for write in operator.writes(ROLLOUT) if write.resource == "deployments" and not write.dry_run
     ]
-    assert changed == [each.name for each in waiting]
+    # An update may take two writes, since an image with no tag has another default pull policy. Pods roll only once.
+    assert list(dict.fromkeys(changed)) == [each.name for each in waiting]
+    assert [len(cluster.list("ReplicaSet", ROLLOUT, f"app={each.name}")) for each in waiting] == [2, 2]
     assert [secret_value(each, "password") for each in operands] == passwords

@@ -3,6 +3,7 @@
 import logging
 import time
 import traceback
+from contextlib import suppress
 
 from outlast.api.conditions import Condition
 from outlast.api.errors import ApplyFailed, InvalidValues, OutlastError, RecordLost, Refused, StepError
@@ -23,6 +24,7 @@ from outlast.decisions.operand.standing import standing_of
 from outlast.kube.errors import ApiError
 from outlast.kube.finalizers import drop_finalizer
 from outlast.kube.queue import Retry
+from outlast.kube.resources import OPERANDS
 from outlast.lifecycle.observe import observe
 from outlast.lifecycle.orphan import orphan
 from outlast.lifecycle.site import Site
@@ -47,6 +49,11 @@ class OperandReconciler:
         if operand is None or (is_terminating(operand) and not has_finalizer(operand)):
             await self._forget(key)
             return None
+        if key in self._mishaps:  # a status whose write was not answered may be missing from the cache
+            with suppress(ApiError):
+                live = await caches.api.get(OPERANDS, *key)
+                if live and live["metadata"]["uid"] == operand["metadata"]["uid"]:
+                    operand["status"] = live.get("status", {})
         slot = await caches.store.slot(key)
         try:
             again = await (self._delete if is_terminating(operand) else self._tend)(operand, slot)
