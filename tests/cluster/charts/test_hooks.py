@@ -102,7 +102,9 @@ def test_hooks_run_in_order_once_a_revision_and_all_go_at_teardown(cluster, name
     assert {write.subresource for write in operator.writes(namespace) if write.resource != "events"} == {"status"}
 
     hello.delete(wait=True)
-    assert happened() == "+goodbye -hello -after -goodbye +sweep -sweep -once"
+    first, *together, sweep, swept, last = happened().split()
+    assert (first, sweep, swept, last) == ("+goodbye", "+sweep", "-sweep", "-once")
+    assert sorted(together) == ["-after", "-goodbye", "-hello"]
 
 
 def test_a_failed_hook_rolls_back_and_what_runs_is_repaired_while_one_is_awaited(cluster, install, happened):

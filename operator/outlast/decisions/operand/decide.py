@@ -131,8 +131,9 @@ def _rest(seen: Observation, deadline: float | None = None) -> Rest:
     """Rest until the first moment at which something is due that no watch would announce."""
     current = seen.record.current
     renewal = renewal_due(current) if current and not seen.spec.suspend else None
-    if renewal is not None:  # one that is overdue cannot be made now, so it is tried less and less often
-        renewal = max(renewal, seen.now + min(max(seen.now - renewal, 1), 60))
+    if current and renewal is not None:  # one that stays overdue cannot be made now, so it is tried ever less often
+        overdue = seen.now - max(renewal, current.started)  # an adopted certificate may have been due for months
+        renewal = max(renewal, seen.now + min(max(overdue, 1), 60))
     moments = (
         deadline,
         renewal,
