@@ -135,9 +135,15 @@ class Operator:
         return [each for each in requests if each.user == USER and namespace in (None, each.namespace)]
 
     def writes(self, namespace: str | None = None) -> list[Request]:
-        """Every attempt to write, dry runs too, except to its own Lease."""
+        """Every attempt to write, dry runs too, except to its own Lease.
+
+        A busy operator sends Events late. So in one namespace they count only if it has logged one since the mark.
+        """
         own_lease = ("leases", STATE_NAMESPACE)
-        return [r for r in self.requests(namespace) if r.is_write and (r.resource, r.namespace) != own_lease]
+        writes = [r for r in self.requests(namespace) if r.is_write and (r.resource, r.namespace) != own_lease]
+        if namespace and f'"outlast.controllers.events", "key": "{namespace}/' not in self.logs():
+            return [write for write in writes if write.resource != "events"]
+        return writes
 
     def settle(self, namespace: str | None = None, quiet: float = 1, timeout: float = 30) -> None:
         """Wait until it has written nothing for a while, then `mark`."""
