@@ -53,11 +53,12 @@ def test_a_failed_revision_is_not_tried_again_while_an_upgrade_waits(first, foll
     a, b = followers("ab")
     b.patch(values={"image": "crash"}, timeout="1s")
     b.wait("Ready", False, "RolledBack")
-    before = eventually(lambda: b.matching("Healthy") and history(b))
+    before = eventually(lambda: b.matching("Healthy") and history(b)[0][1] == "Healthy" and history(b))
     first.release("1.1.0", app("slow"), rollout={"maxConcurrent": 1})
+    eventually(lambda: image_of(a) == "slow")
     b.wait("UpgradePending", True, "AwaitingRollout")
     b.next_pass()
-    assert (history(b), image_of(b), image_of(a)) == (before, "app:1", "slow")
+    assert (history(b), image_of(b)) == (before, "app:1")
 
 
 def test_values_that_do_not_fit_a_new_version_leave_the_operand_ready_and_editable(cluster, first, followers):
