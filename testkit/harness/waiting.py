@@ -10,7 +10,7 @@ from testkit.clusters.client import ApiError
 
 T = TypeVar("T")
 
-TIMEOUT = 30.0
+TIMEOUT = 120.0  # all workers share one operator, which the catalogue of upgrades can keep busy for a minute
 # What a check raises when it looks at something that is not there yet.
 NOT_YET = (AssertionError, ApiError, LookupError, OSError, TypeError, ValueError, StopIteration)
 
