@@ -12,7 +12,7 @@ from outlast.api.objects import Obj
 
 log = logging.getLogger(__name__)
 
-_BACKLOG = 2000  # past this the oldest are dropped; the log has them all
+_BACKLOG = 2000  # past this the busiest namespace loses its oldest; the log has them all
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,8 @@ class Events:
         """While `busy()`, Events trickle, since operands need the API server more."""
         self._post = post
         self._busy = busy
-        self._waiting: deque[Event] = deque(maxlen=_BACKLOG)
+        self._waiting: dict[str, deque[Event]] = {}  # by namespace, which take turns
+        self._count = 0
         self._arrived = asyncio.Event()
 
     def record(self, subject: Obj, reason: str, message: str, *, warning: bool = False) -> None:
@@ -37,7 +38,11 @@ class Events:
         log.log(logging.WARNING if warning else logging.INFO, message, extra={"key": about, "reason": reason})
         identity = {key: metadata[key] for key in ("namespace", "name", "uid")}
         involved = {"apiVersion": subject["apiVersion"], "kind": subject["kind"], "metadata": identity}
-        self._waiting.append(Event(involved, "Warning" if warning else "Normal", reason, message))
+        if self._count >= _BACKLOG:
+            self._take(max(self._waiting, key=lambda namespace: len(self._waiting[namespace])))
+        event = Event(involved, "Warning" if warning else "Normal", reason, message)
+        self._waiting.setdefault(metadata["namespace"], deque()).append(event)
+        self._count += 1
         self._arrived.set()
 
     async def run(self) -> None:
@@ -46,4 +51,12 @@ class Events:
             while self._waiting:
                 if self._busy():
                     await asyncio.sleep(0.2)
-                await self._post(self._waiting.popleft())
+                await self._post(self._take(next(iter(self._waiting))))
+
+    def _take(self, namespace: str) -> Event:
+        """Remove a namespace's oldest Event, and send the namespace to the back of the line."""
+        events = self._waiting.pop(namespace)
+        event, self._count = events.popleft(), self._count - 1
+        if events:
+            self._waiting[namespace] = events
+        return event
