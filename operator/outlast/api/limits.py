@@ -28,6 +28,25 @@ PACKAGE_BYTES = 900 * KIB  # of the descriptions, parameters and chart values in
 PACKAGE_VERSIONS = 200  # the highest, for which it holds those
 ADMISSION_CHARS = 200_000  # of CEL in one admission policy
 RULE_CPU_SECONDS = 0.5  # of evaluating all rules of one Operand once
+SOURCED_BYTES = 2 * MIB  # the text that one Operand's valuesFrom takes, before it is parsed
+ROTATIONS = 256  # names in the annotation outlast.dev/rotate
+OBJECT_CONDITIONS_BYTES = 256 * KIB  # of the conditions in status.objects
+
+# Of one namespace, unless its annotations say otherwise.
+NAMESPACE_OPERANDS = 10_000
+NAMESPACE_SPEC_BYTES = 64 * MIB
+NAMESPACE_SPEC_ENTRIES = 100_000  # in the lists of a spec for which the operator keeps something in memory
+
+# What the caches hold. Past these nothing is refused: a pass reads what it needs from the API server.
+HELD_OBJECT_BYTES = 128 * KIB
+HELD_UNUSED_BYTES = 32 * KIB  # of a labelled object that no pass has asked for
+HELD_NAMESPACE_BYTES = 64 * MIB
+HELD_BYTES = 192 * MIB
+NOTED_NAMESPACE_BYTES = 4 * MIB  # of stubs; and again of autoscalers, of budgets, and of pods with their Events
+NOTED_BYTES = 16 * MIB
+PAGE_BYTES = 4 * MIB  # of a list
+LOG_LINES = 2000  # about one namespace, in a burst
+LOG_LINES_PER_SECOND = 20
 
 CHART_BYTES = 10 * MIB  # a chart with its dependencies, packed
 CHART_UNPACKED_BYTES = 100 * MIB

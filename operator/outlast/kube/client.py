@@ -6,8 +6,12 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from typing import Any, Literal
 
+import orjson
+
 from outlast.api.labels import MANAGER
+from outlast.api.limits import MIB
 from outlast.api.objects import Obj
+from outlast.kube import streams
 from outlast.kube.access.credentials import Login
 from outlast.kube.access.target import Choice, choose
 from outlast.kube.decoding import decode
@@ -92,10 +96,14 @@ class Api:
         size: int = _PAGE,
     ) -> AsyncIterator[tuple[Objects, str]]:
         """One consistent list, a page at a time, each with the list's resourceVersion."""
-        params = {"limit": str(size), **_selectors(labels, fields)}
+        params, pager = _selectors(labels, fields), streams.Pager(size)
         headers = _metadata_as("PartialObjectMetadataList") if metadata_only else None
         while True:
-            page = await self.request("GET", resource.path(namespace), params, headers=headers)
+            params["limit"] = str(pager.size)
+            async with self.transport.exchange("GET", resource.path(namespace), params, None, headers) as response:
+                if (body := await pager.read(response.content.iter_any())) is None:
+                    continue
+                page = decode(body)
             items = page.get("items") or []
             for item in items:
                 item.update(apiVersion=resource.api_version, kind=resource.kind)
@@ -112,9 +120,18 @@ class Api:
         labels: str = "",
         fields: str = "",
         metadata_only: bool = False,
+        keep: Callable[[Obj], object] | None = None,
+        most: int | None = None,
     ) -> Objects:
-        pages = self.pages(resource, namespace, labels=labels, fields=fields, metadata_only=metadata_only)
-        return [item async for items, _ in pages for item in items]
+        """The objects for which `keep` is true. If those take more than `most` bytes as JSON, it fails with 413."""
+        found, size = [], 0
+        async for items, _ in self.pages(
+            resource, namespace, labels=labels, fields=fields, metadata_only=metadata_only
+        ):
+            found += (kept := list(filter(keep, items)))
+            if most is not None and (size := size + len(orjson.dumps(kept))) > most:
+                raise ApiError(413, f"the {resource.plural} that were looked for take more than {most // MIB} MiB")
+        return found
 
     async def watch(
         self,
@@ -139,15 +156,13 @@ class Api:
         async with self.transport.exchange(
             "GET", resource.path(namespace), params, None, headers, seconds + 5
         ) as reply:
-            rest = b""
-            async for chunk in reply.content.iter_any():
-                *lines, rest = (rest + chunk).split(b"\n")
-                for event in map(decode, lines):
-                    obj = event["object"]
-                    if event["type"] == "ERROR":
-                        raise ApiError(obj.get("code", 500), obj.get("message", "the watch failed"), obj)
-                    obj.update(apiVersion=resource.api_version, kind=resource.kind)
-                    yield event["type"], obj
+            async for line in streams.lines(reply.content.iter_any()):
+                event = decode(line)
+                obj = event["object"]
+                if event["type"] == "ERROR":
+                    raise ApiError(obj.get("code", 500), obj.get("message", "the watch failed"), obj)
+                obj.update(apiVersion=resource.api_version, kind=resource.kind)
+                yield event["type"], obj
 
     async def create(self, resource: Resource, obj: Obj) -> Obj:
         return await self.request("POST", resource.path(obj["metadata"].get("namespace", "")), _WRITE, obj)

@@ -7,19 +7,19 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import aclosing
 from typing import Any, Self
 
-import orjson
-
 from outlast.api.errors import OutlastError
 from outlast.api.objects import Key, Obj, key_of
 from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
 from outlast.kube.resources import Resource
+from outlast.kube.shelf import Bounds, Shelf
 
 log = logging.getLogger(__name__)
 
 OnChange = Callable[[Obj | None, Obj | None], None]
 _LONGEST_PAUSE = 5.0
 _LONGEST_WAIT = 30  # that a server may ask for
+_HELD_EVENTS = 4  # of one object during our write of it. Further ones replace the last, as a list would skip them
 
 
 def without_managed_fields(obj: Obj) -> Obj:
@@ -33,9 +33,10 @@ def is_later(version: str, than: str) -> bool:
 
 
 class Informer:
-    """Objects are held as JSON bytes, a fifth of their size as dicts, so every read gives a private copy.
+    """Every read gives a private copy. Under `bounds` that may be a stub, except from `fetch`.
 
     `on_change(old, new)` hears of each change, with None for no object, except a change written by `through`.
+    `index(key, new)` hears of those too. `new` is a stub only if it is the same as `old`.
     `keep` may trim an object, or return None to leave it out.
     """
 
@@ -50,6 +51,8 @@ class Informer:
         fields: str = "",
         metadata_only: bool = False,
         keep: Callable[[Obj], Obj | None] = without_managed_fields,
+        bounds: Bounds | None = None,
+        index: Callable[[Key, Obj | None], None] | None = None,
     ) -> None:
         self.resource = resource
         self.error: OutlastError | None = None  # why the cache is not current
@@ -58,7 +61,8 @@ class Informer:
         self._namespace = namespace
         self._query: dict[str, Any] = {"labels": labels, "fields": fields, "metadata_only": metadata_only}
         self._keep = keep
-        self._objects: dict[Key, tuple[str, bytes]] = {}
+        self._index = index
+        self._shelf = Shelf(bounds)
         self._held: dict[Key, list[tuple[str, Obj]]] = {}
         self._unechoed: dict[Key, list[str]] = {}  # the versions of our own writes that the watch has yet to reach
         self._tried = asyncio.Event()
@@ -94,25 +98,49 @@ class Informer:
         await self._listed.wait()
 
     def get(self, namespace: str, name: str) -> Obj | None:
-        entry = self._objects.get(Key(namespace, name))
-        return orjson.loads(entry[1]) if entry else None
+        entry = self._shelf.entries.get(Key(namespace, name))
+        return self._shelf.open(entry) if entry else None
+
+    async def fetch(self, namespace: str, name: str) -> Obj | None:
+        """The whole object. If the cache has less it is read live, and so may be newer, or no longer be selected."""
+        key = Key(namespace, name)
+        if entry := self._shelf.entries.get(key):
+            entry.was_asked_for = True
+            if not entry.is_stub:
+                return self._shelf.open(entry)
+        elif namespace not in self._shelf.gaps:
+            return None
+        before = self.version(key)
+        live = await self._api.get(self.resource, namespace, name)
+        whole = live and self._keep(live)
+        if live and whole and self.version(key) == before and before in (None, live["metadata"]["resourceVersion"]):
+            # One that had no entry gets a stub under the oldest version, so that any event about it is believed.
+            self._shelf.put(key, before or "0", whole, asked=True, as_stub=before is None)
+        return whole
 
     def version(self, key: Key) -> str | None:
-        entry = self._objects.get(key)
-        return entry[0] if entry else None
+        entry = self._shelf.entries.get(key)
+        return entry.version if entry else None
 
     def keys(self) -> list[Key]:
-        return list(self._objects)
+        return list(self._shelf.entries)
 
     def __iter__(self) -> Iterator[Obj]:
-        return (orjson.loads(raw) for _, raw in list(self._objects.values()))
+        return iter(self._shelf)
 
     def __len__(self) -> int:
-        return len(self._objects)
+        return len(self._shelf.entries)
 
     def discard(self, key: Key) -> None:
         """Forget an object that we have just deleted, ahead of the watch."""
-        self._objects.pop(key, None)
+        self._shelf.remove(key)
+        if self._index:
+            self._index(key, None)
+
+    def close(self) -> None:
+        """Stop for good, and leave its share of the allowance to other informers."""
+        self.stop()
+        self._shelf.release()
 
     async def through(self, key: Key, write: Awaitable[Obj]) -> Obj:
         """Cache the result of our own write at once, so that no pass reads older state and its echo wakes none."""
@@ -165,7 +193,7 @@ class Informer:
         self._tried.set()
 
     async def _list(self) -> str:
-        gone, since = {key: version for key, (version, _) in self._objects.items()}, ""
+        gone, since = {key: entry.version for key, entry in self._shelf.entries.items()}, ""
         async for items, version in self._api.pages(self.resource, self._namespace, **self._query):
             since = version
             for obj in items:
@@ -185,12 +213,12 @@ class Informer:
         That happens after etcd is restored from a backup.
         """
         if self.version(key) == before and is_later(before, listed):
-            self._objects[key] = "0", self._objects[key][1]
+            self._shelf.entries[key].version = "0"
 
     def _receive(self, type: str, obj: Obj) -> None:
         key, version = key_of(obj), obj["metadata"]["resourceVersion"]
         if (held := self._held.get(key)) is not None:
-            held.append((type, obj))
+            held[_HELD_EVENTS:] = [(type, obj)]
             return
         own = self._unechoed.pop(key, [])
         if ahead := [each for each in own if is_later(each, version)]:
@@ -202,14 +230,17 @@ class Informer:
 
     def _take(self, type: str, obj: Obj, *, announce: bool = True) -> None:
         key, version = key_of(obj), obj["metadata"]["resourceVersion"]
-        known = self._objects.get(key)
+        known = self._shelf.entries.get(key)
         # Dropping an object's last finalizer deletes it under the version that the write returned.
-        if known and not (is_later(version, known[0]) or (type == "DELETED" and version == known[0])):
+        if known and not (is_later(version, known.version) or (type == "DELETED" and version == known.version)):
             return
         new = None if type == "DELETED" else self._keep(obj)
-        if new is None:
-            self._objects.pop(key, None)
-        else:
-            self._objects[key] = version, bytes(memoryview(orjson.dumps(new)))  # orjson's own buffer is oversized
-        if announce and self._on_change and (known or new):
-            self._on_change(orjson.loads(known[1]) if known else None, new)
+        if new is None or not self._shelf.put(key, version, new, asked=not announce):
+            new = None
+            self._shelf.remove(key)
+        if self._index:
+            self._index(key, new)
+        if announce and self._on_change:
+            unheld = obj if type == "DELETED" and key.namespace in self._shelf.gaps and "kind" in obj else None
+            if (old := self._shelf.open(known) if known else unheld) or new:
+                self._on_change(old, new)
