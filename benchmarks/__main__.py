@@ -29,6 +29,7 @@ GROUPS = {
     "backlog": "a repair while 5,000 are being installed",
     "admission": "a new Operand with and without the admission policies of 100 packages",
     "charts": "100 Operands of a chart against helm install; memory with a large chart",
+    "neighbour": "repairs and installs beside a tenant with each input at its limit; needs root for the memory cap",
 }
 
 
@@ -52,12 +53,15 @@ def parse() -> tuple[list[str], Options]:
         "--sizes", type=sizes, metavar="N[,N]", help="instead of each group's own; a group with one size takes the last"
     )
     parser.add_argument("--rest", type=float, default=60, metavar="SECONDS", help="how long to watch it rest (60)")
+    parser.add_argument(
+        "--noises", type=lambda text: tuple(text.split(",")), metavar="NAME[,NAME]", help="of `neighbour` (all)"
+    )
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.groups if name not in GROUPS]:
         parser.error(f"no group {unknown[0]!r}; choose from {', '.join(GROUPS)}")
     if sys.platform != "linux":
         parser.error("it reads memory and processor time from /proc, so it needs Linux")
-    return arguments.groups or list(GROUPS), Options(arguments.sizes, arguments.rest)
+    return arguments.groups or list(GROUPS), Options(arguments.sizes, arguments.rest, arguments.noises)
 
 
 async def run(group: str, options: Options, rows: list[tuple[str, Result]]) -> None:

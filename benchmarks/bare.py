@@ -82,9 +82,9 @@ class Bare:
         """The same, keeping the order within each sequence."""
         return await _spread(lambda calls: self.timed(*calls), list(sequences))
 
-    async def list(self, kind: str, labels: str = "") -> tuple[list[Object], str]:
+    async def list(self, kind: str, labels: str = "", fields: str = "") -> tuple[list[Object], str]:
         """In pages of 500, as kubectl lists. Returns the items and the list's resourceVersion."""
-        items, query = [], {"limit": "500", "labelSelector": labels}
+        items, query = [], {"limit": "500", "labelSelector": labels, "fieldSelector": fields}
         while True:
             async with self.session.get(self.cluster.path(kind), params=query, raise_for_status=True) as response:
                 page = orjson.loads(await response.read())

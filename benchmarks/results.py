@@ -13,6 +13,7 @@ from dataclasses import dataclass
 class Options:
     sizes: tuple[int, ...] | None = None
     rest: float = 60
+    noises: tuple[str, ...] | None = None
 
     def size(self, default: int) -> int:
         return self.sizes[-1] if self.sizes else default

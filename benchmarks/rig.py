@@ -6,6 +6,7 @@ sides of a ratio. `Rig.make_ready` then stands in for the Deployment controller.
 
 import asyncio
 import re
+import sys
 import time
 from collections import Counter
 from collections.abc import AsyncIterator
@@ -33,16 +34,18 @@ _NOT_COUNTED = ("leases/", "flowschemas/", "prioritylevelconfigurations/", "serv
 class Rig:
     operands: Watch
 
-    def __init__(self, cluster: ControlPlane, admin: Bare, peer: Bare, *, controlled: bool) -> None:
+    def __init__(self, cluster: ControlPlane, admin: Bare, peer: Bare, *, controlled: bool, unwatched: str) -> None:
         self.cluster = cluster
         self.admin = admin
         self.peer = peer  # with the operator's identity, so that it pays the same for authorisation
         self.operator = Operator(cluster)
+        self.program: tuple[object, ...] = (sys.executable, "-m", "outlast")
         self._controlled = controlled
+        self._fields = unwatched and f"metadata.namespace!={unwatched}"
         self._expected = False
 
     def watch(self, kind: str, labels: str = "") -> AbstractAsyncContextManager[Watch]:
-        return watching(self.admin, kind, labels, lambda: self._expected and self.operator.pid)
+        return watching(self.admin, kind, labels, self._fields, lambda: self._expected and self.operator.pid)
 
     async def make_room(self, keys: list[Key]) -> None:
         await self.admin.flood(map(self.admin.applying, fleet.namespaces(keys)))
@@ -54,7 +57,7 @@ class Rig:
 
     def start(self) -> float:
         """Does not wait. Returns the moment at which the process began."""
-        self.operator.start(wait=False)
+        self.operator.start(program=self.program, wait=False)
         started, self._expected = time.perf_counter(), True
         progress(f"the operator is process {self.operator.pid}, and logs to {self.operator.daemon.log}")
         return started
@@ -136,7 +139,8 @@ class Rig:
 
 
 @asynccontextmanager
-async def fresh(*, controllers: bool = False, audit: bool = False) -> AsyncIterator[Rig]:
+async def fresh(*, controllers: bool = False, audit: bool = False, unwatched: str = "") -> AsyncIterator[Rig]:
+    """The rig's watches leave out the namespace `unwatched`."""
     with OwnedWorkspace() as workspace:
         cluster = ControlPlane(
             workspace, controllers=CONTROLLERS if controllers else None, stand_in=controllers, audit=audit
@@ -146,7 +150,7 @@ async def fresh(*, controllers: bool = False, audit: bool = False) -> AsyncItera
         cluster.create(fleet.template())
         token = cluster.token(SERVICE_ACCOUNT, NAMESPACE)
         async with bare.connect(cluster) as admin, bare.connect(cluster, token) as peer:
-            rig = Rig(cluster, admin, peer, controlled=controllers)
+            rig = Rig(cluster, admin, peer, controlled=controllers, unwatched=unwatched)
             try:
                 async with rig.watch("Operand") as rig.operands:
                     yield rig

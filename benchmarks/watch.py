@@ -63,9 +63,9 @@ class Watch:
     def _passes(self, test: Test, key: Key) -> bool:
         return key in self.objects and bool(test(self.objects[key]))
 
-    async def _follow(self, bare: Bare, kind: str, labels: str, version: str) -> None:
+    async def _follow(self, bare: Bare, kind: str, selectors: dict[str, str], version: str) -> None:
         while True:
-            query = {"watch": "true", "resourceVersion": version, "labelSelector": labels, "timeoutSeconds": "240"}
+            query = {"watch": "true", "resourceVersion": version, "timeoutSeconds": "240", **selectors}
             async with bare.session.get(bare.cluster.path(kind), params=query, raise_for_status=True) as response:
                 async for line in response.content:
                     event = orjson.loads(line)
@@ -82,7 +82,9 @@ class Watch:
 
 
 @asynccontextmanager
-async def watching(bare: Bare, kind: str, labels: str, check: Callable[[], object]) -> AsyncIterator[Watch]:
+async def watching(
+    bare: Bare, kind: str, labels: str, fields: str, check: Callable[[], object]
+) -> AsyncIterator[Watch]:
     """`check` is called now and then during a wait, and raises if waiting has become pointless."""
 
     def check_all() -> None:
@@ -91,9 +93,10 @@ async def watching(bare: Bare, kind: str, labels: str, check: Callable[[], objec
             following.result()
 
     watch = Watch(check_all)
-    items, version = await bare.list(kind, labels)
+    items, version = await bare.list(kind, labels, fields)
     watch.objects = {key_of(item): item for item in items}
-    following = asyncio.create_task(watch._follow(bare, kind, labels, version))
+    selectors = {"labelSelector": labels, "fieldSelector": fields}
+    following = asyncio.create_task(watch._follow(bare, kind, selectors, version))
     try:
         yield watch
     finally:

@@ -1,0 +1,60 @@
+"""What the quiet namespaces see: how long a repair and an install take, and whether the Lease is kept."""
+
+import asyncio
+import random
+import time
+from dataclasses import dataclass, field
+
+from benchmarks import fleet
+from benchmarks.bare import Key
+from benchmarks.rig import Rig
+from benchmarks.watch import Watch
+
+_TWIN = Key("probe-team-0", "twin")
+_LONGEST = 40  # seconds; if the samples take longer, the first few have made the point
+
+
+@dataclass
+class Times:
+    repairs: list[float] = field(default_factory=list)
+    installs: list[float] = field(default_factory=list)
+    applies: list[float] = field(default_factory=list)  # bare ones, which show what the load does to the server itself
+
+
+async def sample(rig: Rig, deployments: Watch, running: list[Key], new: list[Key], pause: float) -> Times:
+    """Repair each of `running` and install each of `new`, by turns, `pause` seconds apart on average."""
+    times, chance, end = Times(), random.Random(0), time.monotonic() + _LONGEST
+    for old, fresh in zip(running, new, strict=True):
+        await asyncio.sleep(chance.uniform(0.5, 1.5) * pause)
+        times.repairs.append(await rig.time_to_repair(deployments, old))
+        times.applies.append(await rig.peer.timed(rig.peer.applying(fleet.twin_deployment(_TWIN, fresh.name))))
+        await asyncio.sleep(chance.uniform(0.5, 1.5) * pause)
+        times.installs.append(await rig.time_to_install(fresh))
+        if time.monotonic() > end:
+            break
+    return times
+
+
+class Renewals:
+    def __init__(self, leases: Watch, lease: Key) -> None:
+        self._leases, self._lease = leases, lease
+        self._moments = [time.monotonic()]
+        self._terms = {self._term()}
+        leases.listeners.append(self._note)
+
+    @property
+    def losses(self) -> int:
+        return len(self._terms) - 1
+
+    @property
+    def longest_gap(self) -> float:
+        return max(b - a for a, b in zip(self._moments, [*self._moments[1:], time.monotonic()], strict=True))
+
+    def _note(self, key: Key) -> None:
+        if key == self._lease:
+            self._moments.append(time.monotonic())
+            self._terms.add(self._term())
+
+    def _term(self) -> tuple[str, str]:
+        spec = self._leases.objects[self._lease]["spec"]
+        return spec.get("holderIdentity"), spec.get("acquireTime")
