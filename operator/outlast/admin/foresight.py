@@ -35,6 +35,10 @@ class PatientWorld:
     def package(self, name: str) -> Package:
         return self.published.package if name == self.published.package.name else Package(name, ())
 
+    async def departed(self, content: str) -> Release | None:
+        """A command applies no recorded revision, so what the record says will do."""
+        return None
+
     def offer(self, record: Record, package: str, template: str) -> Offer:
         found = self.published.templates[template]
         return Offer(template, found["spec"]["version"], content_digest(found), template=found)

@@ -8,6 +8,7 @@ from outlast.decisions.versions import Package, is_prerelease, version_key
 from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
 from outlast.kube.resources import SOURCES, TEMPLATES
+from outlast.records.archive import content_digest
 
 
 @dataclass(frozen=True)
@@ -45,4 +46,5 @@ async def _read(api: Api, package: str) -> Published:
         for template in page
         if template["spec"]["package"] == package
     }
-    return Published(Package(package, (release_of(t, sources) for t in templates.values())), templates, sources)
+    releases = (release_of(t | {"digest": content_digest(t)}, sources) for t in templates.values())
+    return Published(Package(package, releases), templates, sources)

@@ -110,7 +110,9 @@ class Revision(Stored):
     chart: ChartState | None = None
     adopts: bool = False  # it was rendered with leave to adopt, and so from the passwords and pods that it would find
     given: dict[str, Given] | None = None  # by the JSON of its path in the spec; None if that is not known
+    looked_up: list[str] = []  # the names of the watched Secrets that its chart found
     reversible: bool = True
+    revoked: bool = False  # the namespace has lost the use of its template; see `decisions.grants`
     started: float = 0
     settled: bool = False  # it has been healthy
     restored: bool = False  # it is a rollback

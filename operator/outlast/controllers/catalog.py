@@ -9,6 +9,7 @@ from outlast.api.limits import MIB
 from outlast.api.objects import Obj, key_of, label
 from outlast.api.spelling import near_names
 from outlast.api.template import TemplateSpec
+from outlast.controllers.departures import Departures
 from outlast.decisions.releases import release_of
 from outlast.decisions.versions import Package
 from outlast.kube.client import Api
@@ -49,6 +50,7 @@ class Catalog:
         self._source_changed = source_changed
         self.template_cache = Informer(api, TEMPLATES, self._on_template, keep=_summary)
         self.source_cache = Informer(api, SOURCES, self._on_source)
+        self.departures = Departures(api)
         self._templates: dict[str, dict[str, Obj]] = {}
         self._packages: dict[str, Package] = {}
         self._loaded: OrderedDict[str, TemplateSpec] = OrderedDict()
@@ -136,6 +138,7 @@ class Catalog:
         if new:
             self._templates.setdefault(new["spec"]["package"], {})[new["metadata"]["name"]] = new
         if _terms(old) != _terms(new):
+            self.departures.note(old, new)
             self._invalidate(old, new)
 
     def _on_source(self, old: Obj | None, new: Obj | None) -> None:

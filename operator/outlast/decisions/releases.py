@@ -21,6 +21,7 @@ def release_of(template: Obj, sources: list[Obj]) -> Release:
         privileged=bool(spec.get("clusterScoped") or spec.get("targetNamespaces") or dig(spec, "chart", "open")),
         offered=is_trusted and not spec.get("withdrawn"),
         withdrawn=bool(spec.get("withdrawn")),
+        content=template.get("digest", ""),
     )
 
 

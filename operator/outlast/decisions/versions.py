@@ -153,6 +153,7 @@ class Release:
     privileged: bool
     offered: bool  # if not, only what already runs it may use it
     withdrawn: bool = False  # then it is not offered either
+    content: str = ""  # the template's digest
 
     def allows(self, namespace: str) -> bool:
         if self.allowed is None:
@@ -185,10 +186,8 @@ class Package:
         self._ranges: dict[str, list[Release]] = {}
         self._choices: dict[tuple[str, str | None, tuple[str, ...], str | None], Choice] = {}
 
-    def bars(self, namespace: str, version: str) -> bool:
-        """Whether this version is published, and the namespace may not use it."""
-        releases = self._by_version.get(version, ())
-        return bool(releases) and not any(release.allows(namespace) for release in releases)
+    def of_version(self, version: str) -> Sequence[Release]:
+        return self._by_version.get(version, ())
 
     def withdrawn(self, version: str) -> Release | None:
         """The withdrawn release of this version, unless another of that version is on offer."""

@@ -11,6 +11,7 @@ from outlast.api.notices import Notice
 from outlast.api.objects import Obj, Ref, annotation, group_kind, is_terminating, ref_of
 from outlast.api.record import Record, Revision
 from outlast.decisions.drift import Change
+from outlast.decisions.grants import may_write
 from outlast.decisions.health.builtin import assess, is_available
 from outlast.decisions.hooks.runs import holds_back
 from outlast.decisions.operand.effects import SERVER_WARNING
@@ -56,21 +57,10 @@ async def survey(site: Site, revision: Revision) -> Applied:
 
 
 async def apply(
-    site: Site,
-    revision: Revision,
-    gate: PhaseGate,
-    may_repair: MayRepair,
-    *,
-    confined: bool = False,
-    confines_previous: bool = False,
-    in_order: bool = True,
+    site: Site, revision: Revision, gate: PhaseGate, may_repair: MayRepair, *, in_order: bool = True
 ) -> Applied:
-    """Apply and repair the revision's objects. A rollback goes on past what is refused.
-
-    `confined` leaves alone those outside the Operand's namespace, and `confines_previous` does the same for the objects
-    that remain of the last healthy revision.
-    """
-    walk = _Walk(site, revision, await wanted_objects(site, revision), may_repair, confined, confines_previous)
+    """Apply and repair the revision's objects. A rollback goes on past what is refused."""
+    walk = _Walk(site, revision, await wanted_objects(site, revision), may_repair)
     await walk.withdraw_budgets()
     entered = None
     for (number, part), batch in groupby(walk.wanted, lambda obj: (phase(obj), stage(group_kind(obj)))):
@@ -99,8 +89,6 @@ class _Walk:
     revision: Revision
     wanted: list[Obj]
     may_repair: MayRepair
-    confined: bool = False
-    confines_previous: bool = False
     live: dict[Ref, Obj] = field(default_factory=dict)
     drift: dict[Ref, list[Change]] = field(default_factory=dict)
     errors: list[StepError] = field(default_factory=list)
@@ -162,9 +150,11 @@ class _Walk:
 
     async def tend(self, obj: Obj, revision: Revision) -> None:
         ref, current = ref_of(obj), revision is self.revision
-        if (self.confined if current else self.confines_previous) and ref.namespace != self.site.key.namespace:
+        if not may_write(revision, obj, self.site.key.namespace):
             if current:
                 await self.look_at(obj)
+                if revision.settled and ref not in self.live:
+                    self.waiting = self.waiting or f"{ref} stays away, as the namespace may no longer use its template"
             return
         self.tended.add(ref)
         heard: list[str] = []

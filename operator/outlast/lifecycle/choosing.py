@@ -29,7 +29,7 @@ async def rebuilt(site: Site, seen: Observation, world: World) -> Observation:
         message = f"the record {what}, and is rebuilt from {len(record.inventory)} labelled objects"
         notices.append(Notice("RecordRebuilt", message, warning=True))
     anew = await observe(site.with_record(record), seen.operand, world, is_stored=seen.is_stored)
-    return effects.did(anew, Rebuild(), record, *notices)
+    return effects.did(anew, Rebuild(), None, *notices)
 
 
 async def rendered(site: Site, seen: Observation, action: Render, world: World, sandbox: Sandbox) -> Observation:

@@ -14,8 +14,7 @@ from outlast.decisions.operand.proposals import Inputs, Offer
 from outlast.decisions.operand.states import running_version
 from outlast.decisions.policies.proposing import with_policies
 from outlast.decisions.policies.view import PolicyView
-from outlast.decisions.versions import Package
-from outlast.lifecycle import revise
+from outlast.lifecycle import grants, revise
 from outlast.lifecycle.charts import release as charts
 from outlast.lifecycle.rebuild import has_strangers
 from outlast.lifecycle.recall import with_recalls
@@ -24,13 +23,11 @@ from outlast.rendering import generated
 from outlast.rendering.hardening.checksums import external_config
 
 
-class World(Protocol):
+class World(grants.Grantor, Protocol):
     """What lies beyond one Operand's own objects. The operator answers from its caches, and a command reads live."""
 
     @property
     def leading_since(self) -> float: ...
-
-    def package(self, name: str) -> Package: ...
 
     def offer(self, record: Record, package: str, template: str) -> Offer: ...
 
@@ -47,6 +44,7 @@ async def observe(
     site: Site, operand: Obj, world: World, *, is_stored: bool, was_put_back: bool = False
 ) -> Observation:
     """The facts for a pass. `was_put_back` says that the record came from a backup, and may be older than what runs."""
+    site = site.with_record(await grants.checked(site.record, world))
     record, spec, now = site.record, site.spec, time.time()
     current, running, package = record.current, running_version(record, spec), world.package(spec.package)
     choice = package.choose(site.key.namespace, spec.version, spec.approved_versions, running)
@@ -65,11 +63,6 @@ async def observe(
         leading_since=world.leading_since,
         is_stored=is_stored,
         offers={r.version: world.offer(record, spec.package, r.name) for r in releases if r},
-        barred=frozenset(
-            revision.template
-            for revision in record.revisions
-            if world.package(revision.package or spec.package).bars(site.key.namespace, revision.version)
-        ),
         dependencies=world.dependencies(),
         config=await revise.config_digests(site, _config_in_use(record)),
         renewals=dict(generated.renew(in_use, now).items() - in_use.items()),

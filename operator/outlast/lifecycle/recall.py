@@ -4,7 +4,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
-from outlast.api.objects import Obj
+from outlast.api.objects import SECRET, Obj, Ref
 from outlast.api.record import Revision
 from outlast.decisions.operand.facts import Observation
 from outlast.decisions.recall import changes, requests
@@ -24,7 +24,10 @@ _SOURCES_ASKED = 4
 async def with_recalls(site: Site, seen: Observation, world: "World") -> Observation:
     package, offer_of = world.package(seen.spec.package), partial(world.offer, seen.record, seen.spec.package)
     if (number := requests.wanted(seen)) is not None:
-        seen = requests.with_request(seen, await past.revision(site.api, seen.record, number), package, offer_of)
+        found = await past.revision(site.api, seen.record, number)
+        taken = sorted(requests.secrets_taken(found)) if found else []
+        closed = [name for name in taken if not await site.around.config(Ref(*SECRET, site.key.namespace, name))]
+        seen = requests.with_request(seen, found, package, offer_of, closed)
     return with_withdrawal(seen, package, offer_of)
 
 

@@ -130,6 +130,7 @@ async def render(
         watched=watched,
         policies=list(inputs.policies),
         warnings=list(rendering.warnings),
+        looked_up=list(rendering.looked_up),
         chart=charts.state_after(site, release, rendering) if template.chart else None,
         given=changes.given(site.spec, inputs.sourced, rendering.sensitive, template.parameters),
         reversible=template.rollback,

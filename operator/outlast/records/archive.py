@@ -23,6 +23,8 @@ _CONTENT = (
     *("clusterScoped", "targetNamespaces", "patchable", "rollback", "conditionRules"),
 )
 
+Fetch = Callable[[Obj], Awaitable[Obj]]
+
 
 def content_digest(template: Obj) -> str:
     """Names what a template renders from. It is the same whether its chart is whole or in parts."""
@@ -91,8 +93,11 @@ class Archive:
         async with self._lock:
             await blobs.collect(self._api, sparing=[_PREFIX + content for content in besides])
 
-    async def keep(self, content: str, summary: Obj, fetch: Callable[[Obj], Awaitable[Obj]]) -> None:
-        """`summary` is the template without its manifests; `fetch` gets the whole, with all of its chart."""
+    async def keep(self, content: str, summary: Obj, fetch: Fetch | None) -> None:
+        """`summary` is the template without its manifests; `fetch` gets the whole, with all of its chart.
+
+        Without `fetch`, as for a template that has been deleted, the copy only takes on the summary's terms.
+        """
         key = Key(labels.STATE_NAMESPACE, _PREFIX + content)
 
         def is_current() -> bool:
@@ -103,7 +108,8 @@ class Archive:
             return
         async with self._lock:
             if not is_current():
-                template = await self._whole(content, summary, fetch)
+                if (template := await self._whole(content, summary, fetch)) is None:
+                    return
                 metadata = {
                     "name": key.name,
                     "labels": {labels.STATE: "template"},
@@ -112,10 +118,13 @@ class Archive:
                 data, old = orjson.dumps(_copy(template)), self.cache.get(*key)
                 await blobs.write(self._api, metadata, data, old, lambda write: self.cache.through(key, write))
 
-    async def _whole(self, content: str, summary: Obj, fetch: Callable[[Obj], Awaitable[Obj]]) -> Obj:
+    async def _whole(self, content: str, summary: Obj, fetch: Fetch | None) -> Obj | None:
         """If the template has lost a part of its chart, the copy's own content serves, on the template's terms."""
         try:
-            return await fetch(summary)
+            if fetch:
+                return await fetch(summary)
+            if (copy := await archived(self._api, content)) is None:
+                return None
         except charts.PartMissing:
             if (copy := await archived(self._api, content)) is None:
                 raise

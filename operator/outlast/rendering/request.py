@@ -86,6 +86,7 @@ class Rendering:
     warnings: tuple[str, ...] = field(default=(), kw_only=True)  # of old names and deprecated values in use
     hooks: tuple[Hook, ...] = field(default=(), kw_only=True)  # a chart's, in running order; not among the objects
     memory: Memory = field(default_factory=dict, kw_only=True, repr=False)  # a chart's random values
+    looked_up: tuple[str, ...] = field(default=(), kw_only=True)  # the watched Secrets that a wrapped chart found
 
     @classmethod
     def of(cls, template: TemplateSpec, result: Obj) -> Rendering:

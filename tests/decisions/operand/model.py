@@ -16,6 +16,7 @@ from outlast.api.operand import OperandSpec
 from outlast.api.record import Record, Revision
 from outlast.api.times import timestamp
 from outlast.decisions.fleet import Fleet, rollout_of, rollout_token
+from outlast.decisions.grants import with_revocations
 from outlast.decisions.health.builtin import HEALTHY, Health
 from outlast.decisions.health.verdict import Verdict
 from outlast.decisions.operand import actions, effects, inventory
@@ -106,13 +107,28 @@ class Model:
     def publish(self, version, image="good", rollout=None, renames=False):
         spec = {"package": "app", "version": version, **({} if rollout is None else {"rollout": rollout})}
         metadata = {"name": f"app-{version}", "uid": version, "generation": 1, "annotations": {}}
-        self.published[metadata["name"]], self.images[version] = {"metadata": metadata, "spec": spec}, image
+        self.published[metadata["name"]] = {"metadata": metadata, "spec": spec, "digest": version}
+        self.images[version] = image
         self.renames |= {version} if renames else set()
         self._wake(None, *self.tenants)
 
     def resume(self, version):
         self.published[f"app-{version}"]["metadata"]["annotations"][labels.REQUESTED_AT] = str(next(self._counter))
         self._wake(None, *self.tenants)
+
+    def allow(self, version, namespaces):
+        self.published[f"app-{version}"]["spec"]["allowedNamespaces"] = namespaces
+        self._wake(None, *self.tenants)
+
+    def unpublish(self, version):
+        del self.published[f"app-{version}"]
+        self._wake(None, *self.tenants)
+
+    def delete(self, tenant):
+        del self.tenants[tenant.key]
+        self._timers.pop(tenant.key, None)
+        self.fleet.note(tenant.key, None)
+        self.book.forget(tenant.key)
 
     def withdraw(self, version, withdrawn=True):
         template = self.published[f"app-{version}"]
@@ -239,6 +255,7 @@ class Model:
 
     def observe(self, tenant, record, is_stored=True):
         spec, package = OperandSpec.stored(tenant.operand["spec"]), self.package("app")
+        record = with_revocations(record, self.package, {})
         running = running_version(record, spec)
         choice = package.choose(record.namespace, spec.version, spec.approved_versions, running)
 

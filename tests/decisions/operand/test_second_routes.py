@@ -16,10 +16,7 @@ from outlast.decisions.operand.facts import Deployed
 from outlast.decisions.operand.rebuilding import rebuilt, rotations_due
 from outlast.decisions.operand.trial import way_back
 from outlast.decisions.rollout import Turn
-from outlast.lifecycle import apply
-from outlast.lifecycle.objects.outcome import Outcome
 from outlast.lifecycle.rebuild import has_strangers
-from outlast.lifecycle.site import Site
 from outlast.runtime.logs import _Formatter
 from tests.decisions.operand.model import Model
 
@@ -156,45 +153,6 @@ def test_a_renewal_is_not_rolled_back_to_a_certificate_that_would_be_renewed_at_
     seen = replace(model.observe(hello, record.but(current=renewed, previous=due)), deployed=Deployed())
     assert way_back(seen, renewed) is None
     assert way_back(seen, renewed.but(inputs="an edit")) is not None
-
-
-def test_leaving_a_template_that_the_namespace_has_lost_does_not_bring_its_grants_back():
-    """Neither while the old revision's objects are still looked after, nor by a rollback to it."""
-    model, hello = running()
-    observe = model.observe
-    model.observe = lambda *arguments: replace(observe(*arguments), barred=frozenset({"1.0.0"}))
-    hello.actions.clear()
-    model.publish("1.1.0", "crash")
-    model.run(70)
-    walks = [action for action in hello.actions if isinstance(action, actions.Converge)]
-    assert {(walk.revision.version, walk.confined, walk.confines_previous) for walk in walks} == {
-        ("1.1.0", False, True),
-        ("1.0.0", True, True),
-    }
-
-
-@pytest.mark.parametrize(("confines_previous", "written"), [(False, ["old-grant"]), (True, [])])
-def test_a_walk_leaves_alone_what_a_confined_revision_has_outside_the_namespace(
-    monkeypatch, confines_previous, written
-):
-    _, hello = running()
-    record, converged = hello.record, []
-    kind = {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRoleBinding"}
-    previous = record.current.but(objects=[kind | {"metadata": {"name": "old-grant"}}])
-    current = record.current.but(objects=[], settled=False)
-
-    async def converge(site, obj, revision, may_repair):
-        converged.append(obj["metadata"]["name"])
-        return Outcome()
-
-    async def find(site, obj):
-        return None
-
-    monkeypatch.setattr(apply, "converge", converge)
-    monkeypatch.setattr(Site, "find", find)
-    site = Site(record.but(current=current, previous=previous), record.operand_spec, None, None)
-    asyncio.run(apply.apply(site, current, None, None, confines_previous=confines_previous))
-    assert converged == written
 
 
 def test_a_rotation_that_came_with_a_copied_manifest_is_an_old_one():

@@ -239,10 +239,3 @@ def test_a_certificate_waits_for_no_dependency():
     renewal = Proposal(CERTIFICATE, "1.0.0", revision=hello.record.current.but(objects=[]), is_rehearsed=True)
     seen = replace(model.observe(hello, hello.record), proposals=(renewal,), dependencies=UNREADY)
     assert decide(seen) == actions.Begin(renewal)
-
-
-def test_a_namespace_that_lost_its_template_stays_confined_whatever_else_fails():
-    model, hello = reach(State.SETTLED)
-    model.edit(hello, version="9.x")
-    seen = model.observe(hello, hello.record)
-    assert (decide(seen).confined, decide(replace(seen, barred={"1.0.0"})).confined) == (False, True)

@@ -115,15 +115,7 @@ class Actor:
         else:
             gate = partial(self.services.judge.passes, site, action.revision)
             may_repair = partial(fights.may_repair, seen.key)
-            applied = await apply(
-                site,
-                action.revision,
-                gate,
-                may_repair,
-                confined=action.confined,
-                confines_previous=action.confines_previous,
-                in_order=action.in_order,
-            )
+            applied = await apply(site, action.revision, gate, may_repair, in_order=action.in_order)
         seen = effects.heard(seen, applied.to_record or seen.record, applied.notices)
         if applied.to_record:
             return seen

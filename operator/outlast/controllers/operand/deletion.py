@@ -14,6 +14,7 @@ from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
 from outlast.kube.finalizers import drop_finalizer
 from outlast.kube.resources import CRDS, OPERANDS
+from outlast.lifecycle import grants
 from outlast.lifecycle.hooks.deletion import deadline
 from outlast.lifecycle.orphan import orphan
 from outlast.lifecycle.rebuild import labelled_objects, rebuild
@@ -40,18 +41,18 @@ class Deletions:
     def forget(self, key: Key) -> None:
         self._noticed.pop(key, None)
 
-    async def proceed(self, site: Site, slot: Slot, operand: Obj) -> Leaving:
+    async def proceed(self, site: Site, slot: Slot, operand: Obj, grantor: grants.Grantor) -> Leaving:
         """`site` has an empty record; the stored one is read only for a teardown."""
         if why := await _why_orphan(site, slot, operand):
             await orphan(site.api, site.key)
             leaving = Leaving(site.record, (Notice("Orphaned", f"its objects stay, because {why}"),))
         else:
-            leaving = await self._tear_down(site.with_record(slot.record or site.record), slot, operand)
+            leaving = await self._tear_down(site.with_record(slot.record or site.record), slot, operand, grantor)
         if leaving.waiting is None:
             await drop_finalizer(site.api, OPERANDS, operand)
         return leaving
 
-    async def _tear_down(self, site: Site, slot: Slot, operand: Obj) -> Leaving:
+    async def _tear_down(self, site: Site, slot: Slot, operand: Obj, grantor: grants.Grantor) -> Leaving:
         uid = operand["metadata"]["uid"]
         if self._noticed.get(site.key, ("",))[0] != uid:
             self._noticed[site.key] = uid, time.time()
@@ -72,6 +73,7 @@ class Deletions:
         elif slot.was_put_back:  # it may be older than what runs
             found = await labelled_objects(site.api, site.key)
             site = site.with_record(inventory.entered(site.record, found, reachable=True))
+        site = site.with_record(await grants.checked(site.record, grantor))
         progress, record = await tear_down(site, slot, begins)
         again = max(deadline(site.with_record(record), begins) - time.time(), 0) or 60
         return Leaving(record, progress.notices, progress.waiting, again)

@@ -13,6 +13,7 @@ from outlast.controllers.operand.readings import Readings
 from outlast.controllers.operand.subscriptions import Subscriptions
 from outlast.decisions.health import rules as policy
 from outlast.decisions.health.builtin import HEALTHY, Health, assess, awaiting_status, is_available, job_outcome
+from outlast.decisions.health.sights import Sights
 from outlast.decisions.health.verdict import RuleResult, Verdict, stuck_pods
 from outlast.lifecycle.objects.postmortem import why_failed
 from outlast.lifecycle.site import Site
@@ -64,7 +65,8 @@ class Judge:
             for ref in (ref for ref in live if ref.group_kind in with_status):
                 health[ref] = awaiting_status(live[ref], now, seconds(spec.timeout)) or health[ref]
         if subscriptions := [obj for ref, obj in live.items() if ref.group_kind == SUBSCRIPTION]:
-            olm = await self._subscriptions.review(site.key, subscriptions, spec.approved_csvs, act=not spec.suspend)
+            may_approve = not (spec.suspend or revision.revoked)
+            olm = await self._subscriptions.review(site.key, subscriptions, spec.approved_csvs, act=may_approve)
             health |= olm.health
         elif not partial:
             self._subscriptions.forget(site.key)
@@ -149,7 +151,8 @@ class Judge:
         remembered = self._evaluated.setdefault(site.key, {})
         if remembered.get(partial, ("",))[0] == signature:
             return remembered[partial][1]
-        scripted = [(rule, _bare(obj)) for rule, _, obj in work if policy.needs_cel(rule)]
+        sights = Sights(revision.rules, site.record.revisions)
+        scripted = [(rule, sights.of(rule, ref, _bare(obj))) for rule, ref, obj in work if policy.needs_cel(rule)]
         found = await self._sandbox.evaluate(scripted) if scripted else []
         # A worker that is stopped fails the whole batch, and a tenant's rule must not fail the release's, which lead.
         of_template = sum(rule in revision.rules for rule, _ in scripted)

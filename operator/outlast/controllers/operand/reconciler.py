@@ -132,7 +132,9 @@ class OperandReconciler:
         services.fleet.note(slot.key, None)
         services.policies.book.forget(slot.key)
         services.judge.forget(slot.key)
-        leaving = await self._deletions.proceed(self._site(operand, None), slot, operand)
+        leaving = await self._deletions.proceed(
+            self._site(operand, None), slot, operand, CachedWorld(services, operand)
+        )
         tell(services, operand, leaving.record, leaving.notices)
         if leaving.waiting is None:
             return None

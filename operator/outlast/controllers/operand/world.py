@@ -13,7 +13,7 @@ from outlast.decisions.fleet import rollout_of, rollout_token
 from outlast.decisions.operand.facts import Dependencies
 from outlast.decisions.operand.proposals import Offer
 from outlast.decisions.policies.view import PolicyView
-from outlast.decisions.versions import Package
+from outlast.decisions.versions import Package, Release
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,9 @@ class CachedWorld:
     def package(self, name: str) -> Package:
         self.services.caches.interests.note(key_of(self.operand), ("package", name))
         return self.services.catalog.package(name)
+
+    async def departed(self, content: str) -> Release | None:
+        return await self.services.catalog.departures.release(content)
 
     def offer(self, record: Record, package: str, template: str) -> Offer:
         found = self.services.catalog.template(package, template)

@@ -61,6 +61,7 @@ class TemplateReconciler:
                 self._counted[package] = time.monotonic()
             if self._caches.archive.holds(template["digest"]):
                 await self._caches.archive.keep(template["digest"], template, self._catalog.fetch)
+        await self._catalog.departures.archive(package, self._caches.archive, self._catalog.digests)
         if not self._catalog.templates(package):
             self._counted.pop(package, None)
         await self._tidy_archive()

@@ -140,7 +140,7 @@ def _why_waiting(waiting: list[Obj], listed: list[Obj], approved: Sequence[str])
     if len(listed) > 1:
         return f"several plans qualify, so none is approved: {', '.join(map(_describe, listed))}; approve or delete one"
     if listed:
-        return f"{_describe(listed[0])} waits while the Operand is suspended"
+        return f"{_describe(listed[0])} waits while the Operand is suspended, or may not use its template"
     names = ", ".join(plan["metadata"]["name"] for plan in waiting)
     missing = sorted({name for plan in waiting for name in csv_names(plan)} - set(approved))
     return f"InstallPlan {names} waits for approval; not in spec.approvedCSVs: {', '.join(missing) or 'it names none'}"

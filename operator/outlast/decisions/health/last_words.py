@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from urllib.parse import quote
 
@@ -44,6 +44,30 @@ def last_words(pods: Iterable[Obj]) -> LastWords | None:
         return None
     _, _, pod, container, ended = max(failures, key=lambda each: each[:4])
     return LastWords(f"Pod {pod}: container {container} failed with {exit_of(ended)}", ended.get("message") or "")
+
+
+def keys_given(pod_specs: Iterable[Obj]) -> dict[str, set[str] | None]:
+    """By the name of a Secret, the keys that these pods get from it; None for all.
+
+    Only those are hidden. Hiding any other would tell whoever wrote the message that they had guessed its value.
+    """
+    given: dict[str, set[str] | None] = {}
+    for name, items in (each for spec in pod_specs for each in _secret_sources(spec)):
+        if isinstance(name, str):
+            known = given.get(name, set())
+            given[name] = known | {item["key"] for item in items} if items and known is not None else None
+    return given
+
+
+def _secret_sources(spec: Obj) -> Iterator[tuple[str | None, list[Obj] | None]]:
+    for volume in spec.get("volumes") or ():
+        yield dig(volume, "secret", "secretName"), dig(volume, "secret", "items")
+        for source in dig(volume, "projected", "sources") or ():
+            yield dig(source, "secret", "name"), dig(source, "secret", "items")
+    for container in (*(spec.get("initContainers") or ()), *(spec.get("containers") or ())):
+        yield from ((dig(source, "secretRef", "name"), None) for source in container.get("envFrom") or ())
+        references = (dig(variable, "valueFrom", "secretKeyRef") for variable in container.get("env") or ())
+        yield from ((reference.get("name"), [reference]) for reference in references if reference)
 
 
 def secret_texts(secrets: Iterable[Obj]) -> list[str]:

@@ -70,8 +70,6 @@ class Converge:
 
     revision: Revision
     look_only: bool = False
-    confined: bool = False  # leave alone what lies outside the Operand's namespace
-    confines_previous: bool = False  # the same for the last healthy revision, which is still looked after
     in_order: bool = True  # each phase waits until those before it are healthy
 
 

@@ -1,6 +1,6 @@
 """The decision: from an observation to the one thing to do next. A pass asks again until the answer is Rest."""
 
-from outlast.api.errors import NamespaceNotAllowed, RolledBack
+from outlast.api.errors import RolledBack
 from outlast.api.record import Revision
 from outlast.decisions.handover import predates_adoption
 from outlast.decisions.hooks.runs import holds_objects
@@ -80,19 +80,12 @@ def _has_new_config(seen: Observation, before: dict[str, str]) -> bool:
 
 def _look_after(seen: Observation, current: Revision) -> Action | None:
     """Apply the revision, run its hooks, judge its health and publish its outputs. None once all that is done."""
-    confined = current.template in seen.barred or isinstance(seen.choice.error, NamespaceNotAllowed)
     if seen.deployed is None:
         is_last_resort = current.restored and state_of(seen.record) is State.FAILED
         is_last_resort = is_last_resort and not holds_objects(seen.record.hook_run)  # the data may not have gone back
-        return Converge(
-            current,
-            look_only=seen.spec.suspend,
-            confined=confined,
-            confines_previous=confined or any(revision.template in seen.barred for revision in seen.record.revisions),
-            in_order=not is_last_resort,
-        )
+        return Converge(current, look_only=seen.spec.suspend, in_order=not is_last_resort)
     if (run := seen.record.hook_run) and seen.deployed.hooks is None:
-        paused = seen.spec.suspend or confined
+        paused = seen.spec.suspend or current.revoked
         return RunHooks(current, next_step(run, current, seen.deployed.wanted, seen.deployed.live, paused=paused))
     if seen.verdict is None:
         return Assess(current)

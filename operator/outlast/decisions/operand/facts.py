@@ -89,7 +89,6 @@ class Observation:
     leading_since: float = 0
     is_stored: bool = True  # False while the record exists only in this pass
     offers: Mapping[str, Offer] = field(default_factory=dict)  # by version: the chosen one, and the running one
-    barred: frozenset[str] = frozenset()  # the digests of its revisions' templates that its namespace may no longer use
     policies: PolicyView = field(default_factory=PolicyView, repr=False)
     dependencies: Dependencies = field(default_factory=Dependencies)
     config: Mapping[str, str] = field(default_factory=dict)  # by Ref.id: digests of the watched configuration in use

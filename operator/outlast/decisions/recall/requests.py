@@ -1,6 +1,6 @@
 """`outlast rollback`: a user's request, in an annotation, to return to an earlier healthy revision."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from outlast.api import labels
@@ -30,12 +30,29 @@ def wanted(seen: Observation) -> int | None:
     return int(number) if number.isdecimal() and len(number) < 10 else 0
 
 
+def secrets_taken(revision: Revision) -> set[str]:
+    """The names of the watched Secrets whose values it was rendered with."""
+    sources = (each.source.partition(" ") for each in (revision.given or {}).values())
+    return {*revision.looked_up, *(name for kind, _, name in sources if kind == "Secret")}
+
+
 def with_request(
-    seen: Observation, found: Revision | None, package: Package, offer_of: Callable[[str], Offer]
+    seen: Observation,
+    found: Revision | None,
+    package: Package,
+    offer_of: Callable[[str], Offer],
+    closed: Sequence[str] = (),
 ) -> Observation:
-    """The observation with the request weighed. `found` is the revision that `wanted` names, if it is kept."""
+    """The observation with the request weighed.
+
+    `found` is the revision that `wanted` names, if it is kept. `closed` are those of its `secrets_taken` that outlast
+    may no longer read.
+    """
     text = printable(annotation(seen.operand, labels.ROLLBACK) or "")
     refusal = _refusal(seen, found, package, offer_of)
+    if refusal is None and found and closed:
+        lack = f'does not exist, or lacks the label {labels.WATCH}: "true"'
+        refusal = f"revision {found.number} holds values from Secret {closed[0]}, which {lack}"
     if refusal is None:
         return replace(seen, request=RollbackRequest(text, found))
     record = seen.record.but(rollback=RollbackAnswer(request=text, refusal=refusal))
@@ -76,7 +93,7 @@ def requested_rollback(seen: Observation) -> Iterator[Proposal]:
     """The earlier revision, with today's secrets and CRDs."""
     if seen.request and (found := seen.request.revision) and (current := seen.record.current):
         restored = with_crds_of(current.objects, refreshed(seen, found, seen.config))
-        yield Proposal(REQUEST, found.version, revision=restored.but(restored=True))
+        yield Proposal(REQUEST, found.version, revision=restored.but(restored=True, revoked=False))
 
 
 def granted(before: Observation, after: Observation) -> Observation:

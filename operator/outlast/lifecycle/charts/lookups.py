@@ -5,11 +5,13 @@ from collections.abc import Container
 from outlast.api import labels
 from outlast.api.errors import RenderFailed
 from outlast.api.objects import CONFIG_MAP, SECRET, Obj, Ref, group_kind, helm_release_of, label, ref_of
+from outlast.api.template import TemplateSpec
 from outlast.kube.errors import ApiError
 from outlast.kube.resources import Resource
 from outlast.lifecycle.objects.ownership import is_ours, why_not_adopted
 from outlast.lifecycle.site import Site
 from outlast.rendering.helm.runs import Kind
+from outlast.rendering.scopes import trespass
 from outlast.sandbox.lookups import Seen
 
 
@@ -20,17 +22,23 @@ class ClusterReader:
     namespace. All else is absent, whether it exists or not.
     """
 
-    def __init__(self, site: Site, *, is_open: bool, rendered: Container[Ref] = ()) -> None:
+    def __init__(self, site: Site, template: TemplateSpec, rendered: Container[Ref] = ()) -> None:
         """`rendered` are objects that the chart is known to render."""
-        self._site, self._is_open, self._rendered = site, is_open, rendered
+        self._site, self._is_open, self._rendered = site, template.is_open_chart, rendered
+        self._reach = {"clusterScoped": template.cluster_scoped, "targetNamespaces": template.target_namespaces}
+        self.borrowed: set[str] = set()  # the names of the Secrets that it saw only because they are watched
         self.adoptable: set[Ref] = set()  # it came across these, which are the Operand's only if the chart renders them
 
     async def lookup(self, kind: Kind, namespace: str, name: str) -> list[Seen]:
         found = await self._read(kind, namespace, name)
         if name and not found and (recorded := self._recorded(Ref(kind.group, kind.kind, namespace, name))):
-            return [Seen(recorded, own=True)]
-        seen = (Seen(obj, self._is_own(obj)) for obj in found)
-        return [each for each in seen if each.own or self._is_open or self._is_watched(each.obj)]
+            return [Seen(recorded, own=True)] if self._is_in_reach(recorded) else []
+        seen = [Seen(obj, self._is_own(obj)) for obj in found]
+        if self._is_open:
+            return seen
+        seen = [each for each in seen if each.own or self._is_watched(each.obj)]
+        self.borrowed |= {ref_of(each.obj).name for each in seen if not each.own and group_kind(each.obj) == SECRET}
+        return seen
 
     async def counterpart(self, kind: Kind, namespace: str, name: str) -> Obj | None:
         found = await self._read(kind, namespace, name)
@@ -53,7 +61,13 @@ class ClusterReader:
             raise RenderFailed(f"the chart looks up {what}, which outlast cannot read: {error}{advice}") from None
         for obj in found:
             obj["metadata"].pop("managedFields", None)
-        return [obj for obj in found if ref_of(obj).namespace != labels.STATE_NAMESPACE]
+        return [obj for obj in found if self._is_in_reach(obj)]
+
+    def _is_in_reach(self, obj: Obj) -> bool:
+        """A wrapped chart reads only where it may render, whatever an earlier template left to the Operand."""
+        if self._is_open:
+            return ref_of(obj).namespace != labels.STATE_NAMESPACE
+        return trespass(obj, self._site.key.namespace, self._reach) is None
 
     async def _candidates(self, resource: Resource, namespace: str) -> list[Obj]:
         """A list that holds what a wrapped chart may see, without reading every Secret of the cluster."""

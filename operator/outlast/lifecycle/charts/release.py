@@ -56,8 +56,7 @@ async def render(site: Site, sandbox: Sandbox, request: Request) -> Rendering:
     served = (await site.api.discovery.survey()).resources.values()
     request = replace(request, kinds=tuple(map(Kind._make, served)))
     step_aside()
-    is_open = request.template.is_open_chart
-    reader, is_trial = ClusterReader(site, is_open=is_open), False
+    reader, is_trial = ClusterReader(site, request.template), False
     # An object without Helm's annotations, such as a hook, is known to be adopted only once the chart has rendered it.
     try:
         rendering = await sandbox.render(request, reader)
@@ -67,8 +66,9 @@ async def render(site: Site, sandbox: Sandbox, request: Request) -> Rendering:
         rendering, is_trial = await sandbox.render(replace(request, release=Release()), reader), True
     rendered = {ref_of(obj) for obj in (*rendering.objects, *(hook.manifest for hook in rendering.hooks))}
     if is_trial or reader.adoptable & rendered:
-        return await sandbox.render(request, ClusterReader(site, is_open=is_open, rendered=rendered))
-    return rendering
+        reader = ClusterReader(site, request.template, rendered)
+        rendering = await sandbox.render(request, reader)
+    return replace(rendering, looked_up=tuple(sorted(reader.borrowed)))
 
 
 def state_after(site: Site, release: Release, rendering: Rendering) -> ChartState:

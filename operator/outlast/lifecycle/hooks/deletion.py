@@ -6,6 +6,7 @@ from typing import Literal
 
 from outlast.api.errors import Refused
 from outlast.api.notices import Notice
+from outlast.api.objects import Obj, ref_of
 from outlast.api.record import HookRun, Record, Revision
 from outlast.api.times import seconds
 from outlast.decisions.hooks import runs, steps
@@ -17,6 +18,11 @@ def deadline(site: Site, since: float) -> float:
     """Each of the two events has the Operand's timeout, and has it anew after a restart of the operator."""
     run = site.record.hook_run
     return max(since, run.started if run else 0) + seconds(site.spec.timeout)
+
+
+def not_run(hook: Obj, site: Site) -> Notice:
+    message = f"{ref_of(hook)} is not run, as namespace {site.key.namespace} may no longer use its template"
+    return Notice("TeardownJobFailed", message, warning=True)
 
 
 async def run_delete_hooks(site: Site, part: Literal["pre", "post"], since: float) -> Stepped | None:
@@ -31,6 +37,8 @@ async def run_delete_hooks(site: Site, part: Literal["pre", "post"], since: floa
             return Stepped(record.but(hook_run=HookRun(operation="delete", part=part, started=time.time())))
         case steps.Report(failure):
             return Stepped(_past_the_event(record), notices=(Notice("TeardownJobFailed", failure, warning=True),))
+        case steps.Run(hook) if revision.revoked:
+            return Stepped(_past_the_event(record), notices=(not_run(hook.manifest, site),))
     stepped = await take(site, revision, step)
     may_pass = stepped.error is None or (isinstance(stepped.error, Refused) and stepped.error.transient)
     if stepped.to_record:

@@ -44,7 +44,8 @@ async def take(site: Site, revision: Revision, step: steps.Step) -> Stepped:
             case steps.Run(hook):
                 return await _run(site, revision, run, hook)
             case steps.Tidy():
-                await _rewrite(site, revision, run)
+                if not revision.revoked:
+                    await _rewrite(site, revision, run)
                 return Stepped(await _tidy(site, run))
             case steps.Wait(why):
                 return Stepped(waiting=why)

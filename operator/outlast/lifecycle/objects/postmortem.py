@@ -1,11 +1,10 @@
 """Finding out why a Job or a bare Pod failed."""
 
 from outlast.api.objects import POD, SECRET, Obj, dig, group_kind, selector_query
-from outlast.decisions.health.last_words import LastWords, last_words, quoted, secret_texts
+from outlast.decisions.health.last_words import LastWords, keys_given, last_words, quoted, secret_texts
 from outlast.kube.errors import ApiError
 from outlast.kube.resources import PODS, SECRETS
 from outlast.lifecycle.site import Site
-from outlast.rendering.hardening.checksums import config_used
 
 _MOST_PODS = 50
 
@@ -27,8 +26,10 @@ async def why_failed(site: Site, job: Obj, overheard: LastWords | None = None) -
     secrets = [obj for revision in revisions for obj in revision.objects if group_kind(obj) == SECRET]
     specs = (dig(job, "spec", "template", "spec") or {}, *(pod["spec"] for pod in pods))  # a webhook may add Secrets
     try:
-        for ref in {ref for spec in specs for ref in config_used(spec, namespace) if ref.group_kind == SECRET}:
-            secrets += filter(None, [await site.api.get(SECRETS, ref.namespace, ref.name)])
+        for name, keys in keys_given(specs).items():
+            if secret := await site.api.get(SECRETS, namespace, name):
+                data = secret.get("data") or {}
+                secrets.append({"data": {key: data[key] for key in data if keys is None or key in keys}})
     except ApiError as error:
         if error.transient:
             raise

@@ -1,0 +1,89 @@
+"""What a recorded revision may still do. A template is a grant to a namespace, and can be taken back."""
+
+from collections.abc import Callable, Mapping
+
+from outlast.api import labels, objects
+from outlast.api.objects import Obj, dig, pod_template, ref_of
+from outlast.api.record import Record, Revision
+from outlast.decisions.versions import Package, Release
+
+_HARMLESS = {
+    objects.CONFIG_MAP,
+    objects.SERVICE,
+    objects.CLAIM,
+    objects.BUDGET,
+    ("autoscaling", "HorizontalPodAutoscaler"),
+}
+_OWN_MARKS = (f"{labels.GROUP}/", "helm.sh/", "meta.helm.sh/")
+
+
+def with_revocations(record: Record, package_of: Callable[[str], Package], departed: Mapping[str, Release]) -> Record:
+    """The record with `revoked` up to date in each revision: itself, if it is already.
+
+    `departed` has, by digest, the last terms of templates that have been deleted.
+    """
+    changes = {}
+    for field in ("current", "previous", "before_soak"):
+        if revision := getattr(record, field):
+            package = package_of(revision.package or record.spec["package"])
+            revoked = is_revoked(revision, record.namespace, package, departed.get(revision.template))
+            if revoked != revision.revoked:
+                changes[field] = revision.but(revoked=revoked)
+    return record.but(**changes) if changes else record
+
+
+def is_revoked(revision: Revision, namespace: str, package: Package, departed: Release | None) -> bool:
+    """Whether the namespace has lost the use of the revision's template.
+
+    A template that is merely missing takes nothing away, since an uninstall deletes them all. Nor does it give
+    anything back: only the same template, published and allowing the namespace, does that.
+    """
+    namesakes = package.of_version(revision.version)
+    if not revision.template and any(ref_of(obj).namespace != namespace for obj in revision.objects):
+        # It was rebuilt from live objects, and only the tenant says which package made them.
+        return not any(release.privileged and release.allows(namespace) for release in namesakes)
+    if own := [release for release in namesakes if revision.template in ("", release.content)]:
+        return not any(release.allows(namespace) for release in own)
+    if revision.revoked or (departed and not departed.allows(namespace)):
+        return True
+    remaining = namesakes or package.releases
+    return bool(remaining) and not any(release.allows(namespace) for release in remaining)
+
+
+def may_write(revision: Revision, obj: Obj, namespace: str) -> bool:
+    """Whether to apply or repair one of the revision's objects. A revoked one keeps running, and is granted nothing."""
+    return not revision.revoked or not _may_grant(obj, revision, namespace)
+
+
+def _may_grant(obj: Obj, revision: Revision, namespace: str) -> bool:
+    """Any kind may, unless it is known not to: a custom resource can stand for a role in some other system."""
+    ref = ref_of(obj)
+    if ref.namespace != namespace:
+        return True
+    if ref.group_kind == objects.SECRET:
+        return obj.get("type") == "kubernetes.io/service-account-token"
+    if ref.group_kind == objects.SERVICE_ACCOUNT:  # annotations are how clouds tie it to their own identities
+        return not all(name.startswith(_OWN_MARKS) for name in obj["metadata"].get("annotations", ()))
+    if ref.group_kind in (*objects.WORKLOADS, objects.CRON_JOB):
+        pod = dig(pod_template(obj), "spec") or {}
+        return _reaches_the_node(pod) or _borrows_an_account(pod, revision, namespace)
+    return ref.group_kind not in _HARMLESS
+
+
+def _reaches_the_node(pod: Obj) -> bool:
+    containers = (*(pod.get("initContainers") or ()), *(pod.get("containers") or ()))
+    return (
+        any(pod.get(field) for field in ("hostNetwork", "hostPID", "hostIPC"))
+        or any("hostPath" in volume for volume in pod.get("volumes") or ())
+        or any(dig(each, "securityContext", "privileged") for each in containers)
+        or any(
+            set(dig(each, "securityContext", "capabilities", "add") or ()) - {"NET_BIND_SERVICE"} for each in containers
+        )
+    )
+
+
+def _borrows_an_account(pod: Obj, revision: Revision, namespace: str) -> bool:
+    """Whether it runs as a ServiceAccount that was there before, and whose rights are not the revision's to lose."""
+    name = pod.get("serviceAccountName") or pod.get("serviceAccount") or "default"
+    account = objects.Ref(*objects.SERVICE_ACCOUNT, namespace, name)
+    return name != "default" and not any(ref_of(obj) == account for obj in revision.objects)
