@@ -49,7 +49,7 @@ def _soak(world: World, seconds: float) -> None:
 
 
 @click.command()
-@click.option("--minutes", type=click.FloatRange(0), default=30, show_default=True)
+@click.option("--minutes", type=click.FloatRange(0), default=45, show_default=True)
 @click.option("--seed", type=int, help="Repeat the actions of an earlier run. Default: random.")
 def main(minutes: float, seed: int | None) -> None:
     """Do random things to a throwaway cluster, and check the promises after each round."""

@@ -22,7 +22,9 @@ _GREETINGS = (
 
 
 def edit_values(world: World, tenant: Tenant) -> None:
-    tenant.greeting, tenant.pods = f"{world.random.choice(_GREETINGS)} {world.random.random()}", set()
+    is_chart = tenant.package == world.packages[1]  # which refuses a value that it could run as code
+    greeting = world.random.choice([text for text in _GREETINGS if not (is_chart and "{{" in text)])
+    tenant.greeting, tenant.pods = f"{greeting} {world.random.random()}", set()
     tenant.ask()
 
 
@@ -55,7 +57,7 @@ def replace_operand(world: World, tenant: Tenant) -> None:
     tenant.operand.delete()
     world.tenants.remove(tenant)
     world.departed.append(tenant.operand)
-    world.admit()
+    world.admit(tenant.package)
 
 
 def upgrade(world: World, tenant: Tenant) -> None:
@@ -71,6 +73,11 @@ def upgrade_to_a_bad_release(world: World, tenant: Tenant) -> None:
 
 def publish_unapproved(world: World, _: Tenant) -> None:
     world.release()
+
+
+def change_policy(world: World, _: Tenant) -> None:
+    world.owner = f"team {world.random.random()}"
+    world.publish_policy()
 
 
 def drain(world: World, tenant: Tenant) -> None:
@@ -127,13 +134,14 @@ def delete_the_crds_and_return(world: World, _: Tenant) -> None:
     installation.install_crds(world.cluster)
     for version in world.releases:
         world.publish(version)
+    world.publish_policy()
     for tenant in world.tenants:
         world.create(tenant)
 
 
 # These come several at a time, with no wait between them.
 MIXING: tuple[Action, ...] = (
-    *(edit_values, edit_by_hand, delete_object, delete_workload, replace_operand),
+    *(edit_values, edit_by_hand, delete_object, delete_workload, replace_operand, change_policy),
     *(upgrade, upgrade_to_a_bad_release, publish_unapproved, fail_calls, restart_operator, kill_operator),
 )
 # What these promise holds only of an operand that is at rest when they begin.

@@ -46,6 +46,7 @@ def _is_as_asked(world: World, tenant: Tenant) -> bool:
     live = {kind: [obj for obj in operand.objects(kind) if not is_terminating(obj)] for kind in _KINDS}
     assert all(len(found) == 1 for found in live.values()), f"promise 4: {operand!r} lacks one of {_KINDS}"
     assert live["Service"][0]["spec"]["selector"] == {"app": operand.name}, f"promise 4: an edit of {operand!r} stays"
+    assert live["Service"][0]["metadata"]["annotations"]["owner"] == world.owner, f"the policy has missed {operand!r}"
     assert live["Secret"][0]["data"]["password"] != base64.b64encode(b"edited").decode(), "promise 4: an edit stays"
     assert live["ConfigMap"][0]["data"] == {"greeting": tenant.greeting}, f"promise 4 or 8: {live['ConfigMap']}"
     images = [(pod["spec"]["containers"][0]["image"], pod["status"]["phase"]) for pod in operand.pods()]

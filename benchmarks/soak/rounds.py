@@ -11,8 +11,9 @@ _AT_A_TIME = 4
 
 
 def populate(world: World) -> None:
-    for _ in range(_TENANTS):
-        world.admit()
+    world.publish_policy()
+    for number in range(_TENANTS):
+        world.admit(world.packages[number % 2])
     promises.check(world)
 
 
