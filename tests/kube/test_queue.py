@@ -5,7 +5,7 @@ import pytest
 
 from outlast.api.errors import OutlastError
 from outlast.kube import queue
-from outlast.kube.queue import Retry, WorkQueue, step_aside
+from outlast.kube.queue import Retry, WorkQueue
 
 
 class Passes:
@@ -135,23 +135,3 @@ async def test_stopping_ends_the_passes_and_starts_no_other():
         await passes.next()
     assert await passes.none_starts()
     assert asyncio.all_tasks() == {asyncio.current_task()}
-
-
-def test_passes_that_step_aside_hold_up_no_other_however_many_they_are():
-    async def scenario():
-        done = asyncio.Event()
-
-        async def work(key):
-            if key == "quick":
-                return done.set()
-            step_aside()
-            return await asyncio.Future()
-
-        queue = WorkQueue(work, width=2)
-        for key in (*range(500), "quick"):
-            queue.add(key)
-        running = asyncio.create_task(queue.run())
-        await asyncio.wait_for(done.wait(), 20)
-        running.cancel()
-
-    asyncio.run(scenario())

@@ -1,4 +1,5 @@
 import asyncio
+import os
 import subprocess
 import sys
 from dataclasses import replace
@@ -13,7 +14,9 @@ from outlast.api.operand import OperandSpec
 from outlast.api.rules import ConditionRule
 from outlast.api.template import TemplateSpec
 from outlast.authoring.folder import template_from_files
+from outlast.kube.queue import WorkQueue
 from outlast.rendering.request import Request
+from outlast.sandbox.frames import frame
 from outlast.sandbox.pool import Sandbox
 from testkit.harness.bundles import crd_bundle
 
@@ -173,3 +176,75 @@ def test_the_operator_and_the_worker_import_only_what_they_need():
     ]
     assert not imported("outlast.sandbox.pool", *light) & {"jinja2", "jsonschema", "yaml", "cryptography"}
     assert not imported("outlast.sandbox.worker") & {"pydantic", "cryptography", "cel_expr_python", "asyncio"}
+
+
+def as_passes(work, *keys):
+    """Run a pass for each (namespace, name) until one of the namespace "quiet" ends. The others come first."""
+
+    async def test(sandbox):
+        ended = asyncio.get_running_loop().create_future()
+
+        async def attempt(key):
+            result = await work(sandbox, passes, *key)
+            if key[0] == "quiet":
+                ended.set_result(result)
+
+        passes = WorkQueue(attempt, group=lambda key: key[0])
+        for key in keys:
+            passes.add(key)
+        running = asyncio.create_task(passes.run())
+        try:
+            return await asyncio.wait_for(ended, 60)
+        finally:
+            running.cancel()
+            await asyncio.wait([running])
+
+    return in_sandbox(test)
+
+
+@pytest.mark.skipif(os.nice(0) > 18, reason="no priority is lower than this process's")
+def test_a_heavy_flows_jobs_run_at_low_priority_and_a_light_flow_has_a_worker_of_its_own():
+    async def work(sandbox, passes, namespace, name):
+        if namespace == "noisy":
+            return await sandbox.render(request(LOOP, namespace, name))
+        while len(workers()) < 2 or len({worker.nice() for worker in workers()}) < 2:
+            await asyncio.sleep(0.01)
+        before = {worker.pid for worker in workers() if worker.nice() == os.nice(0)}
+        await sandbox.render(request(namespace=namespace))
+        return before, {worker.pid for worker in workers() if worker.nice() == os.nice(0)}
+
+    before, after = as_passes(work, *(("noisy", f"n{number}") for number in range(30)), ("quiet", "hello"))
+    assert len(before) == 1
+    assert after == before
+
+
+def test_a_large_result_reaches_the_pass_whole():
+    manifests = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {text: {{ 'x' * 700000 }} }}"
+    rendering = as_passes(lambda sandbox, *_: sandbox.render(request(manifests)), ("quiet", "hello"))
+    assert rendering.objects[0]["data"]["text"] == "x" * 700_000
+    assert rendering.size > 700_000
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells a process's memory")
+def test_workers_that_together_take_too_much_memory_are_ended_and_their_jobs_run_again(monkeypatch):
+    monkeypatch.setattr(limits, "SANDBOXES_BYTES", 150 * limits.MIB)
+    greedy = "{% set held = 'x' * 100 * 2**20 %}" + LOOP
+
+    async def test(sandbox):
+        evicted, evict = [], sandbox._scheduler.evict
+        monkeypatch.setattr(sandbox._scheduler, "evict", lambda process: (evicted.append(process), evict(process)))
+        jobs = [sandbox.render(request(greedy + " " * number, f"team-{number}")) for number in range(2)]
+        errors = await asyncio.gather(*jobs, return_exceptions=True)
+        assert evicted
+        assert all("CPU time" in str(error) or (error.retry and "short of memory" in str(error)) for error in errors)
+        assert any("CPU time" in str(error) for error in errors)
+
+    in_sandbox(test)
+
+
+def test_many_rules_on_one_object_send_it_once(monkeypatch):
+    sent = []
+    monkeypatch.setattr("outlast.sandbox.process.frame", lambda message: sent.append(frame(message)) or sent[-1])
+    work = [(ConditionRule.stored(rule(f"object.kind != '{number}'")), POD) for number in range(limits.RULES)]
+    assert {found.status for found in in_sandbox(lambda sandbox: sandbox.evaluate(work))} == {"True"}
+    assert b"".join(sent).count(POD["spec"]["text"].encode()) == 1

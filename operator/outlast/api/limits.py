@@ -24,6 +24,7 @@ GENERATED_VALUES = 64  # secrets and certificates of one Operand
 SANDBOX_SECONDS = 1.25  # of CPU, for one render or one Operand's rules
 SANDBOX_SECONDS_PER_MIB = 1.5  # more, for each MiB of a template's manifests
 SANDBOX_BYTES = 256 * MIB
+SANDBOXES_BYTES = 448 * MIB  # of all workers together, with Helm; past it a job is stopped, and later run again
 PACKAGE_BYTES = 900 * KIB  # of the descriptions, parameters and chart values in one OperandPackage
 PACKAGE_VERSIONS = 200  # the highest, for which it holds those
 ADMISSION_CHARS = 200_000  # of CEL in one admission policy

@@ -18,7 +18,8 @@ from outlast.kube.decoding import decode
 from outlast.kube.discovery import Discovery
 from outlast.kube.errors import ApiError
 from outlast.kube.resources import Resource
-from outlast.kube.transport import JSON, Transport
+from outlast.kube.transport import JSON, Transport, encode
+from outlast.turns.turn import call
 
 Propagation = Literal["Background", "Foreground", "Orphan"]
 Objects = list[Obj]
@@ -70,10 +71,15 @@ class Api:
         headers: Mapping[str, str] | None = None,
     ) -> Obj:
         fence = None if method == "GET" else self._fence
-        async with self.transport.exchange(
-            method, path, params or {}, body, headers, fence=fence, on_warning=self._on_warning
-        ) as response:
-            return decode(await response.read())
+        data = None if body is None else encode(body)
+
+        async def send() -> bytes:
+            async with self.transport.exchange(
+                method, path, params or {}, data, headers, fence=fence, on_warning=self._on_warning
+            ) as response:
+                return await response.read()
+
+        return decode(await call(send, len(data or b"")))
 
     async def get(self, resource: Resource, namespace: str, name: str, *, metadata_only: bool = False) -> Obj | None:
         """None only when the server says that the object does not exist."""
@@ -98,12 +104,16 @@ class Api:
         """One consistent list, a page at a time, each with the list's resourceVersion."""
         params, pager = _selectors(labels, fields), streams.Pager(size)
         headers = _metadata_as("PartialObjectMetadataList") if metadata_only else None
+
+        async def send() -> bytes | None:
+            async with self.transport.exchange("GET", resource.path(namespace), params, None, headers) as response:
+                return await pager.read(response.content.iter_any())
+
         while True:
             params["limit"] = str(pager.size)
-            async with self.transport.exchange("GET", resource.path(namespace), params, None, headers) as response:
-                if (body := await pager.read(response.content.iter_any())) is None:
-                    continue
-                page = decode(body)
+            if (body := await call(send, 0)) is None:
+                continue
+            page = decode(body)
             items = page.get("items") or []
             for item in items:
                 item.update(apiVersion=resource.api_version, kind=resource.kind)

@@ -2,7 +2,9 @@
 
 import asyncio
 import logging
+import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -13,6 +15,7 @@ from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
 from outlast.kube.informer import Informer
 from outlast.kube.resources import LEASES, NAMESPACES
+from outlast.kube.transport import Transport
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +23,7 @@ DURATION = 15  # others wait this long after the last renewal that they saw
 _VALID = 10.0  # we stop writing this long after the last renewal that we sent
 _RENEW_EVERY = 3.0
 _CALL_DEADLINE = 5.0
+_HUNG = 30.0  # nobody renews for an event loop that has stood still this long
 
 
 class NotLeader(OutlastError):
@@ -34,6 +38,9 @@ class Lease:
         self._identity = identity
         self._valid_until = 0.0
         self._seen: tuple[str, float] = ("", 0.0)
+        self._alive = 0.0  # when the event loop last ran `keep`
+        self._open: Callable[[], Transport] | None = None
+        self._lock = threading.Lock()
 
     @property
     def held(self) -> bool:
@@ -58,12 +65,52 @@ class Lease:
                         await changed.wait()
 
     async def keep(self) -> None:
-        """Renew, and return when the Lease is lost."""
-        wait = _RENEW_EVERY
-        while self.held:
-            await asyncio.sleep(wait)
-            if self.held:  # once lapsed, our caches may be behind another leader's writes: start afresh
-                wait = await self._try()
+        """Renew, and return when the Lease is lost. A thread stands in whenever the event loop is late."""
+        wait, ended = _RENEW_EVERY, threading.Event()
+        await self._show_life()
+        threading.Thread(target=self._stand_in, args=(ended,), name="lease", daemon=True).start()
+        try:
+            while self.held:
+                await asyncio.sleep(wait)
+                if self.held:  # once lapsed, our caches may be behind another leader's writes: start afresh
+                    wait = await self._try()
+                    await self._show_life()
+        finally:
+            with self._lock:
+                ended.set()
+
+    async def _show_life(self) -> None:
+        self._alive = time.monotonic()
+        with suppress(OutlastError, TimeoutError):  # the renewal reports that
+            async with asyncio.timeout(_RENEW_EVERY):
+                self._open = await self._api.transport.opener()
+
+    def _stand_in(self, ended: threading.Event) -> None:
+        """Renew over a connection of this thread's own. A process that hangs for good still loses the Lease."""
+        while not ended.wait(_RENEW_EVERY / 3):
+            started = time.monotonic()
+            is_late = started > self._valid_until - _VALID + 1.5 * _RENEW_EVERY
+            if is_late and self.held and started < self._alive + _HUNG and asyncio.run(self._renew_apart()):
+                with self._lock:
+                    if self.held and not ended.is_set():
+                        self._valid_until = max(self._valid_until, started + _VALID)
+
+    async def _renew_apart(self) -> bool:
+        if self._open is None:
+            return False
+        api = Api(self._open())
+        try:
+            async with asyncio.timeout(_CALL_DEADLINE):
+                lease = await api.get(LEASES, labels.STATE_NAMESPACE, labels.LEASE)
+                if lease and lease["spec"].get("holderIdentity") == self._identity and self.held:
+                    lease["spec"]["renewTime"] = _now()
+                    await api.replace(LEASES, lease)
+                    return True
+        except (OutlastError, TimeoutError):
+            pass  # the event loop's own try reports it
+        finally:
+            await api.transport.close()
+        return False
 
     async def release(self) -> None:
         """Let the next leader in at once. Call it only after the last write."""
@@ -89,7 +136,8 @@ class Lease:
             if not (isinstance(error, ApiError) and error.conflict):
                 log.warning("cannot take or renew the Lease: %s", str(error) or "no answer in time")
             return 1.0
-        self._valid_until, self._seen = started + _VALID, ("", 0.0)
+        with self._lock:
+            self._valid_until, self._seen = max(self._valid_until, started + _VALID), ("", 0.0)
         return _RENEW_EVERY
 
     def _taken_for(self, lease: Obj | None) -> float:
@@ -102,7 +150,7 @@ class Lease:
         return self._seen[1] + int(lease["spec"].get("leaseDurationSeconds", DURATION)) - time.monotonic()
 
     async def _claim(self, lease: Obj | None) -> None:
-        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        now = _now()
         spec = lease["spec"] if lease else {}
         if spec.get("holderIdentity") != self._identity:
             spec.update(acquireTime=now, leaseTransitions=spec.get("leaseTransitions", -1) + 1)
@@ -115,6 +163,10 @@ class Lease:
         await self._api.create(
             LEASES, {"apiVersion": LEASES.api_version, "kind": "Lease", "metadata": metadata, "spec": spec}
         )
+
+
+def _now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
 async def ensure_state_namespace(api: Api) -> None:

@@ -3,11 +3,15 @@
 import asyncio
 import logging
 import random
+from collections import Counter
 from collections.abc import Awaitable, Callable, Hashable
-from contextvars import ContextVar
+from functools import partial
 from typing import Generic, TypeVar
 
 from outlast.api.errors import OutlastError
+from outlast.turns.flows import Flow
+from outlast.turns.line import Line
+from outlast.turns.turn import GiveWay, Shares, Turn
 
 log = logging.getLogger(__name__)
 
@@ -15,15 +19,10 @@ K = TypeVar("K", bound=Hashable)
 _FIRST_RETRY = 0.1
 _LONGEST_RETRY = 60.0
 _PATIENCE = 1.0  # a pass that takes longer goes on, but gives up its place
-_MOST_AT_ONCE = 128  # or a slow API server would be met with ever more passes
-
-
-_step_aside: ContextVar[Callable[[], None]] = ContextVar("step_aside", default=lambda: None)
-
-
-def step_aside() -> None:
-    """Give up the running pass's place now, because it is about to wait for something that has a queue of its own."""
-    _step_aside.get()()
+_MOST_AT_ONCE = 128  # in a lane, or a slow API server would be met with ever more passes
+_MOST_OF_A_FLOW = 40
+_RESERVE_OF_A_FLOW = 2
+_ENTRY = 0.001  # seconds that a pass is charged as it starts, so that a burst of them is shared too
 
 
 class Retry(OutlastError):
@@ -34,38 +33,23 @@ class Retry(OutlastError):
 
 
 class _Lane(Generic[K]):
-    """Waiting keys, taken in turn from each group so that a flood in one starves no other."""
+    """Waiting keys, and places for their passes. Light flows find some even when heavy ones have taken `width`."""
 
-    def __init__(self, width: int, group: Callable[[K], Hashable]) -> None:
-        self.free = width
-        self._group = group
-        self._groups: dict[Hashable, dict[K, None]] = {}
+    def __init__(self, width: int, *, is_shared: bool) -> None:
+        self.line: Line[K] = Line()
+        self.placed: Counter[bool] = Counter()  # by whether the flow was light
+        self.running: Counter[Flow] = Counter()  # with or without a place
+        self.total = 0
+        self._width, self._is_shared = width, is_shared
 
-    def __len__(self) -> int:
-        return sum(map(len, self._groups.values()))
-
-    def __bool__(self) -> bool:
-        return bool(self._groups)
-
-    def __contains__(self, key: K) -> bool:
-        return key in self._groups.get(self._group(key), ())
-
-    def push(self, key: K) -> None:
-        self._groups.setdefault(self._group(key), {})[key] = None
-
-    def discard(self, key: K) -> None:
-        if key in self:
-            keys = self._groups[self._group(key)]
-            del keys[key]
-            if not keys:
-                del self._groups[self._group(key)]
-
-    def pop(self) -> K:
-        group = next(iter(self._groups))
-        self._groups[group] = self._groups.pop(group)
-        key = next(iter(self._groups[group]))
-        self.discard(key)
-        return key
+    def next(self) -> K | None:
+        if not self.line:
+            return None
+        if self.placed.total() < self._width and self.total < _MOST_AT_ONCE:
+            return self.line.pop(lambda flow: not self._is_shared or self.running[flow] < _MOST_OF_A_FLOW)
+        if self._is_shared and self.placed[True] < self._width // 2 and self.total < 2 * _MOST_AT_ONCE:
+            return self.line.pop(lambda flow: self.running[flow] < _RESERVE_OF_A_FLOW, only_light=True)
+        return None
 
 
 class WorkQueue(Generic[K]):
@@ -73,7 +57,8 @@ class WorkQueue(Generic[K]):
 
     `work(key)` returns the seconds until it wants to run again, or None. If it raises, it is retried with backoff.
 
-    Urgent keys have places of their own, so a repair does not wait behind a backlog.
+    Urgent keys have places of their own, so a repair does not wait behind a backlog. With `group`, which names a key's
+    flow, each pass runs as a `Turn`. If its key turns urgent while it waits for the sandbox, it calls `repair(key)`.
     """
 
     def __init__(
@@ -81,30 +66,38 @@ class WorkQueue(Generic[K]):
         work: Callable[[K], Awaitable[float | None]],
         *,
         width: int = 16,
-        group: Callable[[K], Hashable] = lambda _: None,
+        group: Callable[[K], Hashable] | None = None,
+        repair: Callable[[K], Awaitable[bool]] | None = None,
     ) -> None:
-        self._work = work
-        self._urgent = _Lane(max(width // 2, 1), group)
-        self._normal = _Lane(width, group)
+        self.shares = Shares(lambda key, urgent: self.add(key, urgent=urgent))
+        self._work, self._group, self._repair = work, group, repair
+        self._urgent: _Lane[K] = _Lane(max(width // 2, 1), is_shared=group is not None)
+        self._normal: _Lane[K] = _Lane(width, is_shared=group is not None)
+        self._backlog: dict[K, Flow] = {}  # the keys that wait, run, or have given way
         self._running: dict[K, asyncio.Task[None]] = {}
-        self._aside: set[K] = set()
+        self._turns: dict[K, Turn] = {}
         self._again: dict[K, bool] = {}
         self._timers: dict[K, asyncio.TimerHandle] = {}
         self._failures: dict[K, int] = {}
         self._open = False
 
     def __len__(self) -> int:
-        return len(self._urgent) + len(self._normal)
+        return len(self._backlog) - len(self._running)
 
     def add(self, key: K, *, urgent: bool = False) -> None:
         if key in self._running:
             self._again[key] = urgent or self._again.get(key, False)
+            if urgent and (turn := self._turns.get(key)):
+                turn.edited()
             return
+        if (flow := self._backlog.get(key)) is None:
+            flow = self._backlog[key] = self.shares.flows.named(self._group and self._group(key))
+            flow.backlog += 1
         if urgent:
-            self._normal.discard(key)
-            self._urgent.push(key)
-        elif key not in self._urgent:
-            self._normal.push(key)
+            self._normal.line.discard(key)
+            self._urgent.line.push(flow, key)
+        elif key not in self._urgent.line:
+            self._normal.line.push(flow, key)
         self._dispatch()
 
     def add_after(self, key: K, delay: float) -> None:
@@ -137,42 +130,52 @@ class WorkQueue(Generic[K]):
 
     def _dispatch(self) -> None:
         for lane in (self._urgent, self._normal):
-            while self._open and lane.free and lane:
-                key = lane.pop()
-                lane.free -= 1
-                self._running[key] = asyncio.create_task(self._occupy(lane, key))
+            while self._open and (key := lane.next()) is not None:
+                self._start(lane, key)
 
-    async def _occupy(self, lane: _Lane[K], key: K) -> None:
-        vacated = False
+    def _start(self, lane: _Lane[K], key: K) -> None:
+        flow = self._backlog[key]
+        flow.charge(_ENTRY)
+        place = [not flow.is_heavy]
+        lane.placed[place[0]] += 1
+        lane.running[flow] += 1
+        lane.total += 1
 
         def vacate() -> None:
-            nonlocal vacated
-            if not vacated:
-                vacated = True
-                lane.free += 1
+            if place:
+                lane.placed[place.pop()] -= 1
             self._dispatch()
 
-        def overstay() -> None:
-            if len(self._running) - len(self._aside) < _MOST_AT_ONCE:
-                vacate()
+        if self._group:
+            repair = self._repair and partial(self._repair, key)
+            self._turns[key] = Turn(self.shares, key, flow, lane is self._urgent, vacate, repair)
+        self._running[key] = asyncio.create_task(self._occupy(lane, key, vacate))
 
-        def stand_aside() -> None:
-            self._aside.add(key)
-            vacate()
-
-        _step_aside.set(stand_aside)
+    async def _occupy(self, lane: _Lane[K], key: K, vacate: Callable[[], None]) -> None:
+        flow, turn = self._backlog[key], self._turns.get(key)
         if timer := self._timers.pop(key, None):
             timer.cancel()
-        patience = asyncio.get_running_loop().call_later(_PATIENCE, overstay)
+        patience = asyncio.get_running_loop().call_later(_PATIENCE, vacate)
         try:
-            if (delay := await self._attempt(key)) is not None:
+            attempt = self._attempt(key)
+            if (delay := await (turn.run(attempt) if turn else attempt)) is not None:
                 self.add_after(key, max(delay, 0))
+        except GiveWay:
+            if turn and turn.awaits is None:
+                self._again.setdefault(key, False)
         finally:
             patience.cancel()
+            if turn:
+                self._turns.pop(key).end()
             del self._running[key]
-            self._aside.discard(key)
+            lane.total -= 1
+            lane.running[flow] -= 1
+            if not lane.running[flow]:
+                del lane.running[flow]
             if key in self._again:
-                (self._urgent if self._again.pop(key) else self._normal).push(key)
+                (self._urgent if self._again.pop(key) else self._normal).line.push(flow, key)
+            elif turn is None or turn.awaits is None:
+                self._backlog.pop(key).backlog -= 1
             vacate()
 
     async def _attempt(self, key: K) -> float | None:

@@ -1,11 +1,13 @@
 """HTTP to the API server: credentials, deadlines, and the retries that are always safe."""
 
 import asyncio
+import math
 import re
 import ssl
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from typing import Any
 from urllib.parse import urlencode
 
@@ -35,6 +37,11 @@ class Transport:
         self.target = login.target
         self.requests: Counter[tuple[str, int]] = Counter()
         self._session = self._new_session()
+
+    async def opener(self) -> Callable[[], "Transport"]:
+        """What opens a connection like this one in another thread's event loop. Its credential is not renewed."""
+        credential = replace(await self._login.credential(), expires=math.inf)
+        return lambda: Transport(Login(self.target, credential))
 
     async def close(self) -> None:
         await self._session.close()
@@ -78,14 +85,13 @@ class Transport:
         method: str,
         path: str,
         params: Mapping[str, str],
-        body: Any = None,
+        data: bytes | None = None,
         headers: Mapping[str, str] | None = None,
         deadline: float = _DEADLINE,
         fence: Callable[[], None] | None = None,
         on_warning: Callable[[str], None] | None = None,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """A successful response. `fence` runs before each try, and raises to prevent it."""
-        data = None if body is None else _encode(body)
         target = f"{path}?{urlencode(params)}" if params else path
         refused = None
         try:
@@ -136,7 +142,7 @@ class Transport:
         )
 
 
-def _encode(body: Any) -> bytes:
+def encode(body: Any) -> bytes:
     data = orjson.dumps(body)
     if data.isascii() and b"\x7f" not in data:
         return data

@@ -27,6 +27,7 @@ from outlast.lifecycle.objects.ownership import is_ours
 from outlast.lifecycle.objects.refusals import refused
 from outlast.lifecycle.site import Site
 from outlast.manifests.ordering import Stage, is_teardown_hook, phase, stage
+from outlast.turns.turn import checkpoint
 
 # Given the objects of the earlier phases: whether all are healthy.
 PhaseGate = Callable[[dict[Ref, Obj]], Awaitable[bool]]
@@ -156,6 +157,7 @@ class _Walk:
                 if revision.settled and ref not in self.live:
                     self.waiting = self.waiting or f"{ref} stays away, as the namespace may no longer use its template"
             return
+        await checkpoint()
         self.tended.add(ref)
         heard: list[str] = []
         try:

@@ -15,6 +15,7 @@ from outlast.lifecycle.objects.intent import ignored_paths, update_for
 from outlast.lifecycle.objects.refusals import Unchangeable, refused
 from outlast.lifecycle.site import Site
 from outlast.manifests.ordering import phase
+from outlast.turns.turn import checkpoint
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ async def rehearse(
     first_phase = min(map(phase, wanted), default=0)
     unborn: set[str] = set()  # namespaces and API groups that this revision has yet to make or change
     for obj in wanted:
+        await checkpoint()
         if (ref := ref_of(obj)) in besides:
             continue
         try:

@@ -36,6 +36,8 @@ from outlast.rendering.hardening import checksums, hooks, traces
 from outlast.rendering.hardening.harden import harden
 from outlast.rendering.request import Release, Rendering, Request, SourcedValue
 from outlast.sandbox.pool import Sandbox
+from outlast.turns.bulk import off_loop
+from outlast.turns.turn import checkpoint
 
 _RENDERED_FROM = {"values", "patches", "availability"}
 _TRIES_AGAIN = {"timeout", "condition_rules"}  # they render nothing, but may be why a revision failed
@@ -108,18 +110,22 @@ async def render(
     config = await config_digests(site, checksums.external_config(rendering.objects))
     # A Secret or ConfigMap that has gone keeps its last digest, and so rolls nothing.
     watched = checksums.watched_by(rendering.objects, config, record.current.watched if record.current else {})
-    spared = await _spared(site, rendering.objects, watched)
-    objects = harden(rendering.objects, record.key, site.spec, template.version, spared=spared)
-    for obj in objects:
-        if ref_of(obj) in spared:
-            obj["metadata"]["annotations"][labels.ADOPTED] = spared[ref_of(obj)]
+    spared = await _spared(site, rendering.objects, watched, rendering.size)
+
+    def finished() -> list[Obj]:
+        objects = harden(rendering.objects, record.key, site.spec, template.version, spared=spared)
+        for obj in objects:
+            if ref_of(obj) in spared:
+                obj["metadata"]["annotations"][labels.ADOPTED] = spared[ref_of(obj)]
+        return checksums.stamp_digests(checksums.stamp_checksums(objects, watched, spared=spared))
+
     return Revision(
         package=template.package,
         version=template.version,
         template=template_digest,
         inputs=inputs.digest(template_digest),
         tenant=inputs.tenant,
-        objects=checksums.stamp_digests(checksums.stamp_checksums(objects, watched, spared=spared)),
+        objects=await off_loop(rendering.size, finished),
         hooks=hooks.marked(rendering.hooks, record.key, template.version),
         rules=rendering.rules,
         outputs={name: Output.stored(output) for name, output in rendering.outputs.items()},
@@ -174,15 +180,16 @@ async def _adoptable(site: Site, obj: Obj) -> Obj | None:
     return live if live and not is_ours(site, live) and not why_not_adopted(site, live) else None
 
 
-async def _spared(site: Site, authored: list[Obj], watched: Mapping[str, str]) -> dict[Ref, str]:
+async def _spared(site: Site, authored: list[Obj], watched: Mapping[str, str], size: int) -> dict[Ref, str]:
     """The adopted workloads whose pods have had no reason to roll, each with the digest that says so."""
     recorded = [revision.by_ref() for revision in site.record.revisions]
-    hardened = harden(authored, site.record.key, site.spec, version="") if site.spec.adopt else []
+    hardened = await off_loop(size, harden, authored, site.record.key, site.spec, "") if site.spec.adopt else []
     unspared = {ref_of(obj): obj for obj in checksums.stamp_checksums(hardened, watched)}
     spared = {}
     for obj in authored:
         if pod_template(obj) is None:
             continue
+        await checkpoint()
         ref = ref_of(obj)
         earlier = {annotation(objects[ref], labels.ADOPTED) for objects in recorded if ref in objects}
         live = await _adoptable(site, obj) if site.spec.adopt else None

@@ -11,6 +11,7 @@ from outlast.decisions.operand.revisions import redact
 from outlast.kube.client import Api
 from outlast.kube.mirror import View
 from outlast.lifecycle.surroundings import Surroundings
+from outlast.turns.turn import checkpoint
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Site:
 
     async def find(self, obj: Obj) -> Obj | None:
         """The live counterpart of a rendered object, as far as the view shows it."""
+        await checkpoint()
         resource = await self.api.discovery.resource_of(obj)
         return await self.view.get(resource, obj["metadata"].get("namespace", ""), obj["metadata"]["name"])
 

@@ -13,12 +13,14 @@ from outlast.api.objects import Obj, annotation, label
 from outlast.api.record import FORMAT
 from outlast.kube.client import Api
 from outlast.kube.resources import SECRETS
+from outlast.turns.bulk import off_loop
 
 _FORMAT = f"{labels.GROUP}/format"
 _PARTS = f"{labels.GROUP}/parts"
 _PART_OF = f"{labels.GROUP}/part-of"
 _SWEPT = f"{labels.GROUP}/swept"
 _PART_BYTES = 900 * KIB  # a Secret takes 1 MiB
+_EXPANSION = 4  # of manifests, about
 
 
 class Unreadable(RecordLost):
@@ -39,16 +41,26 @@ async def read(api: Api, head: Obj) -> bytes:
         raise Unreadable(head, f"has format {stored}, which needs a newer outlast; this one reads format {FORMAT}")
     secrets = [head, *[await api.get(SECRETS, labels.STATE_NAMESPACE, name) or {} for name in _parts(head)]]
     try:
-        return zlib.decompress(b"".join(base64.b64decode(secret["data"]["data"]) for secret in secrets))
+        texts = [secret["data"]["data"] for secret in secrets]
+        return await off_loop(_EXPANSION * sum(map(len, texts)), _unpacked, texts)
     except (KeyError, binascii.Error, zlib.error):
         raise damaged(head) from None
+
+
+def stored_bytes(head: Obj) -> int:
+    """About how much `read` has to fetch."""
+    return len(_parts(head)) * _PART_BYTES
+
+
+def _unpacked(texts: list[str]) -> bytes:
+    return zlib.decompress(b"".join(map(base64.b64decode, texts)))
 
 
 async def write(
     api: Api, metadata: Obj, data: bytes, old: Obj | None, through: Callable[[Awaitable[Obj]], Awaitable[Obj]]
 ) -> Obj:
     """Parts are named for their content and the head is written last, so a crash leaves the old or the new whole."""
-    packed = zlib.compress(data)
+    packed = await off_loop(len(data), zlib.compress, data)
     first, *rest = (packed[start : start + _PART_BYTES] for start in range(0, len(packed), _PART_BYTES))
     family = _family(metadata["name"])
     names = [f"part.{family}.{hashlib.sha256(chunk).hexdigest()[:16]}" for chunk in rest]

@@ -3,8 +3,6 @@
 from collections.abc import Awaitable
 from dataclasses import dataclass, field
 
-from pydantic import ValidationError
-
 from outlast.api import labels
 from outlast.api.objects import Key, Obj, annotation, dig
 from outlast.api.record import Record
@@ -13,6 +11,8 @@ from outlast.kube.errors import ApiError
 from outlast.kube.informer import Informer
 from outlast.kube.resources import NAMESPACES, SECRETS
 from outlast.records import blobs, past
+from outlast.turns.bulk import decoded, is_bulky
+from outlast.turns.turn import checkpoint, claim_room
 
 SELECTOR = f"{labels.STATE}=record"
 TEMPLATES_USED = f"{labels.GROUP}/templates"  # so that the archive can be tidied without opening any record
@@ -71,9 +71,13 @@ class Slot:
         """Raises blobs.Unreadable."""
         if self.secret is None:
             return None
+        claim_room(blobs.stored_bytes(self.secret))
+        data = await blobs.read(self.store.api, self.secret)
+        claim_room(len(data))
+        await checkpoint()
         try:
-            record = Record.model_validate_json(await blobs.read(self.store.api, self.secret))
-        except ValidationError:
+            record = Record.model_validate(await decoded(data)) if is_bulky(data) else Record.model_validate_json(data)
+        except (ValueError, RecursionError):
             raise blobs.damaged(self.secret) from None
         if record.key != self.key:
             raise blobs.damaged(self.secret)
@@ -94,6 +98,7 @@ class Slot:
             "annotations": {TEMPLATES_USED: ",".join(sorted({revision.template for revision in record.revisions}))},
             "ownerReferences": owners,
         }
+        await checkpoint()
         data = record.model_dump_json(exclude_defaults=True).encode()
         self.secret = await blobs.write(self.store.api, metadata, data, self.secret, self._through)
         self.record = record

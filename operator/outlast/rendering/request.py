@@ -86,10 +86,11 @@ class Rendering:
     warnings: tuple[str, ...] = field(default=(), kw_only=True)  # of old names and deprecated values in use
     hooks: tuple[Hook, ...] = field(default=(), kw_only=True)  # a chart's, in running order; not among the objects
     memory: Memory = field(default_factory=dict, kw_only=True, repr=False)  # a chart's random values
+    size: int = field(default=0, kw_only=True, compare=False)  # as JSON, if it is large
     looked_up: tuple[str, ...] = field(default=(), kw_only=True)  # the watched Secrets that a wrapped chart found
 
     @classmethod
-    def of(cls, template: TemplateSpec, result: Obj) -> Rendering:
+    def of(cls, template: TemplateSpec, result: Obj, size: int = 0) -> Rendering:
         """From the plain data that the engine returns."""
         rules = [
             rule.model_copy(update={"target": rule.target.model_copy(update={"name": name})})
@@ -103,4 +104,5 @@ class Rendering:
             hooks=hooks,
             outputs=result["outputs"],
             memory=result.get("memory", {}),
+            size=size,
         )

@@ -58,7 +58,7 @@ class Manager:
         self.is_synced = False
         self._api = api
         self._metrics = metrics
-        self._operands: WorkQueue[Key] = WorkQueue(self._operand, group=lambda key: key.namespace)
+        self._operands: WorkQueue[Key] = WorkQueue(self._operand, group=lambda key: key.namespace, repair=self._repair)
         self._packages: WorkQueue[str] = WorkQueue(self._package, width=4)
         self._sources: WorkQueue[str] = WorkQueue(self._source, width=16)
         self._policies: WorkQueue[str] = WorkQueue(self._policy, width=4)
@@ -152,6 +152,9 @@ class Manager:
 
     async def _operand(self, key: Key) -> float | None:
         return await self._timed("Operand", self._operand_reconciler.reconcile, key)
+
+    async def _repair(self, key: Key) -> bool:
+        return await self._operand_reconciler.repair(key)
 
     async def _package(self, name: str) -> float | None:
         return await self._timed("OperandTemplate", self._template_reconciler.reconcile, name)

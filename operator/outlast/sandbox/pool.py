@@ -3,8 +3,7 @@
 import asyncio
 import signal
 from collections.abc import Awaitable, Callable, Iterable
-from contextlib import nullcontext
-from typing import Self
+from typing import Self, TypeVar
 
 import orjson
 
@@ -15,14 +14,19 @@ from outlast.api.objects import Key, Obj, dig, digest
 from outlast.api.rules import ConditionRule
 from outlast.api.template import TemplateSpec
 from outlast.rendering.request import Path, Rendering, Request, SourcedValue
+from outlast.sandbox.budget import Budget
 from outlast.sandbox.lookups import Lookups, Reader, helm_program, scratch_folder
 from outlast.sandbox.scheduler import Job, Memory, Scheduler
+from outlast.turns.bulk import decoded
+from outlast.turns.turn import claim_room, current
+
+T = TypeVar("T")
 
 _REMEMBERED_TEMPLATES = 32
 _REMEMBERED_CHARTS = 4
 _REMEMBERED_FAILURES = 1000
 _CHART_LINGER_SECONDS = 20
-_LARGE_CHART_CHARS = 200 * limits.KIB  # of base64; from here a render can take 100 MiB, so only one runs at a time
+_LARGE_CHART_CHARS = 200 * limits.KIB  # of base64; from here a render can take 100 MiB, so few run at a time
 _LIMITS = {
     "time": "stopped at the limit on CPU time; look for a loop or pattern that runs away",
     "memory": f"stopped at the limit of {limits.SANDBOX_BYTES // limits.MIB} MiB of memory",
@@ -39,7 +43,7 @@ class Sandbox:
     def __init__(self, scheduler: Scheduler | None = None) -> None:
         self._scheduler = scheduler or Scheduler()
         self._charts = Scheduler(width=2, linger=_CHART_LINGER_SECONDS)  # so that nothing else waits for Helm
-        self._large_chart = asyncio.Lock()
+        self._budget = Budget([self._scheduler, self._charts])
         self._failed: dict[Key, tuple[str, frozenset[str], Obj]] = {}
         self._names: dict[int, tuple[TemplateSpec, str]] = {}  # by id, which holding the spec keeps from reuse
         self._clusters: dict[bool, tuple[object, ...]] = {}  # as last sent, for charts and for the rest
@@ -61,19 +65,19 @@ class Sandbox:
         cluster = (request.cluster_version, request.cluster_apis, request.kinds, request.scopes)
         if cluster != self._clusters.get(bool(chart)):  # a copy, since the caller may change its mapping
             self._clusters[bool(chart)] = (*cluster[:3], None if request.scopes is None else dict(request.scopes))
-        current, inputs = self._clusters[bool(chart)], _sendable(request.inputs())
+        latest, inputs = self._clusters[bool(chart)], _sendable(request.inputs())
 
         def compose(memory: Memory) -> Obj:
             message = {"verb": "render", "inputs": inputs, **_introduce(name, request.template, memory)}
-            if memory.cluster is not current:
-                memory.cluster, message["cluster"] = current, request.cluster()
+            if memory.cluster is not latest:
+                memory.cluster, message["cluster"] = latest, request.cluster()
             return message
 
         if chart:
             answer = await self._run_chart(request, name, compose, Lookups(reader))
         else:
             answer = await self._run(request.key.namespace, name, compose)
-        return Rendering.of(request.template, _result(answer, RenderFailed))
+        return Rendering.of(request.template, _result(answer, RenderFailed), answer.get("size", 0))
 
     async def _run_chart(self, request: Request, name: str, compose: Callable[[Memory], Obj], lookups: Lookups) -> Obj:
         """A failure that the cluster had no part in is remembered, or each repair would wait for Helm to fail again."""
@@ -82,13 +86,12 @@ class Sandbox:
         earlier, apis, answer = self._failed.pop(request.key, ("", None, {}))
         if (earlier, apis) != (attempt, request.cluster_apis) or not request.release.attempt:
             program, is_large = helm_program(), len(request.template.chart.archive or "") > _LARGE_CHART_CHARS
-            async with self._large_chart if is_large else nullcontext():
-                with scratch_folder() as folder:
+            with scratch_folder() as folder:
 
-                    def with_helm(memory: Memory) -> Obj:
-                        return compose(memory) | {"helm": program, "scratch": folder}
+                def with_helm(memory: Memory) -> Obj:
+                    return compose(memory) | {"helm": program, "scratch": folder}
 
-                    answer = await self._run(request.key.namespace, name, with_helm, self._charts, lookups.reply)
+                answer = await self._run(request.key.namespace, name, with_helm, self._charts, lookups.reply, is_large)
         ran_away = _limit(answer) or answer.get("error") == "LimitReached"
         if ran_away or ("error" in answer and not answer["retry"] and not lookups.count):
             self._failed[request.key] = attempt, request.cluster_apis, answer
@@ -131,9 +134,11 @@ class Sandbox:
         """One condition for each pair. They share one budget."""
         if not work:
             return []
-        pairs = [(rule.wire(), obj) for rule, obj in work]
+        (rules, by_rule), (objects, by_object) = _once(rule for rule, _ in work), _once(obj for _, obj in work)
+        wired, pairs = [rule.wire() for rule in rules], list(zip(by_rule, by_object, strict=True))
+        job = {"verb": "evaluate", "rules": wired, "objects": objects, "work": pairs}
         tenant = dig(work[0][1], "metadata", "labels", labels.NAMESPACE) or ""
-        answer = await self._run(tenant, digest(pairs[0][0]), lambda memory: {"verb": "evaluate", "work": pairs})
+        answer = await self._run(tenant, digest(wired[0]), lambda memory: job)
         if "result" in answer:
             return [Condition(*fields) for fields in answer["result"]]
         problem = _problem(answer)
@@ -143,7 +148,13 @@ class Sandbox:
 
     async def read(self, tenant: str, work: list[tuple[str, Obj]]) -> list[tuple[str | None, str]]:
         """For each CEL expression and its object, the result as text, or None and why there is none."""
-        answer = await self._run(tenant, digest(work[0][0]), lambda memory: {"verb": "read", "work": work})
+        objects, places = _once(obj for _, obj in work)
+        job = {
+            "verb": "read",
+            "objects": objects,
+            "work": [(cel, at) for (cel, _), at in zip(work, places, strict=True)],
+        }
+        answer = await self._run(tenant, digest(work[0][0]), lambda memory: job)
         if _is_lost(answer):
             raise WorkerLost(_problem(answer))
         return [(text, why) for text, why in answer.get("result") or [(None, _problem(answer))] * len(work)]
@@ -155,12 +166,22 @@ class Sandbox:
         compose: Callable[[Memory], Obj],
         on: Scheduler | None = None,
         reply: Callable[[Obj], Awaitable[Obj]] | None = None,
+        is_large: bool = False,
     ) -> Obj:
-        for _ in range(2):  # a worker may have been killed while it was idle
-            job = Job(tenant, code, compose, asyncio.get_running_loop().create_future(), reply)
-            (on or self._scheduler).submit(job)
-            if not _is_lost(answer := await job.answer):
-                break
+        async def once(is_large: bool) -> Obj:
+            job = Job(tenant, code, compose, asyncio.get_running_loop().create_future(), reply, current(), is_large)
+            with self._budget.watching():
+                (on or self._scheduler).submit(job)
+                if job.turn is None:
+                    return await job.answer
+                return await job.turn.wait_for_job(job.answer, lambda: bool(job.charged), for_helm=on is self._charts)
+
+        answer = await once(is_large)
+        if _is_lost(answer):  # a worker may have been killed while it was idle, or to get its memory back
+            answer = await once(is_large or "evicted" in answer)
+        if "packed" in answer:
+            claim_room(size := len(answer["packed"]))
+            answer = await decoded(answer.pop("packed")) | {"size": size}
         return answer
 
     def _name(self, template: TemplateSpec) -> str:
@@ -169,6 +190,13 @@ class Sandbox:
         if len(self._names) > _REMEMBERED_TEMPLATES:
             del self._names[next(iter(self._names))]
         return entry[1]
+
+
+def _once(items: Iterable[T]) -> tuple[list[T], list[int]]:
+    """Each item once, and where each of the given ones is among them. 32 rules on one object send it only once."""
+    distinct: dict[int, tuple[int, T]] = {}
+    places = [distinct.setdefault(id(item), (len(distinct), item))[0] for item in items]
+    return [item for _, item in distinct.values()], places
 
 
 def _sendable(inputs: Obj) -> Obj:

@@ -3,18 +3,22 @@
 import asyncio
 import contextlib
 import os
+import resource
 import signal
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import cast
 
 import orjson
 
 from outlast.api.objects import Obj
 from outlast.sandbox.frames import HEADER, frame
+from outlast.turns.turn import LARGE
 
 # A worker needs no credential, so it inherits none.
 _INHERITED = ("PYTHON", "LD_", "DYLD_", "LANG", "LC_", "HOME", "PATH", "COVERAGE_")
+_LOW_PRIORITY = 10  # about a tenth of a processor that something else wants; at 19, jobs would run out of time
 
 
 class Process(asyncio.SubprocessProtocol):
@@ -26,11 +30,19 @@ class Process(asyncio.SubprocessProtocol):
         self._transport: asyncio.SubprocessTransport | None = None
         self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
-    async def start(self) -> None:
+    async def start(self, *, lowered: bool) -> None:
         environment = {name: value for name, value in os.environ.items() if name.startswith(_INHERITED)}
         # -P keeps the working directory off the path: it may be a template's folder, or hold an `operator`.
         command = (sys.executable, "-P", "-m", "outlast.sandbox.worker")
-        await asyncio.get_running_loop().subprocess_exec(lambda: self, *command, stderr=None, env=environment)
+        # A process group of its own, so that killing it ends Helm too.
+        transport, _ = await asyncio.get_running_loop().subprocess_exec(
+            lambda: self, *command, stderr=None, env=environment, process_group=0
+        )
+        pid = transport.get_pid()
+        with contextlib.suppress(OSError):  # it may have ended already
+            if lowered:
+                os.setpriority(os.PRIO_PGRP, pid, os.getpriority(os.PRIO_PROCESS, 0) + _LOW_PRIORITY)
+            Path(f"/proc/{pid}/oom_score_adj").write_text("1000")  # where the kernel must choose, not the operator
 
     def send(self, message: Obj) -> None:
         assert self._transport is not None
@@ -39,8 +51,19 @@ class Process(asyncio.SubprocessProtocol):
     def kill(self) -> None:
         if self._transport is not None and self._transport.get_returncode() is None:
             # Not the transport's kill(), which polls, and so may reap the child before asyncio's watcher does.
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(self._transport.get_pid(), signal.SIGKILL)
+            with contextlib.suppress(ProcessLookupError, PermissionError):  # macOS says the latter of a zombie
+                os.killpg(self._transport.get_pid(), signal.SIGKILL)
+
+    def memory(self) -> int:
+        """The bytes that it and Helm have to themselves. It is 0 anywhere but on Linux."""
+        if self._transport is None:
+            return 0
+        pid, pages = self._transport.get_pid(), 0
+        with contextlib.suppress(OSError):
+            for each in (pid, *_children(pid)):
+                _, resident, shared, *_ = Path(f"/proc/{each}/statm").read_text().split()
+                pages += int(resident) - int(shared)
+        return pages * resource.getpagesize()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.SubprocessTransport, transport)
@@ -51,8 +74,12 @@ class Process(asyncio.SubprocessProtocol):
             end = HEADER.size + HEADER.unpack_from(self._buffer)[0]
             if len(self._buffer) < end:
                 return
-            message = orjson.loads(self._buffer[HEADER.size : end])
+            with memoryview(self._buffer) as view:
+                body = bytes(view[HEADER.size : end])
             del self._buffer[:end]
+            # A large result is left for whoever asked for it to decode, in their own turn.
+            is_left = len(body) >= LARGE and body.startswith(b'{"last":')
+            message = {"last": body.startswith(b'{"last":true'), "packed": body} if is_left else orjson.loads(body)
             self._on_message(self, message)
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -60,3 +87,9 @@ class Process(asyncio.SubprocessProtocol):
         self._transport.close()
         self._on_exit(self, self._transport.get_returncode() or 0)
         self.ended.set_result(None)
+
+
+def _children(pid: int) -> list[str]:
+    with contextlib.suppress(FileNotFoundError):  # a kernel may be built without this file
+        return Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    return []

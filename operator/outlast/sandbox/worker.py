@@ -39,7 +39,7 @@ class Worker:
             started = time.process_time()
             with cpu_limit(seconds):
                 result = run()
-            return frame({"result": result, "last": time.process_time() - started > _HEAVY_SECONDS})
+            return frame({"last": time.process_time() - started > _HEAVY_SECONDS, "result": result})
         except OutlastError as error:
             heavy = time.process_time() - started > _HEAVY_SECONDS
             retry = getattr(error, "retry", False)
@@ -75,12 +75,13 @@ class Worker:
             from outlast.api.rules import ConditionRule
             from outlast.decisions.health.cel import evaluate
 
-            work = [(ConditionRule.stored(rule), obj) for rule, obj in job["work"]]
+            rules = [ConditionRule.stored(rule) for rule in job["rules"]]
+            work = [(rules[rule], job["objects"][obj]) for rule, obj in job["work"]]
             return lambda: [astuple(condition) for condition in evaluate(work)], limits.SANDBOX_SECONDS
         if job["verb"] == "read":
             from outlast.decisions.health.cel import read
 
-            return lambda: read(job["work"]), limits.SANDBOX_SECONDS
+            return lambda: read([(cel, job["objects"][obj]) for cel, obj in job["work"]]), limits.SANDBOX_SECONDS
         if job["verb"] == "refusals":
             parameters, sourced = Parameters(job["parameters"]), [SourcedValue(*value) for value in job["sourced"]]
             return lambda: {"paths": parameters.refusals(job["values"], sourced)}, limits.SANDBOX_SECONDS

@@ -11,6 +11,7 @@ from outlast.kube.lease import Lease, NotLeader
 from outlast.kube.resources import CONFIG_MAPS
 from testkit.harness.installation import STATE_NAMESPACE
 from testkit.harness.proxy import Lose
+from testkit.harness.waiting import eventually
 
 
 @pytest.fixture
@@ -78,3 +79,18 @@ async def test_only_the_holder_can_release_it(cluster, rivals, token):
         await leader.release()
         await waiting
         assert (leader.held, standby.held) == (False, True)
+
+
+async def test_the_lease_is_renewed_while_the_event_loop_is_held_but_not_for_ever(cluster, rivals, token, monkeypatch):
+    def renewed():
+        return cluster.get("Lease", token, STATE_NAMESPACE)["spec"]["renewTime"]
+
+    async with rivals() as (_, leader, _, keeping, _):
+        first, end = renewed(), time.monotonic() + lease._VALID + 0.5
+        while time.monotonic() < end:  # nothing here lets the loop run
+            time.sleep(0.05)
+            assert leader.held
+        assert renewed() > first
+        monkeypatch.setattr(lease, "_HUNG", 1)
+        eventually(lambda: not leader.held, 10)
+        await keeping

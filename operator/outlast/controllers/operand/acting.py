@@ -12,18 +12,19 @@ from outlast.api.record import Record
 from outlast.controllers.operand.services import Services
 from outlast.decisions.operand import actions, effects, inventory
 from outlast.decisions.operand.actions import Action, Rest
-from outlast.decisions.operand.decide import decide
+from outlast.decisions.operand.decide import decide, repair_meanwhile
 from outlast.decisions.operand.facts import Observation
 from outlast.kube.errors import ApiError
 from outlast.kube.finalizers import add_finalizer
 from outlast.kube.resources import OPERANDS, PODS
 from outlast.lifecycle import choosing, recall
-from outlast.lifecycle.apply import apply, survey
+from outlast.lifecycle.apply import PhaseGate, apply, survey
 from outlast.lifecycle.hooks import run as hooks
 from outlast.lifecycle.observe import World
 from outlast.lifecycle.prune import prune
 from outlast.lifecycle.site import Site
 from outlast.records.store import Slot
+from outlast.turns.turn import checkpoint, current
 
 _STEPS = 256  # a pass takes about ten, two more for each Job that it sees finish, and one for each hook
 
@@ -38,6 +39,7 @@ class Actor:
     async def run(self, seen: Observation) -> AsyncIterator[tuple[Action, Observation]]:
         """Each action with the observation after it. The last is Rest, unless an ApiError cuts the pass short."""
         for _ in range(_STEPS):
+            await checkpoint()
             action, before = decide(seen), seen.record
             seen = await self._act(action, seen)
             # A change of the Operand alone is saved with whatever it causes, or else at the end.
@@ -47,6 +49,17 @@ class Actor:
             if isinstance(action, Rest):
                 return
         raise ApiError(409, "the pass has not come to rest")
+
+    async def repair(self, seen: Observation) -> AsyncIterator[Observation]:
+        """Only put the objects right, which needs no sandbox. It opens no phase."""
+        for _ in range(_STEPS):
+            action, before = repair_meanwhile(seen), seen.record
+            if not isinstance(action, actions.Converge):
+                return
+            seen = await self._converge(self.site.with_record(before), seen, action, _closed)
+            if seen.record is not before:
+                seen = await self._save(seen)
+            yield seen
 
     async def _save(self, seen: Observation) -> Observation:
         if not (seen.is_stored or seen.record.current or seen.record.rebuilt):
@@ -78,7 +91,9 @@ class Actor:
                 seen = effects.taken(replace(seen, now=time.time()), action)
                 return replace(seen, record=await _reach(site, seen.record))
             case actions.Converge():
-                return await self._converge(site, seen, action)
+                if turn := current():
+                    turn.looks()
+                return await self._converge(site, seen, action, partial(services.judge.passes, site, action.revision))
             case actions.RunHooks(revision, step):
                 stepped = await hooks.take(site, revision, step)
                 seen = replace(seen, notices=seen.notices + stepped.notices)
@@ -108,12 +123,11 @@ class Actor:
             case _:
                 return effects.taken(seen, action)
 
-    async def _converge(self, site: Site, seen: Observation, action: actions.Converge) -> Observation:
+    async def _converge(self, site: Site, seen: Observation, action: actions.Converge, gate: PhaseGate) -> Observation:
         fights = self.services.fights
         if action.look_only:
             applied = await survey(site, action.revision)
         else:
-            gate = partial(self.services.judge.passes, site, action.revision)
             may_repair = partial(fights.may_repair, seen.key)
             applied = await apply(site, action.revision, gate, may_repair, in_order=action.in_order)
         seen = effects.heard(seen, applied.to_record or seen.record, applied.notices)
@@ -130,6 +144,10 @@ class Actor:
         live = await self.services.caches.store.slot(self.slot.key, live=True)
         if live.version != self.slot.version:
             raise ApiError(409, "the record has just changed")
+
+
+async def _closed(_: object) -> bool:
+    return False
 
 
 async def _reach(site: Site, record: Record) -> Record:

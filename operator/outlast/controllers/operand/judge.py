@@ -8,6 +8,7 @@ from outlast.api.objects import JOB, SUBSCRIPTION, WITH_PODS, Key, Obj, Ref, dig
 from outlast.api.record import Revision
 from outlast.api.rules import ConditionRule
 from outlast.api.times import seconds
+from outlast.controllers.operand.evaluations import Evaluations
 from outlast.controllers.operand.pods import Pods
 from outlast.controllers.operand.readings import Readings
 from outlast.controllers.operand.subscriptions import Subscriptions
@@ -18,6 +19,7 @@ from outlast.decisions.health.verdict import RuleResult, Verdict, stuck_pods
 from outlast.lifecycle.objects.postmortem import why_failed
 from outlast.lifecycle.site import Site
 from outlast.sandbox.pool import Sandbox
+from outlast.turns.turn import checkpoint
 
 Work = list[tuple[ConditionRule, Ref, Obj]]
 
@@ -36,11 +38,11 @@ class Judge:
         self._pods = pods
         self._readings = Readings(sandbox)
         self._subscriptions = subscriptions
-        self._evaluated: dict[Key, dict[bool, tuple[str, list[Condition]]]] = {}
+        self._evaluated = Evaluations()
         self._memories: dict[Key, _Memory] = {}
 
     def forget(self, key: Key) -> None:
-        self._evaluated.pop(key, None)
+        self._evaluated.forget(key)
         self._memories.pop(key, None)
         self._readings.forget(key)
         self._pods.explain(key, [])
@@ -60,6 +62,7 @@ class Judge:
     async def _judge(self, site: Site, revision: Revision, live: dict[Ref, Obj], *, partial: bool) -> Verdict:
         spec, olm, now = site.spec, None, time.time()
         health = {ref: assess(obj) for ref, obj in live.items()}
+        await checkpoint()
         if not revision.settled:
             with_status = (await site.api.discovery.survey()).with_status
             for ref in (ref for ref in live if ref.group_kind in with_status):
@@ -117,18 +120,21 @@ class Judge:
         rules, refused = policy.merge(revision.rules, site.spec.condition_rules)
         judged = [RuleResult(condition, True, False) for condition in refused]
         by_object: dict[Ref, list[Condition]] = {}
-        work = [
-            (rule, ref, obj)
-            for rule in rules
-            for ref, obj in live.items()
-            if rule.target.matches(ref.group, ref.kind, ref.name) and ref.kind != "Secret"
-        ]
+        work: Work = []
+        for rule in rules:
+            await checkpoint()
+            work += (
+                (rule, ref, obj)
+                for ref, obj in live.items()
+                if rule.target.matches(ref.group, ref.kind, ref.name) and ref.kind != "Secret"
+            )
         results: dict[str, dict[Ref, list[Condition]]] = {rule.condition: {} for rule in rules}
         evaluated = await self._evaluate(site, work, revision, partial)
         for (rule, ref, _), result in zip(work, evaluated, strict=True):
             results[rule.condition].setdefault(ref, []).append(result)
         health: dict[Ref, Health] = {}
         for type, by_ref in results.items():
+            await checkpoint()
             merged = [
                 (ref, min(found, key=lambda c: ("False", "Unknown", "True").index(c.status)))
                 for ref, found in by_ref.items()
@@ -147,22 +153,31 @@ class Judge:
         """CEL runs only when a rule or one of its targets has changed."""
         if not work:
             return []
-        signature = digest([(rule.wire(), ref.id, obj["metadata"].get("resourceVersion")) for rule, ref, obj in work])
-        remembered = self._evaluated.setdefault(site.key, {})
-        if remembered.get(partial, ("",))[0] == signature:
-            return remembered[partial][1]
+        rules, targets = {id(rule): rule for rule, _, _ in work}, {ref: obj for _, ref, obj in work}
+        versions = [(ref.id, obj["metadata"].get("resourceVersion")) for ref, obj in targets.items()]
+        signature = digest([[rule.wire() for rule in rules.values()], versions])
+        if (remembered := self._evaluated.get(site.key, partial, signature)) is not None:
+            return remembered
         sights = Sights(revision.rules, site.record.revisions)
-        scripted = [(rule, sights.of(rule, ref, _bare(obj))) for rule, ref, obj in work if policy.needs_cel(rule)]
+        bare, scripted = {ref: _bare(obj) for ref, obj in targets.items()}, []
+        for rule, ref, _ in work:
+            await checkpoint()
+            if policy.needs_cel(rule):
+                scripted.append((rule, sights.of(rule, ref, bare[ref])))
         found = await self._sandbox.evaluate(scripted) if scripted else []
         # A worker that is stopped fails the whole batch, and a tenant's rule must not fail the release's, which lead.
-        of_template = sum(rule in revision.rules for rule, _ in scripted)
+        authored = {id(rule) for rule in revision.rules}
+        of_template = sum(id(rule) in authored for rule, _ in scripted)
         if 0 < of_template < len(found) and all(c.reason == policy.EXPRESSION_ERROR for c in found):
             found[:of_template] = await self._sandbox.evaluate(scripted[:of_template])
         answers = iter(found)
-        results = [next(answers) if policy.needs_cel(rule) else policy.well_known(rule, obj) for rule, _, obj in work]
-        results = [Condition(c.type, c.status, c.reason, site.redact(c.message)) for c in results]
+        results = []
+        for rule, _, obj in work:
+            await checkpoint()
+            c = next(answers) if policy.needs_cel(rule) else policy.well_known(rule, obj)
+            results.append(Condition(c.type, c.status, c.reason, site.redact(c.message)))
         if all(result.reason != policy.INTERNAL_ERROR for result in results):
-            remembered[partial] = signature, results
+            self._evaluated.keep(site.key, partial, signature, results)
         return results
 
 

@@ -4,6 +4,7 @@ import logging
 import time
 import traceback
 from contextlib import suppress
+from dataclasses import replace
 
 from outlast.api.conditions import Condition
 from outlast.api.errors import ApplyFailed, InvalidValues, OutlastError, RecordLost, Refused, StepError
@@ -58,16 +59,42 @@ class OperandReconciler:
         try:
             again = await (self._delete if is_terminating(operand) else self._tend)(operand, slot)
         except Retry:
+            self._services.fleet.heard_from(key)
             self._mishaps.pop(key, None)
             raise
         except Exception as error:
+            self._services.fleet.heard_from(key)
             self._services.policies.book.heard_from(key)
             await self._report_mishap(operand, slot, error)
             raise Retry from error
-        finally:
-            self._services.fleet.heard_from(key)
+        self._services.fleet.heard_from(key)  # not so after giving way, which may come before the record is read
         self._mishaps.pop(key, None)
         return again
+
+    async def repair(self, key: Key) -> bool:
+        """Undo edits while the Operand's pass waits for the sandbox. Says whether that has changed the record.
+
+        It starts from the Operand as it is now, which may have been suspended or deleted since the pass began.
+        """
+        services, caches = self._services, self._services.caches
+        slot = await caches.store.slot(key)
+        version = slot.version
+        with suppress(OutlastError):  # the pass, or the one that follows it, meets the same and reports it
+            operand = await caches.operands.fetch(*key)
+            if operand is None or is_terminating(operand) or (stored := await slot.load()) is None:
+                return False
+            # Drift that was tolerated until this edit may be just what the edit asks for.
+            if any(stored.spec.get(field) != operand["spec"].get(field) for field in ("suspend", "drift")):
+                return False
+            site, world = self._site(operand, stored), CachedWorld(services, operand)
+            seen = await observe(site, operand, world, is_stored=True, was_put_back=slot.was_put_back)
+            seen = replace(seen, notices=())
+            try:
+                async for seen in Actor(services, site, slot, world).repair(seen):  # noqa: B007, B020
+                    pass
+            finally:
+                tell(services, operand, seen.record, seen.notices)
+        return slot.version != version
 
     async def _tend(self, operand: Obj, slot: Slot) -> float | None:
         services, key = self._services, slot.key

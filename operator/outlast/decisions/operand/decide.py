@@ -45,6 +45,14 @@ def decide(seen: Observation) -> Action:
     return _look_after(seen, seen.record.current) or _conclude(seen, seen.record.current)
 
 
+def repair_meanwhile(seen: Observation) -> Action | None:
+    """The next step of a repair that is made while the Operand's pass waits for a render or a rule."""
+    current = seen.record.current
+    if current is None or seen.deployed is not None or seen.spec.suspend or is_lost_or_stale(seen):
+        return None
+    return _look_after(seen, current)
+
+
 def _consider(seen: Observation, proposal: Proposal) -> Action:
     """What to do with the best proposal that is left. One that has failed before, or changes nothing, meets no gate."""
     current, failure = seen.record.current, seen.record.failure

@@ -14,9 +14,9 @@ _BETWEEN_RENEWALS = 1
 class Login:
     """One user at one cluster. Calls that need a new credential all wait for the same renewal."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, credential: Credential | None = None) -> None:
         self.target = target
-        self._credential: Credential | None = None
+        self._credential = credential
         self._renewal: asyncio.Task[Credential] | None = None
         self._renewed = -math.inf
 

@@ -9,7 +9,6 @@ from outlast.api.errors import InvalidValues
 from outlast.api.objects import SECRET, ref_of
 from outlast.api.record import ChartState, Record, Revision
 from outlast.decisions.handover import predates_adoption
-from outlast.kube.queue import step_aside
 from outlast.kube.resources import CONFIG_MAPS, SECRETS
 from outlast.lifecycle.charts.lookups import ClusterReader
 from outlast.lifecycle.site import Site
@@ -55,7 +54,6 @@ async def render(site: Site, sandbox: Sandbox, request: Request) -> Rendering:
     """Raises InvalidValues or RenderFailed."""
     served = (await site.api.discovery.survey()).resources.values()
     request = replace(request, kinds=tuple(map(Kind._make, served)))
-    step_aside()
     reader, is_trial = ClusterReader(site, request.template), False
     # An object without Helm's annotations, such as a hook, is known to be adopted only once the chart has rendered it.
     try:

@@ -1,0 +1,72 @@
+"""Work on megabytes, which is done beside the event loop so that it can be interrupted."""
+
+import asyncio
+import json
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import Executor
+from functools import cache
+from typing import Any, TypeVar
+
+import orjson
+
+from outlast.api.objects import Obj
+from outlast.turns.turn import LARGE, checkpoint, current
+
+T = TypeVar("T")
+
+_SWITCH_SECONDS = 0.0002  # the event loop waits this long for the interpreter after each system call
+_DECODED_AT_ONCE = 4 * LARGE
+
+
+async def off_loop(size: int, work: Callable[..., T], *arguments: Any) -> T:
+    """Do work on so many bytes, in a thread if they are many.
+
+    That helps with zlib and with Python's own code, but not with a library that keeps the interpreter's lock.
+    """
+    if size < LARGE or (turn := current()) is None:
+        return work(*arguments)
+    used = 0.0
+
+    def measured() -> T:
+        nonlocal used
+        begun = time.thread_time()
+        try:
+            return work(*arguments)
+        finally:
+            used = time.thread_time() - begun
+
+    await checkpoint()
+    try:
+        return await asyncio.get_running_loop().run_in_executor(_thread(turn.flow.is_heavy), measured)
+    finally:
+        turn.flow.charge(used)
+
+
+def is_bulky(data: bytes) -> bool:
+    """Whether `decoded` would take this JSON to a thread."""
+    return len(data) >= _DECODED_AT_ONCE and current() is not None
+
+
+async def decoded(data: bytes) -> Any:
+    """Raises ValueError or RecursionError."""
+    value = await off_loop(len(data), _interruptibly, data) if is_bulky(data) else orjson.loads(data)
+    await checkpoint()
+    return value
+
+
+def _interruptibly(data: bytes) -> Any:
+    def as_it_is(obj: Obj) -> Obj:
+        return obj  # Python changes threads only in its own code, and orjson runs none
+
+    return json.loads(data, object_hook=as_it_is)
+
+
+@cache
+def _thread(for_heavy: bool) -> Executor:
+    """One for each level, since more would only contend with the event loop for the interpreter."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    return ThreadPoolExecutor(1, "heavy" if for_heavy else "light")
