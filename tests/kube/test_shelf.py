@@ -81,7 +81,7 @@ def test_all_that_was_charged_is_given_back():
 def test_in_a_large_cache_objects_that_are_alike_take_little_and_come_back_the_same():
     allowance = Allowance(64 * MIB, 64 * MIB)
     allowance.charge("others", 20 * MIB)
-    shelf = Shelf(Bounds(allowance, stub))
+    shelf = Shelf(Bounds(allowance, stub, packs=True))
     objects = [note("alike", 6 * KIB) | {"number": number} for number in range(100)]
     for number, obj in enumerate(objects):
         shelf.put(Key("a", str(number)), "1", obj)

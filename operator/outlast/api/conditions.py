@@ -53,6 +53,7 @@ STALLING = frozenset(
         "InvalidPolicy",
         "InvalidTemplate",
         "InvalidValues",
+        "LimitExceeded",
         "NamespaceNotAllowed",
         "NoMatchingVersion",
         "OwnershipConflict",

@@ -76,6 +76,13 @@ class PolicyDoesNotFit(InvalidValues):
         self.policy = policy
 
 
+class LimitExceeded(StepError):
+    """The Operand's namespace has no room for it, or for its edit."""
+
+    condition = "Rendered"
+    reason = "LimitExceeded"
+
+
 class RenderFailed(StepError):
     condition = "Rendered"
     reason = "RenderFailed"

@@ -40,6 +40,11 @@ NOW = f"{GROUP}/now"  # on an Operand: the value of requested-at for which it do
 ROTATE = f"{GROUP}/rotate"  # on an Operand: JSON, {generated name: token}; a new token makes a new value
 ADOPTABLE_BY = f"{GROUP}/adoptable-by"  # NAMESPACE/NAME of an Operand that may adopt it from another namespace
 
+# Annotations by which an administrator changes the limits of a Namespace.
+MAX_OPERANDS = f"{GROUP}/max-operands"
+MAX_SPEC_BYTES = f"{GROUP}/max-spec-bytes"
+MAX_SPEC_ENTRIES = f"{GROUP}/max-spec-entries"
+
 # Set by `outlast adopt`.
 ADOPTING = f"{GROUP}/adopting"  # on an Operand until the command has finished: the Helm release's revision, or ""
 VALUES_OF = f"{GROUP}/values-of"  # label: the Operand whose values this Secret holds

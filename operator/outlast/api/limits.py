@@ -30,7 +30,10 @@ PACKAGE_VERSIONS = 200  # the highest, for which it holds those
 ADMISSION_CHARS = 200_000  # of CEL in one admission policy
 RULE_CPU_SECONDS = 0.5  # of evaluating all rules of one Operand once
 SOURCED_BYTES = 2 * MIB  # the text that one Operand's valuesFrom takes, before it is parsed
-ROTATIONS = 256  # names in the annotation outlast.dev/rotate
+ROTATION_BYTES = 64 * KIB  # of all names and tokens that an Operand's annotation outlast.dev/rotate has had
+COPIED_BYTES = 3 * MIB  # an object after a patch's `copy`; the API server takes no larger request
+TRACKED_VALUES = 1000  # whose changes the history tells one by one
+TRACKED_PATH_CHARS = 128 * KIB  # of all their paths
 OBJECT_CONDITIONS_BYTES = 256 * KIB  # of the conditions in status.objects
 
 # Of one namespace, unless its annotations say otherwise.
@@ -43,8 +46,8 @@ HELD_OBJECT_BYTES = 128 * KIB
 HELD_UNUSED_BYTES = 32 * KIB  # of a labelled object that no pass has asked for
 HELD_NAMESPACE_BYTES = 64 * MIB
 HELD_BYTES = 192 * MIB
-NOTED_NAMESPACE_BYTES = 4 * MIB  # of stubs; and again of autoscalers, of budgets, and of pods with their Events
-NOTED_BYTES = 16 * MIB
+NOTED_NAMESPACE_BYTES = 8 * MIB  # of stubs; and again of autoscalers, of budgets, and of pods with their Events
+NOTED_BYTES = 24 * MIB
 PAGE_BYTES = 4 * MIB  # of a list
 LOG_LINES = 2000  # about one namespace, in a burst
 LOG_LINES_PER_SECOND = 20

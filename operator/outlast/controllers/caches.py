@@ -6,23 +6,40 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Protocol
 
-from outlast.api import labels
+from outlast.api import labels, limits
 from outlast.api.errors import RecordLost
-from outlast.api.objects import Key, Obj, Ref, has_finalizer, is_terminating, key_of, owner_of, ref_of
+from outlast.api.objects import (
+    Key,
+    Obj,
+    Ref,
+    annotation,
+    has_finalizer,
+    is_terminating,
+    key_of,
+    label,
+    owner_of,
+    ref_of,
+)
 from outlast.api.operand import ValueSource
+from outlast.api.record import Record
+from outlast.controllers import stubs
 from outlast.controllers.interests import Interests
-from outlast.decisions import outputs
+from outlast.controllers.roster import Roster
+from outlast.decisions import outputs, quota
+from outlast.decisions.budgets import BudgetIndex, labels_to_search
 from outlast.decisions.handover import has_let_go
 from outlast.kube import resources
 from outlast.kube.client import Api
 from outlast.kube.informer import Informer
 from outlast.kube.mirror import Mirror
+from outlast.kube.shelf import Allowance, Bounds
 from outlast.lifecycle.surroundings import CONFIG, Surroundings, is_added, scale_target
 from outlast.records import archive, store
 from outlast.rendering.request import SourcedValue
 
 KINDS = "kinds"  # the topic of an Operand that waits for a kind to be served
 _DISCOVERY_LAG = 0.3
+_NOWHERE: frozenset[str] = frozenset()
 
 
 class Wake(Protocol):
@@ -35,15 +52,33 @@ class Caches:
         self._wake = wake
         self._rediscovery: asyncio.TimerHandle | None = None
         self.interests = Interests(wake)
-        self.mirror = Mirror(api, self._managed_changed, lambda key: self.operands.version(key) is not None)
-        self.operands = Informer(api, resources.OPERANDS, self._operand_changed)
+        self.roster = Roster(wake, self.interests)
+        room = Allowance(limits.HELD_NAMESPACE_BYTES, limits.HELD_BYTES)
+        labelled = Bounds(room, stubs.of_object, for_notes(), packs=True, is_likely=self._is_likely_used)
+        self.mirror = Mirror(api, self._managed_changed, self._exists, labelled)
+        self.operands = Informer(
+            api,
+            resources.OPERANDS,
+            self._operand_changed,
+            bounds=Bounds(room, stubs.of_operand, packs=True),
+            index=self.roster.operand_is,
+        )
+        self._reach: dict[Key, frozenset[str]] = {}  # the other namespaces in which a record has objects
         self.held: dict[Key, dict[Ref, Obj]] = {}  # deleted workloads that our finalizer holds, by owner
+        self._holders: dict[Ref, Key] = {}
         self.autoscaled: Counter[Ref] = Counter()
-        self.budgets: dict[str, dict[str, Obj]] = {}  # by namespace and name
+        self.budgets = BudgetIndex()
 
         state = labels.STATE_NAMESPACE
         self.records = Informer(
-            api, resources.SECRETS, self._record_changed, namespace=state, labels=store.SELECTOR, keep=store.trimmed
+            api,
+            resources.SECRETS,
+            self._record_changed,
+            namespace=state,
+            labels=store.SELECTOR,
+            keep=store.trimmed,
+            bounds=Bounds(room, stubs.of_record, packs=True, payer=lambda key: store.key_in(key.name).namespace),
+            index=lambda key, secret: self.roster.record_is(store.key_in(key.name), there=secret is not None),
         )
         copies = Informer(
             api,
@@ -56,7 +91,7 @@ class Caches:
         self.store = store.Store(api, self.records)
         self.archive = archive.Archive(api, copies)
         self.config = {
-            kind: Informer(api, resource, self._config_changed, labels=f"{labels.WATCH}=true")
+            kind: Informer(api, resource, self._config_changed, labels=f"{labels.WATCH}=true", bounds=labelled)
             for kind, resource in CONFIG.items()
         }
         self._informers = [
@@ -64,8 +99,15 @@ class Caches:
             self.records,
             copies,
             *self.config.values(),
-            Informer(api, resources.AUTOSCALERS, self._autoscaler_changed, keep=_only("scaleTargetRef")),
-            Informer(api, resources.BUDGETS, self._budget_changed, keep=_foreign_budget),
+            Informer(
+                api,
+                resources.AUTOSCALERS,
+                self._autoscaler_changed,
+                keep=_only("scaleTargetRef"),
+                bounds=Bounds(for_notes()),
+            ),
+            Informer(api, resources.BUDGETS, self._budget_changed, keep=_foreign_budget, bounds=Bounds(for_notes())),
+            Informer(api, resources.NAMESPACES, self._limits_changed, metadata_only=True, keep=_stated_limits),
         ]
 
     async def start(self) -> None:
@@ -76,9 +118,11 @@ class Caches:
         started = [*(informer.start() for informer in self._informers), *map(self.mirror.watch, resources.WORKLOADS)]
         for informer in started:
             await informer.listed()
+        await self.roster.graphs.catch_up()
 
     def stop(self) -> None:
         self.mirror.stop()
+        self.roster.graphs.stop()
         for informer in self._informers:
             informer.stop()
 
@@ -93,6 +137,36 @@ class Caches:
         self.mirror.drop_unserved()
         self.interests.changed(KINDS)
 
+    def note_reach(self, key: Key, record: Record | None) -> None:
+        """Say what a record lists, before any of it is applied. With None, that is no longer known."""
+        if record is None:
+            self._reach.pop(key, None)
+        else:
+            others = frozenset(id.split("/", 3)[2] for id in record.inventory) - {"", key.namespace}
+            self._reach[key] = others or _NOWHERE
+
+    def _exists(self, key: Key) -> bool:
+        return self.operands.version(key) is not None
+
+    def _owner_of(self, obj: Obj | None) -> Key | None:
+        """Who hears of a labelled object. A forged label must not make work for another namespace."""
+        if obj is None or (owner := owner_of(obj)) is None:
+            return None
+        namespace = key_of(obj).namespace
+        if namespace in ("", owner.namespace) or not (self.operands.has_listed and self.records.has_listed):
+            return owner
+        if self._exists(owner) and self.roster.is_recorded(owner) and namespace in self._reach.get(owner, (namespace,)):
+            return owner
+        return Key(namespace, "")  # no Operand has this name, so its pass only drops our finalizer
+
+    def _is_likely_used(self, obj: Obj, size: int) -> bool:
+        """Whether to hold all of a labelled object before any pass has asked for it."""
+        if not key_of(obj).namespace:
+            return True
+        owner = self._owner_of(obj)
+        is_claimed = owner is not None and (self._exists(owner) or not self.operands.has_listed)
+        return size <= limits.HELD_UNUSED_BYTES and (is_claimed or label(obj, labels.WATCH) == "true")
+
     def _operand_changed(self, old: Obj | None, new: Obj | None) -> None:
         key = key_of(_either(old, new))
         if new is None:
@@ -105,11 +179,11 @@ class Caches:
 
     def _managed_changed(self, old: Obj | None, new: Obj | None) -> None:
         ref = ref_of(_either(old, new))
-        before, after = old and owner_of(old), new and owner_of(new)
-        if before and self.held.get(before, {}).pop(ref, None) and not self.held[before]:
-            del self.held[before]
+        before, after = self._owner_of(old), self._owner_of(new)
+        if (holder := self._holders.pop(ref, None)) and self.held[holder].pop(ref) and not self.held[holder]:
+            del self.held[holder]
         if new and after and is_terminating(new) and has_finalizer(new):
-            self.held.setdefault(after, {})[ref] = new
+            self._holders[ref], self.held.setdefault(after, {})[ref] = after, stubs.of_object(new)
         for owner in {before, after}:
             if owner:
                 self._wake(owner, urgent=old is not None and (new is None or _is_edit(old, new)))
@@ -129,16 +203,18 @@ class Caches:
                 self.interests.changed(target)
 
     def _budget_changed(self, old: Obj | None, new: Obj | None) -> None:
-        namespace, name = key_of(_either(old, new))
-        nearby = self.budgets.setdefault(namespace, {})
-        if new:
-            nearby[name] = new
-        else:
-            nearby.pop(name, None)
-        if not nearby:
-            del self.budgets[namespace]
-        if not (old and new and old["spec"] == new["spec"]):
-            self.interests.changed(("budgets", namespace))
+        if old == new:
+            return
+        key = key_of(_either(old, new))
+        filed = [self.budgets.remove(key)] if old else []
+        filed += [self.budgets.add(new)] if new else []
+        self.interests.changed(("budgets", key.namespace))
+        for each in filed:
+            self.interests.changed(("budgets", key.namespace, each))
+
+    def _limits_changed(self, old: Obj | None, new: Obj | None) -> None:
+        if old != new:
+            self.roster.namespace_is(_either(old, new)["metadata"]["name"], new)
 
 
 class CachedSurroundings(Surroundings):
@@ -149,6 +225,9 @@ class CachedSurroundings(Surroundings):
         self._caches = caches
         self._key = key
         self._owners: dict[Key, Obj | None] = {}
+        # The last that were read, since several entries of valuesFrom often name one source.
+        self._config: tuple[Ref, Obj | None] | None = None
+        self._producer: tuple[Key, Obj | None, Record | None] | None = None
 
     def has_let_go(self, owner: Key, live: Obj) -> bool:
         self._caches.interests.note(self._key, ("operand", owner))
@@ -159,22 +238,37 @@ class CachedSurroundings(Surroundings):
 
     async def config(self, ref: Ref) -> Obj | None:
         self._caches.interests.note(self._key, ref)
-        return self._caches.config[ref.kind].get(ref.namespace, ref.name)
+        if self._config is None or self._config[0] != ref:
+            found = await self._caches.config[ref.kind].fetch(ref.namespace, ref.name)
+            self._config = ref, found if found and label(found, labels.WATCH) == "true" else None
+        return self._config[1]
 
     async def output(self, namespace: str, source: ValueSource) -> SourcedValue:
         producer, record = Key(namespace, source.name), None
         self._caches.interests.note(self._key, ("operand", producer))
-        with suppress(RecordLost):  # the producer reports that, and is not Ready
-            record = await (await self._caches.store.slot(producer)).load()
-        return outputs.take(source, self._caches.operands.get(*producer), record)
+        if self._producer is None or self._producer[0] != producer:
+            with suppress(RecordLost):  # the producer reports that, and is not Ready
+                record = await (await self._caches.store.slot(producer)).load()
+            self._producer = producer, self._caches.operands.get(*producer), record
+        return outputs.take(source, *self._producer[1:])
 
     async def is_autoscaled(self, ref: Ref) -> bool:
         self._caches.interests.note(self._key, ref)
         return ref in self._caches.autoscaled
 
-    async def budgets(self, namespace: str) -> list[Obj]:
-        self._caches.interests.note(self._key, ("budgets", namespace))
-        return list(self._caches.budgets.get(namespace, {}).values())
+    async def budgets_near(self, namespace: str, pods: Callable[[], list[dict[str, str]]]) -> list[Obj]:
+        if not self._caches.budgets.has_any(namespace):
+            self._caches.interests.note(self._key, ("budgets", namespace))
+            return []
+        searched = labels_to_search(pods())
+        for each in searched:
+            self._caches.interests.note(self._key, ("budgets", namespace, each))
+        return self._caches.budgets.under(namespace, searched)
+
+
+def for_notes() -> Allowance:
+    """An allowance for stubs, or for objects of which only a few fields are kept."""
+    return Allowance(limits.NOTED_NAMESPACE_BYTES, limits.NOTED_BYTES)
 
 
 def _either(old: Obj | None, new: Obj | None) -> Obj:
@@ -190,15 +284,24 @@ def _is_edit(old: Obj, new: Obj) -> bool:
         body = {key: value for key, value in obj.items() if key not in ("metadata", "status")}
         return [body, *(obj["metadata"].get(key) for key in ("labels", "deletionTimestamp", "finalizers"))]
 
+    if stubs.is_stub(old):
+        same = "generation" in old["metadata"] and old["metadata"]["generation"] == new["metadata"].get("generation")
+        return not same or is_terminating(old) != is_terminating(new)
     return parts(old) != parts(new)
 
 
 def _only(field: str) -> Callable[[Obj], Obj]:
     def trim(obj: Obj) -> Obj:
-        metadata = {key: obj["metadata"].get(key) for key in ("name", "namespace", "labels")}
+        owner = owner_of(obj)
+        metadata = {**key_of(obj)._asdict(), "labels": labels.owner_labels(*owner) if owner else None}
         return {**obj, "metadata": metadata, "spec": {field: obj.get("spec", {}).get(field)}, "status": None}
 
     return trim
+
+
+def _stated_limits(namespace: Obj) -> Obj | None:
+    stated = {name: value for name in quota.ANNOTATIONS if (value := annotation(namespace, name)) is not None}
+    return {"metadata": {"name": namespace["metadata"]["name"], "annotations": stated}} if stated else None
 
 
 def _foreign_budget(budget: Obj) -> Obj | None:

@@ -6,25 +6,35 @@ from outlast.api.objects import Key
 
 
 class Interests:
-    """A pass notes each topic before it reads it, so a change that it misses wakes it again."""
+    """A pass notes each topic before it reads it, so a change that it misses wakes it again.
+
+    Only a topic's hash is kept, so a long name takes no more room than a short one. A collision costs one idle pass.
+    """
 
     def __init__(self, wake: Callable[[Key], None]) -> None:
         self._wake = wake
-        self._keys: dict[Hashable, set[Key]] = {}
-        self._topics: dict[Key, list[Hashable]] = {}
+        self._keys: dict[int, Key | set[Key]] = {}  # most topics interest one Operand, and a set takes 200 bytes
+        self._topics: dict[Key, list[int]] = {}
 
     def note(self, key: Key, topic: Hashable) -> None:
-        keys = self._keys.setdefault(topic, set())
-        if key not in keys:
+        known = self._keys.get(code := hash(topic))
+        if known is None:
+            self._keys[code] = key
+        elif key in (keys := known if isinstance(known, set) else {known}):
+            return
+        else:
             keys.add(key)
-            self._topics.setdefault(key, []).append(topic)
+            self._keys[code] = keys
+        self._topics.setdefault(key, []).append(code)
 
     def clear(self, key: Key) -> None:
-        for topic in self._topics.pop(key, ()):
-            self._keys[topic].discard(key)
-            if not self._keys[topic]:
-                del self._keys[topic]
+        for code in self._topics.pop(key, ()):
+            if isinstance(keys := self._keys[code], set) and len(keys) > 1:
+                keys.discard(key)
+            else:
+                del self._keys[code]
 
     def changed(self, topic: Hashable) -> None:
-        for key in list(self._keys.get(topic, ())):
-            self._wake(key)
+        if known := self._keys.get(hash(topic)):
+            for key in list(known) if isinstance(known, set) else [known]:
+                self._wake(key)

@@ -97,6 +97,10 @@ class Informer:
         """Wait, through any errors, until there has been a complete list."""
         await self._listed.wait()
 
+    @property
+    def has_listed(self) -> bool:
+        return self._listed.is_set()
+
     def get(self, namespace: str, name: str) -> Obj | None:
         entry = self._shelf.entries.get(Key(namespace, name))
         return self._shelf.open(entry) if entry else None

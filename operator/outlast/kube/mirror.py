@@ -9,6 +9,7 @@ from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
 from outlast.kube.informer import Informer, OnChange
 from outlast.kube.resources import Resource
+from outlast.kube.shelf import Bounds
 
 
 class View:
@@ -35,18 +36,21 @@ class View:
 class Mirror(View):
     """Holds only labelled objects, of the kinds that were asked for. So None may also mean "exists, but unlabelled"."""
 
-    def __init__(self, api: Api, on_change: OnChange, exists: Callable[[Key], bool]) -> None:
+    def __init__(self, api: Api, on_change: OnChange, exists: Callable[[Key], bool], bounds: Bounds) -> None:
         """`exists` says whether there is an Operand of that name."""
         super().__init__(api)
         self._on_change = on_change
         self._exists = exists
+        self._bounds = bounds
         self._informers: dict[Resource, Informer] = {}
         self._departed: dict[str, Key] = {}
         self._gone: dict[Ref, float] = {}  # when each went, oldest first
 
     def watch(self, resource: Resource) -> Informer:
         if resource not in self._informers:
-            informer = Informer(self.api, resource, self._changed, labels=labels.OPERAND, keep=lambda obj: obj)
+            informer = Informer(
+                self.api, resource, self._changed, labels=labels.OPERAND, keep=lambda obj: obj, bounds=self._bounds
+            )
             self._informers[resource] = informer.start()
         return self._informers[resource]
 
@@ -58,7 +62,7 @@ class Mirror(View):
         """Stop watching kinds whose CRD has gone. The next read of one starts afresh."""
         for resource, informer in list(self._informers.items()):
             if isinstance(informer.error, ApiError) and informer.error.unserved:
-                self._informers.pop(resource).stop()
+                self._informers.pop(resource).close()
 
     async def get(self, resource: Resource, namespace: str, name: str) -> Obj | None:
         informer = self.watch(resource)
@@ -69,7 +73,7 @@ class Mirror(View):
                 raise
             self.drop_unserved()
             return await super().get(resource, namespace, name)
-        return informer.get(namespace, name)
+        return await informer.fetch(namespace, name)
 
     async def through(self, resource: Resource, namespace: str, name: str, write: Awaitable[Obj]) -> Obj:
         return await self.watch(resource).through(Key(namespace, name), write)

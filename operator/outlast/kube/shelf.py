@@ -12,6 +12,7 @@ from outlast.api.objects import Key, Obj
 
 _OVERHEAD = 320  # bytes of one entry besides its data
 _PACKS_FROM = 16 * limits.MIB  # below this, memory is cheaper than the time to compress
+_RESERVED = 256  # a namespace can always have one part in so many of its allowance
 _SAMPLE_BYTES = 12 * limits.KIB
 _RAW_DEFLATE = -14  # no header, and a window that holds the sample
 
@@ -27,7 +28,7 @@ class Allowance:
 
     def has_room(self, namespace: str, size: int) -> bool:
         after = self._by_namespace[namespace] + size
-        return after <= self._each and (self.used + size <= self._total or after <= self._each // 256)
+        return after <= self._each and (self.used + size <= self._total or after <= self._each // _RESERVED)
 
     def charge(self, namespace: str, size: int) -> None:
         self.used += size
@@ -43,6 +44,7 @@ class Bounds:
     allowance: Allowance
     stub: Callable[[Obj], Obj] | None = None
     stubs: Allowance | None = None  # past it, an object that nobody has asked for does not even get a stub
+    packs: bool = False  # not for what is compressed already, or is also held as dicts by whoever hears of it
     payer: Callable[[Key], str] = lambda key: key.namespace
     is_likely: Callable[[Obj, int], bool] = lambda _obj, _size: True  # to be asked for, given its size as JSON
 
@@ -86,14 +88,14 @@ class Shelf:
         size, payer = len(entry.data), bounds.payer(key)
         is_small = size <= limits.HELD_OBJECT_BYTES or not payer  # no tenant writes what has no namespace
         if is_small and not as_stub and (entry.was_asked_for or bounds.is_likely(obj, size)):
-            if bounds.allowance.used > _PACKS_FROM:
-                entry.data, entry.is_packed = self._packed(entry.data), True
+            self._fill(entry, entry.data, bounds)
             if bounds.allowance.has_room(payer, _cost(entry)):
                 self._enter(key, entry)
                 return True
         if bounds.stub is None:
             return False
-        entry.data, entry.is_stub, entry.is_packed = _json(bounds.stub(obj)), True, False
+        entry.is_stub = True
+        self._fill(entry, _json(bounds.stub(obj)), bounds)
         if entry.was_asked_for or bounds.stubs is None or bounds.stubs.has_room(payer, _cost(entry)):
             self._enter(key, entry)
         else:
@@ -119,10 +121,12 @@ class Shelf:
         if (bounds := self._bounds) and (allowance := bounds.stubs if entry.is_stub else bounds.allowance):
             allowance.charge(bounds.payer(key), size)
 
-    def _packed(self, data: bytes) -> bytes:
-        self._sample = self._sample or data[:_SAMPLE_BYTES]
-        packer = zlib.compressobj(1, zlib.DEFLATED, _RAW_DEFLATE, 6, zdict=self._sample)
-        return packer.compress(data) + packer.flush()
+    def _fill(self, entry: Entry, data: bytes, bounds: Bounds) -> None:
+        entry.data, entry.is_packed = data, bounds.packs and bounds.allowance.used > _PACKS_FROM
+        if entry.is_packed:
+            self._sample = self._sample or data[:_SAMPLE_BYTES]
+            packer = zlib.compressobj(1, zlib.DEFLATED, _RAW_DEFLATE, 6, zdict=self._sample)
+            entry.data = packer.compress(data) + packer.flush()
 
 
 def _cost(entry: Entry) -> int:

@@ -41,9 +41,18 @@ class World(grants.Grantor, Protocol):
 
 
 async def observe(
-    site: Site, operand: Obj, world: World, *, is_stored: bool, was_put_back: bool = False
+    site: Site,
+    operand: Obj,
+    world: World,
+    *,
+    is_stored: bool,
+    was_put_back: bool = False,
+    refusal: StepError | None = None,
 ) -> Observation:
-    """The facts for a pass. `was_put_back` says that the record came from a backup, and may be older than what runs."""
+    """The facts for a pass. `was_put_back` says that the record came from a backup, and may be older than what runs.
+
+    With a `refusal`, nothing is rendered.
+    """
     site = site.with_record(await grants.checked(site.record, world))
     record, spec, now = site.record, site.spec, time.time()
     current, running, package = record.current, running_version(record, spec), world.package(spec.package)
@@ -58,7 +67,7 @@ async def observe(
         spec=spec,
         record=record,
         choice=choice,
-        inputs=await _inputs(site),
+        inputs=refusal or await _inputs(site),
         now=now,
         leading_since=world.leading_since,
         is_stored=is_stored,

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from outlast.api import labels
+from outlast.api import labels, limits
 from outlast.api.errors import InvalidValues, MissingValueSource, RecordLost
 from outlast.api.objects import (
     SECRET,
@@ -24,7 +24,7 @@ from outlast.api.record import Revision
 from outlast.api.template import TemplateSpec
 from outlast.decisions.handover import predates_adoption
 from outlast.decisions.operand.proposals import Inputs
-from outlast.decisions.operand.rebuilding import requested_rotations, rotations_due, why_value_is_missing
+from outlast.decisions.operand.rebuilding import rotations_due, rotations_in_force, why_value_is_missing
 from outlast.decisions.recall import changes
 from outlast.kube.resources import SECRETS
 from outlast.lifecycle.charts import release as charts
@@ -34,7 +34,7 @@ from outlast.lifecycle.site import Site
 from outlast.rendering import generated
 from outlast.rendering.hardening import checksums, hooks, traces
 from outlast.rendering.hardening.harden import harden
-from outlast.rendering.request import Release, Rendering, Request, SourcedValue
+from outlast.rendering.request import Release, Rendering, Request, SourcedValue, check_size
 from outlast.sandbox.pool import Sandbox
 from outlast.turns.bulk import off_loop
 from outlast.turns.turn import checkpoint
@@ -46,16 +46,26 @@ _TRIES_AGAIN = {"timeout", "condition_rules"}  # they render nothing, but may be
 async def gather(site: Site) -> Inputs:
     """Read what a render depends on besides the template. Raises InvalidValues or DependencyNotReady."""
     spec, record = site.spec, site.record
+    check_size(spec.values)  # here, since a pass asks again each time and the sandbox would have to read them all
     # Defaults are left out, so that a field which a later release adds renders nothing anew.
     own = spec.model_dump(mode="json", include=_RENDERED_FROM | _TRIES_AGAIN, exclude_defaults=True)
     return Inputs(
         rendered_from={field: value for field, value in own.items() if field in _RENDERED_FROM},
         tried_under={field: value for field, value in own.items() if field in _TRIES_AGAIN},
-        sourced=tuple([await _source(site, index, entry) for index, entry in enumerate(spec.values_from)]),
-        rotations={**record.rotations, **requested_rotations(record)},
+        sourced=await _sourced(site),
+        rotations=rotations_in_force(record),
         approves_csvs=bool(spec.approved_csvs),
         requested_at=record.annotations.get(labels.REQUESTED_AT),
     )
+
+
+async def _sourced(site: Site) -> tuple[SourcedValue, ...]:
+    found, size = [], 0
+    for index, entry in enumerate(site.spec.values_from):
+        found.append(await _source(site, index, entry))
+        if (size := size + len(found[-1].text)) > limits.SOURCED_BYTES:
+            raise InvalidValues(f"valuesFrom: its entries take more than {limits.SOURCED_BYTES // limits.MIB} MiB")
+    return tuple(found)
 
 
 async def _source(site: Site, index: int, entry: ValueSource) -> SourcedValue:

@@ -1,6 +1,6 @@
 """What an operand depends on but does not own. These read live; the operator answers the same from its caches."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from copy import copy
 from typing import Self
 
@@ -74,6 +74,10 @@ class Surroundings:
 
     async def is_autoscaled(self, ref: Ref) -> bool:
         return any(scale_target(autoscaler) == ref for autoscaler in await self._api.list(AUTOSCALERS, ref.namespace))
+
+    async def budgets_near(self, namespace: str, pods: Callable[[], list[dict[str, str]]]) -> list[Obj]:
+        """At least those of `budgets` that select a pod with one of these sets of labels."""
+        return await self.budgets(namespace)
 
     async def budgets(self, namespace: str) -> list[Obj]:
         """The disruption budgets that hardening did not add."""

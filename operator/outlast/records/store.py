@@ -23,7 +23,11 @@ def record_name(key: Key) -> str:
 
 
 def record_key(secret: Obj) -> Key:
-    namespace, _, name = secret["metadata"]["name"].removeprefix("record.").partition(".")
+    return key_in(secret["metadata"]["name"])
+
+
+def key_in(record_name: str) -> Key:
+    namespace, _, name = record_name.removeprefix("record.").partition(".")
     return Key(namespace, name)
 
 
@@ -128,7 +132,7 @@ class Store:
     async def slot(self, key: Key, *, live: bool = False) -> Slot:
         if self.cache is None or live:
             return Slot(self, key, await self.api.get(SECRETS, labels.STATE_NAMESPACE, record_name(key)))
-        return Slot(self, key, self.cache.get(labels.STATE_NAMESPACE, record_name(key)))
+        return Slot(self, key, await self.cache.fetch(labels.STATE_NAMESPACE, record_name(key)))
 
     async def slots(self, namespace: str = "") -> list[Slot]:
         secrets = await self.api.list(SECRETS, labels.STATE_NAMESPACE, labels=SELECTOR)

@@ -5,8 +5,9 @@ from typing import Any
 
 import jsonpatch
 import jsonpointer
+import orjson
 
-from outlast.api import labels
+from outlast.api import labels, limits
 from outlast.api.errors import RenderFailed
 from outlast.api.objects import Obj, clone, dig, ref_of
 from outlast.manifests.normalising import normalised
@@ -93,6 +94,8 @@ def _patched(obj: Obj, steps: dict[str, Obj], where: str) -> Obj:
             missing = "its parent" if operation["op"] == "add" else "it"
             problem = f"cannot {operation['op']} {operation['path']}: {missing} does not exist in {ref}"
             raise RenderFailed(f"{step}: {problem}") from None
+        if operation["op"] == "copy" and len(orjson.dumps(obj)) > limits.COPIED_BYTES:  # each can double it
+            raise RenderFailed(f"{step}: the copy makes {ref} larger than {limits.COPIED_BYTES // limits.MIB} MiB")
     if _fixed(obj) != fixed:
         raise RenderFailed(
             f"{where}: a patch may not change the apiVersion, kind, name or namespace of {ref}, "

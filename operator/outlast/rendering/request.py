@@ -6,6 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+import orjson
+
+from outlast.api import limits
+from outlast.api.errors import InvalidValues
 from outlast.api.objects import GroupKind, Key, Obj
 from outlast.rendering.helm.hooks import Hook, in_running_order
 from outlast.rendering.helm.runs import Kind
@@ -106,3 +110,8 @@ class Rendering:
             memory=result.get("memory", {}),
             size=size,
         )
+
+
+def check_size(values: Obj) -> None:
+    if len(orjson.dumps(values)) > limits.VALUES_BYTES:
+        raise InvalidValues(f"values: larger than {limits.VALUES_BYTES // limits.KIB} KiB, with valuesFrom")

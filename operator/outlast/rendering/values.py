@@ -20,7 +20,7 @@ from outlast.rendering.parameters import formats, problems
 from outlast.rendering.parameters.defaults import underlay
 from outlast.rendering.parameters.renames import RENAMED_FROM, Notes, Renames
 from outlast.rendering.parameters.schema import Path, Schema, children, declared, dotted, is_closed, subschemas, types
-from outlast.rendering.request import SourcedValue
+from outlast.rendering.request import SourcedValue, check_size
 
 GUESS = "example"  # stands for a required string that nobody has given
 _WARNINGS = 32
@@ -262,8 +262,7 @@ def bounded(values: Obj) -> Obj:
             break
     else:
         raise InvalidValues(f"values: nested more than {limits.VALUES_DEPTH} levels deep")
-    if len(orjson.dumps(values)) > limits.VALUES_BYTES:
-        raise InvalidValues(f"values: larger than {limits.VALUES_BYTES // limits.KIB} KiB, with valuesFrom")
+    check_size(values)
     return values
 
 

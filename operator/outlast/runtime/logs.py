@@ -4,6 +4,10 @@ import json
 import logging
 from datetime import UTC, datetime
 
+from outlast.runtime.log_limit import NamespaceLimit
+
+_EXTRAS = ("key", "reason", "traceback", "dropped")
+
 
 class _Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
@@ -11,7 +15,7 @@ class _Formatter(logging.Formatter):
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
             "logger": record.name,
-            **{field: getattr(record, field) for field in ("key", "reason", "traceback") if hasattr(record, field)},
+            **{field: getattr(record, field) for field in _EXTRAS if hasattr(record, field)},
             "message": record.getMessage(),
         }
         if record.exc_info:
@@ -22,6 +26,7 @@ class _Formatter(logging.Formatter):
 def configure(level: str) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter())
+    handler.addFilter(NamespaceLimit())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("outlast").setLevel(level.upper())
     # kopf logs each failed try of its watches; our own informers have said why already.

@@ -2,6 +2,7 @@
 
 import time
 
+from outlast.api import limits
 from outlast.api.objects import Key, Ref
 
 _FREE_REPAIRS = 5
@@ -16,6 +17,8 @@ class Fights:
     def may_repair(self, key: Key, ref: Ref) -> bool:
         """Asked on finding drift. If so, the repair is counted."""
         now, rounds = time.monotonic(), self._rounds.setdefault(key, {})
+        if len(rounds) > 2 * limits.OBJECTS:  # most are of objects that no revision has any more
+            rounds.clear()
         count, last = rounds.get(ref, (0, now))
         if now < last + _pause(count):
             return False

@@ -31,7 +31,17 @@ class Independence:
         self._owned: set[Ref] = set()
         self._started = False
         self._synced = False
-        self._informers = [Informer(api, kind, self._changed, labels=SELECTOR, metadata_only=True) for kind in _KINDS]
+        self._informers = [  # elsewhere a tenant could forge the label, and so have every Operand checked again
+            Informer(
+                api,
+                kind,
+                self._changed,
+                namespace=self._namespace if kind.namespaced else "",
+                labels=SELECTOR,
+                metadata_only=True,
+            )
+            for kind in _KINDS
+        ]
         if operator_namespace:
             # OLM names and labels the operator's roles itself.
             selector = f"olm.owner.namespace={operator_namespace}"

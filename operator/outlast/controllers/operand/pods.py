@@ -1,21 +1,28 @@
 """Finding out why a workload's pods are not ready, while caching no pod that is."""
 
 import asyncio
+import heapq
 import time
 from collections.abc import Callable
+from itertools import islice
 from typing import TypeVar
 
-from outlast.api.objects import DAEMON_SET, JOB, Key, Obj, Ref, condition_of, dig, group_kind, ref_of
+from outlast.api.objects import DAEMON_SET, JOB, Key, Obj, Ref, condition_of, dig, group_kind, is_terminating, ref_of
+from outlast.controllers.caches import for_notes
 from outlast.decisions.health.builtin import Health
 from outlast.decisions.health.causes import cause, trim_pod
 from outlast.decisions.health.last_words import LastWords, last_words
 from outlast.kube.client import Api
 from outlast.kube.informer import Informer
 from outlast.kube.resources import EVENTS, PODS
+from outlast.kube.shelf import Bounds
 
 K = TypeVar("K")
 _GRACE = 1.0  # most workloads that are starting need no explanation
 _SEPARATE_WATCHES = 16  # with more namespaces in trouble than this, one watch of all is cheaper
+_FEW = 8
+_EXAMINED = 64  # of a workload's unready pods, the newest
+_EVENTS = 16  # about one pod or workload, the latest
 _TELLING = frozenset({"FailedCreate", "FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox"})
 
 
@@ -34,6 +41,8 @@ class Pods:
         self._workloads: dict[str, Ref] = {}  # by the uid of a workload or of an unready pod
         self._uids: dict[Ref, str] = {}
         self._timer: asyncio.TimerHandle | None = None
+        self._untold: dict[Ref, asyncio.TimerHandle] = {}
+        self._bounds = Bounds(for_notes())
 
     def explain(self, key: Key, workloads: list[Obj], patience: float = 0) -> dict[Ref, Health]:
         """Given all of an Operand's unhealthy workloads: the causes known so far. It is woken when they change."""
@@ -65,14 +74,18 @@ class Pods:
     def stop(self) -> None:
         if self._timer:
             self._timer.cancel()
+        for timer in self._untold.values():
+            timer.cancel()
         for watches in self._watches.values():
             for informer in watches:
                 informer.stop()
 
     def _cause(self, workload: Ref, patience: float) -> Health | None:
         pods = self._pods.get(workload, {})
+        if len(pods) > _EXAMINED:
+            pods = {pod["metadata"]["uid"]: pod for pod in heapq.nlargest(_EXAMINED, pods.values(), key=_recency)}
         subjects = pods or [self._uids.get(workload, "")]
-        events = [event for uid in subjects for event in self._events.get(uid, {}).values()]
+        events = [event for uid in subjects for event in islice(reversed(self._events.get(uid, {}).values()), _EVENTS)]
         return cause(pods.values(), events, time.time(), patience)
 
     def _adjust(self) -> None:
@@ -83,15 +96,23 @@ class Pods:
         for namespace in self._watches.keys() - wanted:
             pods, events = self._watches.pop(namespace)
             for informer, changed in ((pods, self._pod_changed), (events, self._event_changed)):
-                informer.stop()
+                informer.close()
                 for obj in informer:
                     changed(obj, None, quietly=True)
         for namespace in wanted - self._watches.keys():
             warnings = "type=Warning"
             self._watches[namespace] = (
-                Informer(self._api, PODS, self._pod_changed, namespace=namespace, keep=_if_unready).start(),
                 Informer(
-                    self._api, EVENTS, self._event_changed, namespace=namespace, fields=warnings, keep=_if_telling
+                    self._api, PODS, self._pod_changed, namespace=namespace, keep=_if_unready, bounds=self._bounds
+                ).start(),
+                Informer(
+                    self._api,
+                    EVENTS,
+                    self._event_changed,
+                    namespace=namespace,
+                    fields=warnings,
+                    keep=_if_telling,
+                    bounds=self._bounds,
                 ).start(),
             )
 
@@ -117,6 +138,15 @@ class Pods:
                 self._tell(workload)
 
     def _tell(self, workload: Ref) -> None:
+        """Where there are many pods, one look serves for all the changes of a moment."""
+        if len(self._pods.get(workload, ())) <= _FEW:
+            self._compare(workload)
+        elif workload in self._askers and workload not in self._untold:
+            self._untold[workload] = asyncio.get_running_loop().call_later(_GRACE, self._compare, workload)
+
+    def _compare(self, workload: Ref) -> None:
+        if timer := self._untold.pop(workload, None):
+            timer.cancel()
         if (asker := self._askers.get(workload)) and asker[2] != self._cause(workload, asker[1]):
             self._wake(asker[0])
 
@@ -125,6 +155,10 @@ def _discard(index: dict[K, dict[str, Obj]], key: K, uid: str) -> None:
     index.get(key, {}).pop(uid, None)
     if not index.get(key):
         index.pop(key, None)
+
+
+def _recency(pod: Obj) -> tuple[bool, str, str]:
+    return not is_terminating(pod), pod["metadata"].get("creationTimestamp", ""), pod["metadata"]["name"]
 
 
 def _lacks_pods(workload: Obj) -> bool:
@@ -152,5 +186,7 @@ def _if_unready(pod: Obj) -> Obj | None:
 
 
 def _if_telling(event: Obj) -> Obj | None:
-    event["metadata"].pop("managedFields", None)
-    return event if event.get("reason") in _TELLING and dig(event, "involvedObject", "uid") else None
+    if event.get("reason") not in _TELLING or not dig(event, "involvedObject", "uid"):
+        return None
+    metadata = {field: event["metadata"].get(field) for field in ("name", "namespace", "uid", "creationTimestamp")}
+    return event | {"metadata": metadata}

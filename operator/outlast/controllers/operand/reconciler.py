@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from outlast.api.conditions import Condition
 from outlast.api.errors import ApplyFailed, InvalidValues, OutlastError, RecordLost, Refused, StepError
-from outlast.api.objects import Key, Obj, Ref, has_finalizer, is_terminating
+from outlast.api.objects import Key, Obj, Ref, has_finalizer, is_terminating, key_of
 from outlast.api.operand import OperandSpec
 from outlast.api.record import Record
 from outlast.controllers.caches import KINDS, CachedSurroundings
@@ -17,11 +17,13 @@ from outlast.controllers.operand.deletion import Deletions
 from outlast.controllers.operand.reporting import publish_status, tell
 from outlast.controllers.operand.services import Services
 from outlast.controllers.operand.world import CachedWorld
+from outlast.controllers.stubs import is_stub
 from outlast.decisions.operand import status
 from outlast.decisions.operand.actions import Publish, Rest, RollBack
 from outlast.decisions.operand.facts import Observation
 from outlast.decisions.operand.revisions import mirrored, redact
 from outlast.decisions.operand.standing import standing_of
+from outlast.decisions.quota import without_edit
 from outlast.kube.errors import ApiError
 from outlast.kube.finalizers import drop_finalizer
 from outlast.kube.queue import Retry
@@ -47,6 +49,10 @@ class OperandReconciler:
         caches = self._services.caches
         caches.interests.clear(key)
         operand = caches.operands.get(*key)
+        if operand and not is_terminating(operand) and (refusal := caches.roster.refusal(key)):
+            return await self._refuse(operand, refusal)
+        if operand and is_stub(operand):
+            operand = await caches.operands.fetch(*key)
         if operand is None or (is_terminating(operand) and not has_finalizer(operand)):
             await self._forget(key)
             return None
@@ -86,8 +92,9 @@ class OperandReconciler:
             # Drift that was tolerated until this edit may be just what the edit asks for.
             if any(stored.spec.get(field) != operand["spec"].get(field) for field in ("suspend", "drift")):
                 return False
+            operand, refusal = self._within_limits(operand, stored)
             site, world = self._site(operand, stored), CachedWorld(services, operand)
-            seen = await observe(site, operand, world, is_stored=True, was_put_back=slot.was_put_back)
+            seen = await observe(site, operand, world, is_stored=True, was_put_back=slot.was_put_back, refusal=refusal)
             seen = replace(seen, notices=())
             try:
                 async for seen in Actor(services, site, slot, world).repair(seen):  # noqa: B007, B020
@@ -95,6 +102,15 @@ class OperandReconciler:
             finally:
                 tell(services, operand, seen.record, seen.notices)
         return slot.version != version
+
+    async def _refuse(self, operand: Obj, refusal: StepError) -> float | None:
+        """Report that the namespace has no room. That takes only a stub of the Operand."""
+        key = key_of(operand)
+        self._services.fleet.note(key, None)
+        self._services.policies.book.forget(key)
+        await self._release_held(key)
+        shown = status.interrupted(operand, Record(**key._asdict(), spec={}), _failed(refusal), time.time())
+        return await publish_status(self._services, operand, shown)
 
     async def _tend(self, operand: Obj, slot: Slot) -> float | None:
         services, key = self._services, slot.key
@@ -107,13 +123,19 @@ class OperandReconciler:
             return await publish_status(
                 services, operand, status.interrupted(operand, None, _failed(error), time.time())
             )
+        operand, refusal = self._within_limits(operand, stored)
         site, world = self._site(operand, stored), CachedWorld(services, operand)
-        seen = await observe(site, operand, world, is_stored=stored is not None, was_put_back=slot.was_put_back)
+        services.caches.note_reach(key, listed := site.record)
+        seen = await observe(
+            site, operand, world, is_stored=stored is not None, was_put_back=slot.was_put_back, refusal=refusal
+        )
         if not services.fleet.knows(key):
             services.fleet.note(key, standing_of(seen))
         until = None
         try:
-            async for action, seen in Actor(services, site, slot, world).run(seen):  # noqa: B007, B020
+            async for action, seen in Actor(services, site, slot, world).run(seen):  # noqa: B020
+                if seen.record.inventory is not listed.inventory:
+                    services.caches.note_reach(key, listed := seen.record)
                 if isinstance(action, RollBack):
                     services.metrics.rollbacks.inc()
                 elif isinstance(action, Publish):  # a sensitive output changes no status that would wake them
@@ -159,6 +181,7 @@ class OperandReconciler:
         services.fleet.note(slot.key, None)
         services.policies.book.forget(slot.key)
         services.judge.forget(slot.key)
+        services.caches.note_reach(slot.key, None)
         leaving = await self._deletions.proceed(
             self._site(operand, None), slot, operand, CachedWorld(services, operand)
         )
@@ -171,6 +194,13 @@ class OperandReconciler:
             services, operand, status.interrupted(operand, leaving.record, waiting, time.time())
         )
         return leaving.again if again is None else again
+
+    def _within_limits(self, operand: Obj, stored: Record | None) -> tuple[Obj, StepError | None]:
+        """The Operand without an edit for which its namespace has no room, and why not."""
+        roster = self._services.caches.roster
+        if stored and (refusal := roster.refusal_of_edit(stored.key, operand["spec"], stored.spec)):
+            return operand | {"spec": without_edit(operand["spec"], stored.spec)}, refusal
+        return operand, None
 
     def _site(self, operand: Obj, stored: Record | None) -> Site:
         caches, record = self._services.caches, mirrored(stored, operand, time.time())
@@ -186,11 +216,13 @@ class OperandReconciler:
     async def _forget(self, key: Key) -> None:
         services = self._services
         await self._release_held(key)
-        if services.fleet.knows(key) and (await services.caches.store.slot(key)).secret:
+        if services.fleet.knows(key) and services.caches.roster.is_recorded(key):
             await orphan(services.caches.api, key)  # it went without us: someone took its finalizer off
         services.fleet.note(key, None)
         services.metrics.operand_is(key, None)
         services.renders.pop(key, None)
+        services.caches.note_reach(key, None)
+        services.caches.roster.graphs.enter(key, ())
         self._mishaps.pop(key, None)
         for keeper in (services.judge, services.fights, services.policies.book, self._deletions):
             keeper.forget(key)

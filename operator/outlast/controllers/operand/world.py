@@ -46,7 +46,7 @@ class CachedWorld:
         return await self.services.policies.view(record, shown)
 
     def dependencies(self) -> Dependencies:
-        return dependencies_of(self.services.caches, self.operand)
+        return dependencies_of(self.services.caches.roster, key_of(self.operand), self.operand["spec"])
 
     def earlier_renders(self) -> Mapping[str, StepError | None]:
         return self.services.renders.get(key_of(self.operand), {})

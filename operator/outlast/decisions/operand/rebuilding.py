@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import orjson
 
-from outlast.api import labels
+from outlast.api import labels, limits
 from outlast.api.base import SEMVER
 from outlast.api.errors import InvalidValues
 from outlast.api.objects import CLAIM, JOB, SECRET, Obj, annotation, group_kind, has_finalizer
@@ -20,6 +20,8 @@ from outlast.decisions.operand import inventory, revisions
 from outlast.decisions.operand.facts import Observation
 from outlast.manifests.ordering import in_apply_order, is_kept
 from outlast.rendering import generated
+
+_TOKEN = 64  # characters, above those of `outlast rotate`
 
 
 def is_lost_or_stale(seen: Observation) -> bool:
@@ -41,6 +43,19 @@ def requested_rotations(record: Record) -> dict[str, str]:
         if isinstance(asked, dict):
             return {name: str(token) for name, token in asked.items()}
     raise InvalidValues(f"the annotation {labels.ROTATE} is not a JSON object; remove it, and use `outlast rotate`")
+
+
+def rotations_in_force(record: Record) -> dict[str, str]:
+    """The tokens that have been acted on or are asked for. An ordinary request for a generated value always passes."""
+    tokens = record.rotations | requested_rotations(record)
+    if sum(len(name) + len(token) for name, token in tokens.items()) > limits.ROTATION_BYTES:
+        known = {id.partition(":")[2] for id in record.generated}
+        if any(name not in known or len(token) > _TOKEN for name, token in tokens.items() - record.rotations.items()):
+            raise InvalidValues(
+                f"the names and tokens of the annotation {labels.ROTATE}, with its earlier ones, take more than "
+                f"{limits.ROTATION_BYTES // limits.KIB} KiB; remove it, and use `outlast rotate`"
+            )
+    return tokens
 
 
 def rotations_due(record: Record, tokens: Mapping[str, str]) -> list[str]:

@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from outlast.api import conditions, labels
+import orjson
+
+from outlast.api import conditions, labels, limits
 from outlast.api.conditions import Condition, Report, stamp
 from outlast.api.errors import DependencyNotReady, InvalidValues, RolledBack, StepError
 from outlast.api.objects import Obj, Ref, annotation, dig, group_of, ref_of
@@ -102,7 +104,7 @@ def _status(operand: Obj, report: Report, now: float, news: dict[str, Any]) -> O
     fields = {name: shown[f.alias] for name, f in OperandStatus.model_fields.items() if f.alias in shown} | news
     fields["observed_generation"] = generation
     if requested := annotation(operand, labels.REQUESTED_AT):
-        fields["last_handled_reconcile_at"] = requested
+        fields["last_handled_reconcile_at"] = requested[: limits.MESSAGE_CHARS]
     success = f"version {fields.get('installed_version')} is healthy"
     return OperandStatus.stored(fields | {"conditions": report.summarise(generation, timestamp(now), success)})
 
@@ -193,9 +195,12 @@ def _objects(seen: Observation, deployed: Deployed, verdict: Verdict) -> list[Ob
         for c in entry.get("conditions", ())
     }
     generation, now, entries = seen.operand["metadata"]["generation"], timestamp(seen.now), []
+    room = limits.OBJECT_CONDITIONS_BYTES  # the Operand's own conditions sum up those that are left out
     for obj in deployed.wanted:
         ref = ref_of(obj)
-        results = [stamp(c, before.get((ref, c.type)), generation, now) for c in verdict.by_object.get(ref, ())]
+        found = verdict.by_object.get(ref, ()) if room > 0 else ()
+        results = [stamp(c, before.get((ref, c.type)), generation, now) for c in found]
+        room -= len(orjson.dumps(results)) if results else 0
         entry = {"apiVersion": obj["apiVersion"], "kind": ref.kind, "namespace": ref.namespace or None}
         entries.append(ObjectStatus.stored(entry | {"name": ref.name, "conditions": results or None}))
     return entries

@@ -5,11 +5,12 @@ Whoever may view an Operand reads both, so a value that may be a secret is known
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import orjson
 
-from outlast.api import labels
+from outlast.api import labels, limits
 from outlast.api.conditions import printable
 from outlast.api.objects import Obj, dig, digest
 from outlast.api.operand import OperandSpec
@@ -24,6 +25,7 @@ Writers = Mapping[str, Sequence[Obj]]  # managedFields, by "" for the Operand an
 
 _SHOWN = 12  # changes of one revision
 _CHARS = 80  # of one value
+_MOST_SECRETS = 256  # with more, no value is shown, since each would have to be searched for every one
 _LOGIN = re.compile(r"://[^/\s]*@|-----BEGIN")
 _RANGE = '["version"]'  # of spec.version, which renders nothing but tells who asked for another version
 _UNKNOWN = "?"
@@ -35,13 +37,14 @@ def given(
 ) -> dict[str, Given]:
     """All that a tenant has put into a render, by the JSON of its path in the spec."""
     marked = set(_marked_secret(parameters))
-    found = {
-        ("values", *path): _given(path, value, sensitive) if marked.isdisjoint(path) else Given(digest=digest(value))
-        for path, value in _leaves(spec.values)
-    }
+    found: dict[Path, Given] = {}
+    for path, value in _tracked(spec.values):
+        may_show = len(sensitive) <= _MOST_SECRETS and marked.isdisjoint(path) and not isinstance(value, dict)
+        found["values", *path] = _given(path, value, sensitive) if may_show else Given(digest=digest(value))
     for entry, value in zip(spec.values_from, sourced, strict=False):
         path = ("values",) if entry.path == documents.WHOLE else ("values", *entry.path.split("."))
         is_hidden = value.secret or entry.path == documents.WHOLE or not marked.isdisjoint(path)
+        is_hidden = is_hidden or len(sensitive) > _MOST_SECRETS
         each = Given(digest=digest(value.text)) if is_hidden else _given(path, value.text, sensitive)
         source = f"{entry.kind} {entry.name}"
         found[(*path, source) if entry.path == documents.WHOLE else path] = each.but(source=source, key=entry.key)
@@ -74,6 +77,20 @@ def _marked_secret(schema: Any, name: str = "") -> Iterator[str]:
         for keyword, part in schema.items():
             named = part.items() if keyword == "properties" and isinstance(part, dict) else [(name, part)]
             yield from (found for each, child in named for found in _marked_secret(child, each))
+
+
+def _tracked(values: Obj) -> list[tuple[Path, Any]]:
+    """Each value with its path or, where they are too many, each at the top, or else all as one.
+
+    A path repeats the names above it, so without a limit the paths could take the square of the values' size.
+    """
+    tops = (((name,), value) for name, value in values.items())
+    for candidates in (_leaves(values), tops):
+        taken: list[tuple[Path, Any]] = list(islice(candidates, limits.TRACKED_VALUES + 1))
+        chars = sum(len(str(name)) for path, _ in taken for name in path)
+        if len(taken) <= limits.TRACKED_VALUES and chars <= limits.TRACKED_PATH_CHARS:
+            return taken
+    return [((), values)]
 
 
 def _leaves(values: Obj, path: Path = ()) -> Iterator[tuple[Path, Any]]:

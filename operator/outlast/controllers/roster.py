@@ -1,0 +1,126 @@
+"""The little that is known of every Operand, so that no pass has to read the others of its namespace."""
+
+import logging
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from outlast.api.errors import LimitExceeded
+from outlast.api.objects import Key, Obj, condition_of, dig, is_terminating
+from outlast.controllers.graphs import Graphs
+from outlast.controllers.interests import Interests
+from outlast.decisions import quota
+from outlast.decisions.cycles import edges_of
+from outlast.decisions.outputs import has_gone_back
+
+log = logging.getLogger(__name__)
+
+
+class Readiness(Enum):
+    ABSENT = auto()
+    TERMINATING = auto()
+    UNREADY = auto()
+    GONE_BACK = auto()  # healthy after a rollback
+    READY = auto()
+
+
+@dataclass(slots=True)
+class _Member:
+    edition: tuple[str, int]  # its uid and generation
+    created: str
+    usage: quota.Usage
+    readiness: Readiness = Readiness.ABSENT
+    has_run: bool = False  # by its status, which outlasts a lost record
+
+
+class Roster:
+    """It hears of every change to an Operand or a record, and wakes those whose answers that changes."""
+
+    def __init__(self, wake: Callable[[Key], None], interests: Interests) -> None:
+        self.graphs = Graphs(wake)
+        self._wake = wake
+        self._interests = interests
+        self._members: dict[Key, _Member] = {}
+        self._recorded: set[Key] = set()
+        self._ledgers: dict[str, quota.Ledger] = {}
+        self._limits: dict[str, quota.Usage] = {}  # of the namespaces that state their own
+
+    def readiness(self, key: Key, asker: Key) -> Readiness:
+        self._interests.note(asker, ("readiness", key))
+        return self._members[key].readiness if key in self._members else Readiness.ABSENT
+
+    def is_recorded(self, key: Key) -> bool:
+        return key in self._recorded
+
+    def refusal(self, key: Key) -> LimitExceeded | None:
+        """Why an Operand that does not run yet may not be installed."""
+        ledger = self._ledgers.get(key.namespace)
+        return ledger.refusal(key.name) if ledger else None
+
+    def refusal_of_edit(self, key: Key, spec: Obj, recorded: Obj) -> LimitExceeded | None:
+        ledger = self._ledgers.get(key.namespace)
+        if refusal := ledger.refusal_of_edit(spec, recorded) if ledger else None:
+            self._interests.note(key, ("room", key.namespace))
+        return refusal
+
+    def operand_is(self, key: Key, operand: Obj | None) -> None:
+        member = self._members.pop(key, None)
+        before = member.readiness if member else Readiness.ABSENT
+        if operand is None:
+            self.graphs.enter(key, ())
+        else:
+            metadata, spec = operand["metadata"], operand.get("spec") or {}
+            edition = metadata["uid"], metadata["generation"]
+            if member is None or member.edition != edition:
+                member = _Member(edition, metadata["creationTimestamp"], quota.usage_of(spec))
+                # Past the limit, edges are entered only by a pass that is not refused.
+                if self.graphs.size(key.namespace) <= self._limits.get(key.namespace, quota.DEFAULT).entries:
+                    self.graphs.enter(key, edges_of(spec))
+            member.readiness, member.has_run = _readiness(operand), bool(dig(operand, "status", "history"))
+            self._members[key] = member
+        self._claim(key)
+        if before != (member.readiness if member and operand else Readiness.ABSENT):
+            self._interests.changed(("readiness", key))
+
+    def record_is(self, key: Key, *, there: bool) -> None:
+        if there != (key in self._recorded):
+            (self._recorded.add if there else self._recorded.discard)(key)
+            self._claim(key)
+
+    def namespace_is(self, name: str, namespace: Obj | None) -> None:
+        limit, faults = quota.limit_of(dig(namespace, "metadata", "annotations") or {})
+        for fault in faults:
+            log.warning("the annotation %s is not an amount, so the default holds", fault, extra={"key": name})
+        self._limits.pop(name, None)
+        if limit != quota.DEFAULT:
+            self._limits[name] = limit
+        if (ledger := self._ledgers.get(name)) and ledger.limit != limit:
+            self._tell(name, ledger.set_limit(limit), of_room=True)
+
+    def _claim(self, key: Key) -> None:
+        member, is_recorded = self._members.get(key), key in self._recorded
+        claim = quota.Claim("", quota.Usage(1), True) if is_recorded else None  # an orphan's record takes room too
+        if member:
+            claim = quota.Claim(member.created, member.usage, is_recorded or member.has_run)
+        limit = self._limits.get(key.namespace, quota.DEFAULT)
+        ledger = self._ledgers[key.namespace] = self._ledgers.get(key.namespace) or quota.Ledger(key.namespace, limit)
+        overdrawn = ledger.overdrawn
+        others = (name for name in ledger.enter(key.name, claim) if name != key.name)
+        self._tell(key.namespace, others, of_room=ledger.overdrawn != overdrawn)
+        if not ledger:
+            del self._ledgers[key.namespace]
+
+    def _tell(self, namespace: str, names: Iterable[str], *, of_room: bool) -> None:
+        for name in names:
+            self._wake(Key(namespace, name))
+        if of_room:
+            self._interests.changed(("room", namespace))
+
+
+def _readiness(operand: Obj) -> Readiness:
+    if is_terminating(operand):
+        return Readiness.TERMINATING
+    ready = condition_of(operand, "Ready") or {}
+    if ready.get("status") == "True" and ready.get("observedGeneration") == operand["metadata"]["generation"]:
+        return Readiness.READY
+    return Readiness.GONE_BACK if has_gone_back(operand) else Readiness.UNREADY
