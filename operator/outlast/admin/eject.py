@@ -10,7 +10,7 @@ from outlast.api import labels, objects
 from outlast.api.objects import Key, Obj, Ref, clone, dig, group_kind, is_terminating, key_of, pod_template, ref_of
 from outlast.api.record import Entry
 from outlast.decisions import drift, fields
-from outlast.decisions.updates.places import Place, node_without
+from outlast.decisions.updates.places import Place, nodes_without
 from outlast.kube import resources
 from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
@@ -189,7 +189,7 @@ def _bequeathed(live: Obj, heir: Heir) -> list[Obj]:
         template = dig(ours, "fieldsV1", "f:spec", "f:template", "f:metadata") or {}
         _drop(template, "f:annotations", (".", *(f"f:{name}" for name in _STAY)))
     for place in heir.unowned:
-        ours["fieldsV1"] = node_without(ours["fieldsV1"], place)
+        (ours["fieldsV1"],) = nodes_without([ours["fieldsV1"]], [place])
     for entry in kept:
         if (entry.get("manager"), entry.get("operation"), entry.get("subresource")) == (heir.manager, "Apply", None):
             entry["fieldsV1"] = fields.union(entry.get("fieldsV1"), ours["fieldsV1"])

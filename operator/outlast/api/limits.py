@@ -32,6 +32,7 @@ RULE_CPU_SECONDS = 0.5  # of evaluating all rules of one Operand once
 SOURCED_BYTES = 2 * MIB  # the text that one Operand's valuesFrom takes, before it is parsed
 ROTATION_BYTES = 64 * KIB  # of all names and tokens that an Operand's annotation outlast.dev/rotate has had
 COPIED_BYTES = 3 * MIB  # an object after a patch's `copy`; the API server takes no larger request
+FIELD_MANAGERS = 32  # of one object, whose fields are told apart
 TRACKED_VALUES = 1000  # whose changes the history tells one by one
 TRACKED_PATH_CHARS = 128 * KIB  # of all their paths
 OBJECT_CONDITIONS_BYTES = 256 * KIB  # of the conditions in status.objects

@@ -24,7 +24,8 @@ from outlast.api.objects import (
 )
 from outlast.api.operand import Drift
 from outlast.decisions import fields
-from outlast.decisions.fields import Node, Owners, Path, Paths, by_hand
+from outlast.decisions.fields import Finder, Node, Owners, Path, by_hand
+from outlast.decisions.pointers import Paths, parse_pointers, pointer
 from outlast.decisions.quantities import quantity
 from outlast.decisions.updates import places
 from outlast.decisions.updates.installers import installers
@@ -33,8 +34,8 @@ from outlast.rendering.hardening.traces import as_first_stored
 
 SOMEONE = "someone"  # removing a field leaves no trace of who did it
 
-_RESTARTED_AT = fields.pointer(("spec", "template", "metadata", "annotations", labels.RESTARTED_AT))
-_LAST_APPLIED = fields.pointer(("metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration"))
+_RESTARTED_AT = pointer(("spec", "template", "metadata", "annotations", labels.RESTARTED_AT))
+_LAST_APPLIED = pointer(("metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration"))
 _QUANTITIES = frozenset(
     {"limits", "requests", "hard", "capacity", "overhead", "sizeLimit", "divisor", "averageValue", "target"}
 )
@@ -53,13 +54,13 @@ class Change:
 def changes(desired: Obj, live: Obj, ignored: Sequence[str]) -> list[Change]:
     owners = Owners.of(live)
     exempt = ("/apiVersion", "/status", _RESTARTED_AT, _LAST_APPLIED, *_appended(desired, live))
-    skip = fields.parse_pointers((*exempt, *ignored))
+    skip = parse_pointers((*exempt, *ignored))
     # There is no shortcut for an object without other managers: whoever only removes a field gets no entry.
     found = list(_changed(desired, live, owners, skip, ()))
     for manager, node in owners.others:
         if by_hand(manager):
             added = _added(desired, live, node, owners, skip, ())
-            found += [Change(fields.pointer(path), manager, True) for path in added]
+            found += [Change(pointer(path), manager, True) for path in added]
     return found
 
 
@@ -84,13 +85,13 @@ def _changed(desired: Any, live: Any, owners: Owners, skip: Paths, path: Path) -
             elif not skip.step(position).here:
                 edit = owners.edits(desired, live).get(position)
                 manager = SOMEONE if edit is None else owners.element(live[edit]).others[-1][0]
-                yield Change(fields.pointer((*path, str(position if edit is None else edit))), manager, False)
+                yield Change(pointer((*path, str(position if edit is None else edit))), manager, False)
     elif live is _ABSENT and isinstance(desired, dict) and desired:
         yield from _changed(desired, {}, owners if owners.children() else Owners(None, ()), skip, path)
     elif live is _ABSENT and not desired and owners.others:
         return  # another manager applied the same zero value, which the server does not store
     elif owners.ours is None and not _same(desired, live, skip, path, exactly=bool(owners.others)):
-        yield Change(fields.pointer(path), owners.others[-1][0] if owners.others else SOMEONE, False)
+        yield Change(pointer(path), owners.others[-1][0] if owners.others else SOMEONE, False)
 
 
 def _same(desired: Any, live: Any, skip: Paths, path: Path, *, exactly: bool) -> bool:
@@ -120,7 +121,7 @@ def _added(desired: Any, live: Any, node: Node, owners: Owners, skip: Paths, pat
     if isinstance(desired, list) and isinstance(live, list):
         rendered = {owners.counterpart(item, live): item for item in desired}
     for key, child in node.items():
-        place = fields.locate(key, live)
+        place = owners.finder.locate(key, live)
         if place is None or skip.step(place).here:
             continue
         below, inner = (*path, str(place)), rendered.get(place, _ABSENT)
@@ -168,15 +169,16 @@ def _appended(desired: Obj, live: Obj, earlier: Obj | None = None, besides: Cont
     if group_kind(desired) == SERVICE_ACCOUNT:
         shared = [(places.of_fields("imagePullSecrets"), ("imagePullSecrets",))]
     elif group_kind(desired) in WEBHOOKS:
-        for key in Owners.of(live).step("f:webhooks").children():
-            index = str(fields.index_of(key, live.get("webhooks") or []))
+        owners = Owners.of(live).step("f:webhooks")
+        for key in owners.children():
+            index = str(owners.finder.index_of(key, live.get("webhooks") or []))
             shared += [(("f:webhooks", key, f"f:{name}"), ("webhooks", index, name)) for name in _SELECTORS]
     for place, path in shared:
         managers = [manager for manager, _ in reduce(Owners.step, place, Owners.of(live)).others]
         wanted, there, before = (_terms(places.value_at(obj, place)) for obj in (desired, live, earlier))
         intact = all(term in there for term in wanted) and all(term in wanted for term in before if term in there)
         if intact and managers and not any(by_hand(manager) or manager in besides for manager in managers):
-            yield fields.pointer(path)
+            yield pointer(path)
 
 
 def _terms(value: Any) -> list[Any]:
@@ -196,7 +198,7 @@ def manifest(desired: Obj, live: Obj | None, ignored: Sequence[str]) -> Obj:
     desired = as_first_stored(desired, live) if live else desired
     if live is None or not ignored:
         return desired
-    skip = fields.parse_pointers(tuple(ignored))
+    skip = parse_pointers(tuple(ignored))
     result: Obj = _keeping(desired, live, Owners.of(live), skip, whole=is_terminating(live))
     # A wide pointer such as /metadata must not cost the object its identity or its owner.
     identity = {key: value for key, value in desired["metadata"].items() if key in ("name", "namespace")}
@@ -251,26 +253,26 @@ def _keeping(desired: Any, live: Any, owners: Owners, skip: Paths, *, whole: boo
 
 def absorb(live: Obj, managers: Callable[[str], bool], ignored: Sequence[str]) -> list[Obj] | None:
     """managedFields in which outlast owns what those managers did, so that an apply drops what is not rendered."""
-    skip = fields.parse_pointers(("/status", _RESTARTED_AT, *ignored))
+    skip = parse_pointers(("/status", _RESTARTED_AT, *ignored))
     ours: Obj | None = None
-    kept, taken, version = [], None, live["apiVersion"]
+    kept, taken, version, finder = [], list[Node](), live["apiVersion"], Finder()
     for entry in live["metadata"].get("managedFields") or ():
         if entry.get("subresource") == "status":
             kept.append(entry)
         elif fields.is_ours(entry):
             ours = entry
         elif managers(entry.get("manager", "")):
-            take, leave = _split(_as_stored(entry.get("fieldsV1") or {}, live), live, skip)
-            if take and taken is None:  # a field set is in the terms of the version that its manager used
+            take, leave = _split(_as_stored(entry.get("fieldsV1") or {}, live), live, skip, finder)
+            if take and not taken:  # a field set is in the terms of the version that its manager used
                 version = entry.get("apiVersion", version)
-            taken = fields.union(taken, take) if take else taken
+            taken += [take] if take else []
             kept += [{**entry, "fieldsV1": leave}] if leave else []
         else:
             kept.append(entry)
-    if taken is None:
+    if not taken:
         return None
     ours = ours or fields.new_entry(version)
-    return [{**ours, "fieldsV1": fields.union(ours.get("fieldsV1") or None, taken)}, *kept]
+    return [{**ours, "fieldsV1": fields.union(ours.get("fieldsV1") or None, *taken)}, *kept]
 
 
 def _as_stored(node: Node, live: Obj) -> Node:
@@ -281,21 +283,21 @@ def _as_stored(node: Node, live: Obj) -> Node:
     return fields.union(rest or None, {"f:data": node["f:stringData"]})
 
 
-def _split(node: Node, live: Any, skip: Paths) -> tuple[Node, Node]:
+def _split(node: Node, live: Any, skip: Paths, finder: Finder) -> tuple[Node, Node]:
     """The children of a node that may be taken, and those that are ignored."""
     take: Node = {}
     leave: Node = {}
     for key, child in node.items():
         if key == ".":
             continue
-        place = fields.locate(key, live)
+        place = finder.locate(key, live)
         below = skip.step(key[2:] if place is None else place)
         if below.here:
             leave[key] = child
         elif place is None or not below.rest or not child:
             take[key] = child
         else:
-            for side, part in zip((take, leave), _split(child, live[place], below), strict=True):
+            for side, part in zip((take, leave), _split(child, live[place], below, finder), strict=True):
                 if part:
                     side[key] = part
     if "." in node:

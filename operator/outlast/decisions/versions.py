@@ -185,6 +185,7 @@ class Package:
             self._by_version.setdefault(release.version, []).append(release)
         self._ranges: dict[str, list[Release]] = {}
         self._choices: dict[tuple[str, str | None, tuple[str, ...], str | None], Choice] = {}
+        self._weight = 0  # of those two, in entries of ordinary size
 
     def of_version(self, version: str) -> Sequence[Release]:
         return self._by_version.get(version, ())
@@ -198,9 +199,14 @@ class Package:
         question = (namespace, wanted or None, tuple(approved), running)
         choice = self._choices.get(question)
         if choice is None:
-            if len(self._choices) >= _MEMO_ENTRIES:
+            # A tenant decides how long a question is, and how many ranges there are.
+            self._weight += (
+                1 + len(approved) // 4 + (0 if wanted in self._ranges or not wanted else len(self.releases) // 32)
+            )
+            if self._weight > _MEMO_ENTRIES:
                 self._choices.clear()
                 self._ranges.clear()
+                self._weight = 0
             choice = self._choices[question] = self._choose(*question)
         # An exception collects the frames of every raise, so a remembered one must never be raised.
         return choice if choice.error is None else replace(choice, error=type(choice.error)(*choice.error.args))

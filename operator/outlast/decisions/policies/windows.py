@@ -20,6 +20,7 @@ _NAMED = {
     "@yearly": "0 0 1 1 *",
 }
 _STEPS = 400  # openings that are tried in search of a common one: a year of daily windows
+_QUESTIONS = 1600  # for a window's next opening, of which a step may ask many
 _DAY = 86400
 
 
@@ -77,9 +78,12 @@ def closed(timetables: Sequence[Timetable], now: float) -> Closed | None:
 
 def _common_opening(timetables: Sequence[Timetable], now: float) -> float | None:
     ahead: dict[Window, float] = {}  # a window that opens later than the moment need not be asked again
+    asked = 0
 
     def opens(window: Window, moment: float) -> float:
+        nonlocal asked
         if ahead.get(window, -math.inf) < moment:
+            asked += 1
             ahead[window] = _opens(window, moment)
         return ahead[window]
 
@@ -90,7 +94,7 @@ def _common_opening(timetables: Sequence[Timetable], now: float) -> float | None
         later = max([moment, *openings, *thaws])
         if later == moment:
             return moment
-        if later > now + 3650 * _DAY:
+        if later > now + 3650 * _DAY or asked > _QUESTIONS:
             break
         moment = later
     return None

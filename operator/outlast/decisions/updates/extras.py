@@ -11,7 +11,8 @@ from typing import Any
 
 from outlast.api.objects import Obj
 from outlast.decisions import fields
-from outlast.decisions.fields import Owners, Paths
+from outlast.decisions.fields import Finder, Owners
+from outlast.decisions.pointers import Paths, parse_pointers
 from outlast.decisions.updates import places
 from outlast.decisions.updates.places import Place
 
@@ -35,7 +36,7 @@ class Extra:
 
 
 def extras(manifest: Obj, live: Obj, ignored: Sequence[str]) -> list[Extra]:
-    skip = fields.parse_pointers(tuple(ignored))
+    skip = parse_pointers(tuple(ignored))
     return list(_extras(manifest, authored(live), Owners.of(live), skip, ()))
 
 
@@ -68,7 +69,7 @@ def _extra_elements(rendered: list[Any], live: list[Any], owners: Owners, skip: 
     counterparts = {owners.counterpart(item, live): item for item in rendered}
     edits = set(owners.edits(rendered, live).values())
     for key in owners.children():
-        index, element = fields.index_of(key, live), owners.step(key)
+        index, element = owners.finder.index_of(key, live), owners.step(key)
         if index in counterparts and index is not None:
             yield from _extras(counterparts[index], live[index], element, skip.step(index), (*place, key))
         elif index is not None and not skip.step(index).here:
@@ -76,9 +77,9 @@ def _extra_elements(rendered: list[Any], live: list[Any], owners: Owners, skip: 
             yield Extra((*place, key), element.ours is not None, managers, edit=index in edits)
 
 
-def was_rendered(extra: Extra, earlier: Obj | None) -> bool:
+def was_rendered(extra: Extra, earlier: Obj | None, finder: Finder | None = None) -> bool:
     """Whether an earlier manifest had it. Another manager's map does not count, since they may have added to it."""
-    value = places.value_at(earlier, extra.place)
+    value = places.value_at(earlier, extra.place, finder)
     is_shared_map = isinstance(value, dict) and extra.place[-1].startswith("f:") and bool(extra.managers)
     return value not in (None, [], {}) and not (is_shared_map or extra.loose)
 
@@ -99,7 +100,8 @@ def _merged(rendered: Any, live: Any, owners: Owners) -> Any:
             item if index is None else _merged(item, live[index], owners.element(live[index]))
             for item, index in zip(rendered, indexes, strict=True)
         ]
-        return items + [item for index, item in enumerate(live) if index not in indexes]
+        matched = set(indexes)
+        return items + [item for index, item in enumerate(live) if index not in matched]
     return rendered
 
 
@@ -125,7 +127,8 @@ def taken(live: Obj, wanted: Iterable[Place]) -> list[Obj]:
     entries: list[Obj] = live["metadata"].get("managedFields") or []
     ours = next(filter(fields.is_ours, entries), fields.new_entry(live["apiVersion"]))
     others = [entry for entry in entries if entry is not ours]
-    for place in wanted:
-        ours = {**ours, "fieldsV1": fields.union(ours.get("fieldsV1") or None, places.as_node(place))}
-        others = [{**entry, "fieldsV1": places.node_without(entry.get("fieldsV1") or {}, place)} for entry in others]
+    wanted = list(wanted)
+    ours = {**ours, "fieldsV1": fields.union(ours.get("fieldsV1") or None, *map(places.as_node, wanted))}
+    left = places.nodes_without((entry.get("fieldsV1") or {} for entry in others), wanted)
+    others = [{**entry, "fieldsV1": node} for entry, node in zip(others, left, strict=True)]
     return [entry for entry in (ours, *others) if entry.get("fieldsV1")]

@@ -4,7 +4,7 @@ from typing import Any
 
 from outlast.api.objects import Obj
 from outlast.decisions import fields
-from outlast.decisions.fields import Node
+from outlast.decisions.fields import Finder, Node
 
 UNKNOWN = "before-first-apply"  # the server's name for whoever wrote an object that has no managedFields
 
@@ -24,8 +24,9 @@ def installers(desired: Obj, live: Obj) -> frozenset[str]:
     managers = {entry.get("manager", "") for entry in entries}
     found = {manager for manager in managers if manager in _TOOLS or fields.by_hand(manager)}
     if managers.isdisjoint(_TOOLS):
+        finder = Finder()
         shares = {
-            entry.get("manager", ""): _share(entry.get("fieldsV1") or {}, desired, ())
+            entry.get("manager", ""): _share(entry.get("fieldsV1") or {}, desired, (), finder)
             for entry in entries
             if not entry.get("subresource") and not entry.get("manager", "").startswith("kube-")
         }
@@ -34,7 +35,9 @@ def installers(desired: Obj, live: Obj) -> frozenset[str]:
     return frozenset(found)
 
 
-def _share(node: Node, rendered: Any, place: tuple[str, ...]) -> int:
+def _share(node: Node, rendered: Any, place: tuple[str, ...], finder: Finder) -> int:
     """How many of the rendered fields a field set has."""
-    steps = ((key, step) for key in node if key != "." and (step := fields.locate(key, rendered)) is not None)
-    return sum(((*place, key) not in _SHARED) + _share(node[key], rendered[step], (*place, key)) for key, step in steps)
+    steps = ((key, step) for key in node if key != "." and (step := finder.locate(key, rendered)) is not None)
+    return sum(
+        ((*place, key) not in _SHARED) + _share(node[key], rendered[step], (*place, key), finder) for key, step in steps
+    )

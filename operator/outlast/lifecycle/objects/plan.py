@@ -11,6 +11,7 @@ from typing import Any
 
 from outlast.api import labels
 from outlast.api.objects import JOB, Obj, annotation, group_kind
+from outlast.decisions.fields import Finder
 from outlast.decisions.updates import extras, places, twins
 from outlast.decisions.updates.places import Place, value_at
 from outlast.kube.errors import ApiError
@@ -63,11 +64,11 @@ class Update:
         self._extras = [] if group_kind(live) == JOB else extras.extras(manifest, self._live, ignored)
         # An edited key can be told only against the manifest that was applied.
         applied = self._extras if not self._is_new else extras.extras(earlier, self._live, ignored) if earlier else []
-        edited = {extra.place for extra in applied if extra.edit}
+        going, finder = {*unwanted, *(extra.place for extra in applied if extra.edit)}, Finder()
         self._dropped = frozenset(
             extra.place
             for extra in self._extras
-            if extra.ours or extra.place in (*unwanted, *edited) or extras.was_rendered(extra, earlier)
+            if extra.ours or extra.place in going or extras.was_rendered(extra, earlier, finder)
         )
         self._only_ours = frozenset(extra.place for extra in self._extras if extra.ours and not extra.managers)
 
@@ -150,7 +151,8 @@ class Update:
 
     async def _sparing(self, edits: _Edits, circle: list[Place], result: Obj) -> tuple[_Edits, Obj]:
         """Put back each of the removed places that the server does not object to."""
-        gone = [place for place in circle if value_at(result, place) != value_at(self._live, place)]
+        finder = Finder()
+        gone = [place for place in circle if value_at(result, place, finder) != value_at(self._live, place, finder)]
         for place in gone[:_MOST_TRIALS] if len(gone) > 1 else ():
             fewer = [other for other in gone if other != place]
             if spared := await self._accepted(edits.removing(fewer)):
@@ -181,12 +183,12 @@ class Update:
         defaults = [extra.place for extra in extras.extras(blank, fresh, self._ignored) if extra.unowned]
         others = [extra.place for extra in self._extras if extra.managers and extra.place not in edits.removed]
         open_places = {*edits.removed, *unowned, *defaults} - edits.pinned.keys()
-        own = [p for p in open_places if not _in_metadata(p) and not any(places.overlap(p, o) for o in others)]
+        own = places.apart_from((place for place in open_places if not _in_metadata(place)), others)
         wrong = _differing(result, fresh, own)
         if stale := [place for place in wrong if place not in edits.removed]:
             # Only what the server derived from the earlier content is stale. The rest is admission's own business.
             before = await self._created(places.without(self._live, stale, {}))
-            unexplained = _differing(self._live, before, stale) if before else stale
+            unexplained = set(_differing(self._live, before, stale) if before else stale)
             wrong = [place for place in wrong if place not in unexplained]
         if not wrong:
             return edits, result
@@ -196,7 +198,8 @@ class Update:
         if outcome is None or _differing(outcome, fresh, wrong):
             # The server keeps the old value, so the new one is spelled out, unless each install would get another.
             again = await self._created(blank) or {}
-            wrong = [place for place in wrong if not (again and _differing(again, fresh, [place]))]
+            varying = set(_differing(again, fresh, wrong) if again else ())
+            wrong = [place for place in wrong if place not in varying]
             kept = _differing(outcome, fresh, wrong) if outcome else wrong
             corrected = replace(edits.removing(wrong), pinned=edits.pinned | _values(twins.comparable(fresh), kept))
             outcome = await self._accepted(corrected)
@@ -210,11 +213,12 @@ def _in_metadata(place: Place) -> bool:
 
 
 def _differing(first: Obj, second: Obj, among: list[Place]) -> list[Place]:
-    one, other = twins.comparable(first), twins.comparable(second)
-    return [place for place in among if value_at(one, place) != value_at(other, place)]
+    one, other, finder = twins.comparable(first), twins.comparable(second), Finder()
+    return [place for place in among if value_at(one, place, finder) != value_at(other, place, finder)]
 
 
 def _values(fresh: Obj, wanted: Iterable[Place]) -> dict[Place, Any]:
     """Those of a twin's values that can be copied to the real object."""
-    found = {place: value_at(fresh, place) for place in wanted if not _in_metadata(place)}
+    finder = Finder()
+    found = {place: value_at(fresh, place, finder) for place in wanted if not _in_metadata(place)}
     return {place: value for place, value in found.items() if value not in (None, twins.ALLOCATED)}
