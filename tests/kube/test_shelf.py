@@ -3,7 +3,7 @@ import random
 from outlast.api import limits
 from outlast.api.limits import KIB, MIB
 from outlast.api.objects import Key
-from outlast.kube.shelf import Allowance, Bounds, Shelf
+from outlast.kube.shelf import Bounds, Shelf, Space
 
 
 def note(name: str, size: int) -> dict:
@@ -24,14 +24,14 @@ def whole(shelf: Shelf, namespace: str) -> int:
 
 
 def test_a_large_object_is_held_as_a_stub_unless_it_is_cluster_wide():
-    shelf = Shelf(Bounds(Allowance(64 * MIB, 64 * MIB), stub))
+    shelf = Shelf(Bounds(Space(64 * MIB, 64 * MIB), stub))
     for namespace in ("tenant", ""):
         fill(shelf, namespace, 1, limits.HELD_OBJECT_BYTES + 2)
     assert ["text" in obj for obj in shelf] == [False, True]
 
 
 def test_a_namespace_that_fills_its_allowance_takes_nothing_from_another():
-    allowance = Allowance(MIB, 4 * MIB)
+    allowance = Space(MIB, 4 * MIB)
     shelf = Shelf(Bounds(allowance, stub))
     fill(shelf, "noisy", 100, 100 * KIB)
     fill(shelf, "quiet", 5, 100 * KIB)
@@ -40,7 +40,7 @@ def test_a_namespace_that_fills_its_allowance_takes_nothing_from_another():
 
 
 def test_when_many_namespaces_have_filled_the_whole_each_other_still_holds_a_little():
-    allowance = Allowance(MIB, 2 * MIB)
+    allowance = Space(MIB, 2 * MIB)
     shelf = Shelf(Bounds(allowance, stub))
     for number in range(5):
         fill(shelf, f"noisy-{number}", 600, 2 * KIB)
@@ -50,7 +50,7 @@ def test_when_many_namespaces_have_filled_the_whole_each_other_still_holds_a_lit
 
 
 def test_past_the_allowance_for_stubs_only_what_is_asked_for_is_held():
-    shelf = Shelf(Bounds(Allowance(MIB, MIB), stub, Allowance(4 * KIB, MIB), is_likely=lambda *_: False))
+    shelf = Shelf(Bounds(Space(MIB, MIB), stub, Space(4 * KIB, MIB), is_likely=lambda *_: False))
     fill(shelf, "noisy", 1000, 100)
     assert len(shelf.entries) < 20
     assert shelf.gaps == {"noisy"}
@@ -60,12 +60,12 @@ def test_past_the_allowance_for_stubs_only_what_is_asked_for_is_held():
 
 
 def test_without_a_stub_what_finds_no_room_is_left_out():
-    shelf = Shelf(Bounds(Allowance(3 * KIB, MIB)))
+    shelf = Shelf(Bounds(Space(3 * KIB, MIB)))
     assert [shelf.put(Key("a", name), "1", note(name, KIB)) for name in "xyz"] == [True, True, False]
 
 
 def test_all_that_was_charged_is_given_back():
-    allowance, stubs, chance = Allowance(300 * KIB, MIB), Allowance(2 * KIB, MIB), random.Random(1)
+    allowance, stubs, chance = Space(300 * KIB, MIB), Space(2 * KIB, MIB), random.Random(1)
     shelf = Shelf(Bounds(allowance, stub, stubs))
     for step in range(500):
         key = Key(chance.choice("ab"), str(chance.randrange(20)))
@@ -79,7 +79,7 @@ def test_all_that_was_charged_is_given_back():
 
 
 def test_in_a_large_cache_objects_that_are_alike_take_little_and_come_back_the_same():
-    allowance = Allowance(64 * MIB, 64 * MIB)
+    allowance = Space(64 * MIB, 64 * MIB)
     allowance.charge("others", 20 * MIB)
     shelf = Shelf(Bounds(allowance, stub, packs=True))
     objects = [note("alike", 6 * KIB) | {"number": number} for number in range(100)]

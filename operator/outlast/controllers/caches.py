@@ -32,7 +32,7 @@ from outlast.kube import resources
 from outlast.kube.client import Api
 from outlast.kube.informer import Informer
 from outlast.kube.mirror import Mirror
-from outlast.kube.shelf import Allowance, Bounds
+from outlast.kube.shelf import Bounds, Space
 from outlast.lifecycle.surroundings import CONFIG, Surroundings, is_added, scale_target
 from outlast.records import archive, store
 from outlast.rendering.request import SourcedValue
@@ -53,7 +53,7 @@ class Caches:
         self._rediscovery: asyncio.TimerHandle | None = None
         self.interests = Interests(wake)
         self.roster = Roster(wake, self.interests)
-        room = Allowance(limits.HELD_NAMESPACE_BYTES, limits.HELD_BYTES)
+        room = Space(limits.HELD_NAMESPACE_BYTES, limits.HELD_BYTES)
         labelled = Bounds(room, stubs.of_object, for_notes(), packs=True, is_likely=self._is_likely_used)
         self.mirror = Mirror(api, self._managed_changed, self._exists, labelled)
         self.operands = Informer(
@@ -266,9 +266,9 @@ class CachedSurroundings(Surroundings):
         return self._caches.budgets.under(namespace, searched)
 
 
-def for_notes() -> Allowance:
+def for_notes() -> Space:
     """An allowance for stubs, or for objects of which only a few fields are kept."""
-    return Allowance(limits.NOTED_NAMESPACE_BYTES, limits.NOTED_BYTES)
+    return Space(limits.NOTED_NAMESPACE_BYTES, limits.NOTED_BYTES)
 
 
 def _either(old: Obj | None, new: Obj | None) -> Obj:

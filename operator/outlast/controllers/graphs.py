@@ -1,6 +1,7 @@
 """The dependencies of each namespace's Operands, and the cycles among them."""
 
 import asyncio
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -42,7 +43,7 @@ class Graphs:
         graph = graph or self._graphs.setdefault(key.namespace, _Graph())
         graph.size += len(edges) - len(graph.edges.pop(key.name, ()))
         if edges:
-            graph.edges[key.name] = edges
+            graph.edges[key.name] = tuple(map(sys.intern, edges))
         graph.unsearched.add(key.name)
         graph.task = graph.task or asyncio.create_task(self._keep_up(key.namespace, graph))
 

@@ -5,6 +5,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
 
+import orjson
+
+from outlast.api import limits
 from outlast.api.errors import LimitExceeded
 from outlast.api.objects import Key, Obj, condition_of, dig, is_terminating
 from outlast.controllers.graphs import Graphs
@@ -14,6 +17,8 @@ from outlast.decisions.cycles import edges_of
 from outlast.decisions.outputs import has_gone_back
 
 log = logging.getLogger(__name__)
+
+_SMALL = 16 * limits.KIB
 
 
 class Readiness(Enum):
@@ -29,6 +34,7 @@ class _Member:
     edition: tuple[str, int]  # its uid and generation
     created: str
     usage: quota.Usage
+    bulk: int
     readiness: Readiness = Readiness.ABSENT
     has_run: bool = False  # by its status, which outlasts a lost record
 
@@ -48,6 +54,10 @@ class Roster:
     def readiness(self, key: Key, asker: Key) -> Readiness:
         self._interests.note(asker, ("readiness", key))
         return self._members[key].readiness if key in self._members else Readiness.ABSENT
+
+    def bulk(self, key: Key) -> int:
+        """How much room a pass needs for the spec, in bytes of ordinary JSON."""
+        return self._members[key].bulk if key in self._members else 0
 
     def is_recorded(self, key: Key) -> bool:
         return key in self._recorded
@@ -72,7 +82,8 @@ class Roster:
             metadata, spec = operand["metadata"], operand.get("spec") or {}
             edition = metadata["uid"], metadata["generation"]
             if member is None or member.edition != edition:
-                member = _Member(edition, metadata["creationTimestamp"], quota.usage_of(spec))
+                usage = quota.usage_of(spec)
+                member = _Member(edition, metadata["creationTimestamp"], usage, _bulk(spec, usage.spec_bytes))
                 # Past the limit, edges are entered only by a pass that is not refused.
                 if self.graphs.size(key.namespace) <= self._limits.get(key.namespace, quota.DEFAULT).entries:
                     self.graphs.enter(key, edges_of(spec))
@@ -115,6 +126,14 @@ class Roster:
             self._wake(Key(namespace, name))
         if of_room:
             self._interests.changed(("room", namespace))
+
+
+def _bulk(spec: Obj, size: int) -> int:
+    """An empty list is two bytes of JSON and some sixty once it is decoded, so the size alone says too little."""
+    if size < _SMALL:
+        return size
+    text = orjson.dumps(spec)
+    return size + 16 * (text.count(b"[") + text.count(b"{")) + 4 * text.count(b",")
 
 
 def _readiness(operand: Obj) -> Readiness:

@@ -1,6 +1,5 @@
 """Finding cycles among the dependencies of one namespace's Operands."""
 
-import sys
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -23,8 +22,8 @@ def needs_of(spec: Obj) -> list[str]:
 
 
 def edges_of(spec: Obj) -> tuple[str, ...]:
-    """The same as a graph holds them: each name once in memory, and none that no Operand can have."""
-    return tuple(sys.intern(name) for name in needs_of(spec) if len(name) <= _NAME_CHARS)
+    """The same as a graph holds them, without the names that no Operand can have."""
+    return tuple(name for name in needs_of(spec) if len(name) <= _NAME_CHARS)
 
 
 def nearby(edges: Edges, name: str) -> Nearby:

@@ -17,8 +17,8 @@ _SAMPLE_BYTES = 12 * limits.KIB
 _RAW_DEFLATE = -14  # no header, and a window that holds the sample
 
 
-class Allowance:
-    """Bytes that several informers share. However full it is, each namespace may hold a little."""
+class Space:
+    """An allowance of bytes that several informers share. However full it is, each namespace may hold a little."""
 
     def __init__(self, each: int, total: int) -> None:
         self.used = 0
@@ -41,9 +41,9 @@ class Allowance:
 class Bounds:
     """What becomes of an object that is large, or finds no room: `stub` stands in for it, or else it is left out."""
 
-    allowance: Allowance
+    allowance: Space
     stub: Callable[[Obj], Obj] | None = None
-    stubs: Allowance | None = None  # past it, an object that nobody has asked for does not even get a stub
+    stubs: Space | None = None  # past it, an object that nobody has asked for does not even get a stub
     packs: bool = False  # not for what is compressed already, or is also held as dicts by whoever hears of it
     payer: Callable[[Key], str] = lambda key: key.namespace
     is_likely: Callable[[Obj, int], bool] = lambda _obj, _size: True  # to be asked for, given its size as JSON

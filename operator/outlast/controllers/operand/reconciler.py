@@ -32,6 +32,7 @@ from outlast.lifecycle.observe import observe
 from outlast.lifecycle.orphan import orphan
 from outlast.lifecycle.site import Site
 from outlast.records.store import Slot
+from outlast.turns.turn import claim_room
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +52,7 @@ class OperandReconciler:
         operand = caches.operands.get(*key)
         if operand and not is_terminating(operand) and (refusal := caches.roster.refusal(key)):
             return await self._refuse(operand, refusal)
+        claim_room(caches.roster.bulk(key))
         if operand and is_stub(operand):
             operand = await caches.operands.fetch(*key)
         if operand is None or (is_terminating(operand) and not has_finalizer(operand)):
