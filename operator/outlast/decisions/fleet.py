@@ -1,7 +1,8 @@
 """Pacing the Operands of a package through an upgrade.
 
 Who is moving and who has failed is in the records, so the limits hold across a change of leader. Only the places
-that were granted and not yet taken live here alone. Nothing here does I/O, and the time is passed in.
+that were granted and not yet taken, and the use that namespaces have made of theirs, live here alone.
+Nothing here does I/O, and the time is passed in.
 """
 
 from collections import defaultdict
@@ -13,6 +14,7 @@ from outlast.api import labels
 from outlast.api.objects import Key, Obj, annotation, dig
 from outlast.api.record import Record, Upgrade
 from outlast.api.template import Rollout
+from outlast.decisions.places import Ledger
 from outlast.decisions.rollout import Member, Plan, Turn, deadline, patience, plan, soak_of
 from outlast.decisions.versions import Package, Release, is_upgrade
 
@@ -74,7 +76,8 @@ class Fleet:
         self._unseen: set[Key] = set()
         self._granted: dict[Key, _Grant] = {}
         self._halts: dict[str, tuple[object, ...]] = {}  # by template name: the terms under which it halted
-        self._queueing: set[str] = set()  # packages with someone waiting
+        # Of the rollouts in which someone waits: by package, and then by template and whether it is withdrawn.
+        self._ledgers: dict[str, dict[tuple[str, bool], Ledger]] = {}
 
     @property
     def is_complete(self) -> bool:
@@ -131,29 +134,37 @@ class Fleet:
     def plan(self, package: str, now: float) -> dict[str, Plan]:
         """Grant the places that are free. Returns how things stand, by template name."""
         members = self._members(package, now)
-        plans, waiting = {}, False
+        plans, earlier, ledgers = {}, self._ledgers.pop(package, {}), {}
         for template in self._catalog.templates(package):
             name = template["metadata"]["name"]
             if name in members or dig(template, "status", "halted") or name in self._halts:
-                plans[name] = self._pace(template, members.get(name, []), now)
-                waiting |= "rollout" in template["spec"] and plans[name].waiting > 0
-        (self._queueing.add if waiting else self._queueing.discard)(package)
+                way = name, bool(template["spec"].get("withdrawn"))
+                ledger = earlier.get(way) or Ledger(now)
+                plans[name] = self._pace(template, members.get(name, []), ledger, now)
+                if "rollout" in template["spec"] and plans[name].waiting:
+                    ledgers[way] = ledger
+        if ledgers:
+            self._ledgers[package] = ledgers
         return plans
 
-    def _pace(self, template: Obj, members: list[tuple[Member, bool]], now: float) -> Plan:
+    def _pace(self, template: Obj, members: list[tuple[Member, bool]], ledger: Ledger, now: float) -> Plan:
         name, rollout, was_halted = template["metadata"]["name"], rollout_of(template), self.is_halted(template)
         movable = [member for member, blocked in members if not blocked]
-        result = plan(rollout, movable)
+        if rollout:
+            ledger.note(movable, now)
+        result = plan(rollout, movable, ledger.usage, [member for member, blocked in members if blocked])
         halted = rollout is not None and (result.halted or was_halted)
         if halted != (name in self._halts):
             for member, _ in members:  # their UpgradePending changes
                 if member.state != "updated":
-                    self._granted.pop(member.key, None)
+                    if self._granted.pop(member.key, None):
+                        ledger.take_back(member.key)
                     self._wake(member.key)
         if halted:
             self._halts[name] = _terms(template)
         else:
             self._halts.pop(name, None)
+            ledger.grant(result.admit if rollout else ())
             for key in result.admit if rollout else ():
                 self._granted[key] = _Grant(name, now)
                 self._wake(key)
@@ -225,7 +236,7 @@ class Fleet:
         return left <= 0
 
     def _ask(self, package: str) -> None:
-        self._review(package, _PROMPTLY if package in self._queueing else _AT_LEISURE)
+        self._review(package, _PROMPTLY if package in self._ledgers else _AT_LEISURE)
 
 
 def _member(key: Key, standing: Standing, template: Obj) -> Member | None:
@@ -260,7 +271,8 @@ def _leaver(key: Key, standing: Standing, template: Obj) -> Member | None:
 
 def _failed(key: Key, standing: Standing, upgrade: Upgrade, template: Obj) -> Member:
     stands = _is_unforgiven(upgrade, template)
-    return Member(key, standing.wave, "failed", upgrade.blamed and stands, upgrade.suspected and stands)
+    counts, suspect = upgrade.blamed and stands, upgrade.suspected and stands
+    return Member(key, standing.wave, "failed", counts, suspect, forgiven=upgrade.blamed and not stands)
 
 
 def _is_unforgiven(upgrade: Upgrade, template: Obj) -> bool:

@@ -1,7 +1,7 @@
 """Which Operands of a fleet may move to a version next."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Literal
@@ -12,6 +12,7 @@ from outlast.api.template import Rollout
 from outlast.api.times import seconds
 
 _NEW_LEADER_GRACE = 60.0  # a revision cannot be blamed for the time that nobody was applying it
+_MOST_WASTED = 2  # places, after which a namespace goes last and holds up no wave
 
 
 class Turn(Enum):
@@ -30,6 +31,7 @@ class Member:
     counts: bool  # waiting or updating: it was healthy before. Failed or failing: the release is to blame
     suspect: bool = False  # it failed or is overdue, and that may be the release's fault or its tenant's
     lapsed: bool = False  # it has been updating for so long that it holds no place any more
+    forgiven: bool = False  # the release was blamed for its failure, and the rollout has been resumed since
 
 
 @dataclass(frozen=True)
@@ -44,25 +46,57 @@ class Plan:
     failed: int
 
 
-def plan(rollout: Rollout | None, members: Sequence[Member]) -> Plan:
-    counts = Counter(member.state for member in members)
-    waiting = sorted((m for m in members if m.state == "waiting"), key=lambda m: (m.wave, m.key))
-    failed, proven = [m for m in members if m.state == "failed"], counts["updated"] > 0
-    halted = rollout is not None and (
-        sum(m.counts for m in failed) > rollout.max_failures or (not proven and _are_many_suspect(rollout, failed))
-    )
-    # This is no halt: the rollout goes on by itself if they recover.
-    ailing = sum(m.counts for m in members if m.state in ("failed", "failing"))
-    if rollout is None:
-        admit = waiting
-    elif ailing > rollout.max_failures or halted or (not proven and _are_many_suspect(rollout, members)):
-        admit = []
-    else:
-        updating = [m for m in members if m.state == "updating" and not m.lapsed]
-        admit = _next(waiting, updating, concurrency(rollout, len(members)), proven=proven)
+@dataclass
+class Usage:
+    """What one namespace has done with its places in a rollout."""
+
+    seconds: float = 0  # for how long it has held them, summed
+    wasted: int = 0  # how many ended in neither a success nor a failure of the release
+    forgiven: bool = False  # it has failed, and the publisher has resumed the rollout since
+
+
+def plan(
+    rollout: Rollout | None,
+    members: Sequence[Member],
+    usage: Mapping[str, Usage] | None = None,
+    blocked: Sequence[Member] = (),
+) -> Plan:
+    """`usage` is by namespace. `blocked` are further members, which would not move now if they were let."""
+    counts, usage = Counter(member.state for member in members), usage or {}
+    admit, halted = [m for m in members if m.state == "waiting"], False
+    if rollout:
+        # Trouble in one namespace alone may be its tenant's doing, so it holds back only that namespace.
+        ailing = [m for m in members if m.counts and m.state in ("failed", "failing")]
+        unwell = {m.key.namespace for m in ailing} if len(ailing) > rollout.max_failures else set()
+        proven = any(m.state == "updated" and m.key.namespace not in unwell for m in members)
+        failed = [m for m in members if m.state == "failed"]
+        halted = _are_too_many_blamed(rollout, failed, [*members, *blocked], usage) or (
+            not proven and _are_many_suspect(rollout, failed)
+        )
+        # This is no halt: the rollout goes on by itself if they recover.
+        is_paused = len(unwell) > 1 or (not proven and _are_many_suspect(rollout, members))
+        waiting = [] if halted or is_paused else [m for m in admit if m.key.namespace not in unwell]
+        admit = _next(rollout, waiting, members, usage, proven=proven) if waiting else []
     keys = [member.key for member in admit]
-    unwell = counts["failed"] + counts["failing"]
-    return Plan(keys, halted, counts["updated"], counts["updating"], counts["waiting"], unwell)
+    return Plan(
+        keys, halted, counts["updated"], counts["updating"], counts["waiting"], counts["failed"] + counts["failing"]
+    )
+
+
+def _are_too_many_blamed(
+    rollout: Rollout, failed: Sequence[Member], everyone: Sequence[Member], usage: Mapping[str, Usage]
+) -> bool:
+    """One namespace cannot use up the tolerance of a release that works in another, while others have yet to move.
+
+    `maxFailures: 0` asks for a halt at the first failure, whoever's it is. The same namespace gets no second.
+    """
+    blamed = [m.key.namespace for m in failed if m.counts]
+    if len(blamed) <= rollout.max_failures:
+        return False
+    if len(set(blamed)) > 1 or not (rollout.max_failures or usage.get(blamed[0], Usage()).forgiven):
+        return True
+    elsewhere = {m.state for m in everyone if m.key.namespace != blamed[0]}
+    return "updated" not in elsewhere or elsewhere.isdisjoint(("waiting", "updating"))
 
 
 def _are_many_suspect(rollout: Rollout, members: Sequence[Member]) -> bool:
@@ -91,11 +125,48 @@ def concurrency(rollout: Rollout, fleet: int) -> int:
     return limit if isinstance(limit, int) else max(1, fleet * int(limit.removesuffix("%")) // 100)
 
 
-def _next(waiting: list[Member], updating: list[Member], limit: int, *, proven: bool) -> list[Member]:
-    wave = min((m.wave for m in (*waiting, *updating) if m.counts), default=None)
+def _next(
+    rollout: Rollout, waiting: list[Member], members: Sequence[Member], usage: Mapping[str, Usage], *, proven: bool
+) -> list[Member]:
+    updating = [m for m in members if m.state == "updating" and not m.lapsed]
+    limit = concurrency(rollout, len(members))
     # One that was unhealthy before may never finish, so it takes only a spare place and holds none against the others.
     places = (limit if proven else 1) - sum(m.counts for m in updating)
-    admit = [m for m in waiting if m.counts and m.wave == wave][: max(places, 0)]
+    if places <= 0 and len(updating) >= limit:
+        return []
+    wasteful = {namespace for namespace, used in usage.items() if used.wasted >= _MOST_WASTED}
+    healthy = [m for m in (*waiting, *updating) if m.counts]
+    wave = min((m.wave for m in [m for m in healthy if m.key.namespace not in wasteful] or healthy), default=None)
+    due = [m for m in waiting if m.counts and wave is not None and m.wave <= wave]
+    due = _within_own_share(rollout, _in_turn(due, members, usage, wasteful), updating, members)
+    admit = due[: max(places, 0)]
     spare = limit - len(updating) - len(admit)
     unhealthy = [m for m in waiting if not m.counts and (wave is None or m.wave < wave or (proven and m.wave == wave))]
-    return admit + unhealthy[: max(spare, 0)]
+    return admit + (_in_turn(unhealthy, members, usage, wasteful)[:spare] if spare > 0 and unhealthy else [])
+
+
+def _in_turn(
+    waiting: list[Member], members: Sequence[Member], usage: Mapping[str, Usage], wasteful: Container[str]
+) -> list[Member]:
+    """Within a wave, first the namespace that holds the fewest places, has failed least, and has held them shortest."""
+    held = Counter(m.key.namespace for m in members if m.state == "updating" and not m.lapsed)
+    failed = Counter(m.key.namespace for m in members if m.state == "failed" and m.counts)
+    ranks, unused = {}, Usage()
+    for member in sorted(waiting, key=lambda m: (m.wave, m.key)):
+        namespace = member.key.namespace
+        used = usage.get(namespace, unused)
+        setbacks = failed[namespace] + used.wasted + used.forgiven
+        ranks[member.key] = namespace in wasteful, member.wave, held[namespace], setbacks, used.seconds, member.key
+        held[namespace] += 1
+    return sorted(waiting, key=lambda m: ranks[m.key])
+
+
+def _within_own_share(
+    rollout: Rollout, due: list[Member], updating: list[Member], members: Sequence[Member]
+) -> list[Member]:
+    """A namespace with most of the fleet counts, for the pace of the others, as no larger than they are together."""
+    ((largest, size),) = Counter(m.key.namespace for m in members).most_common(1)
+    room = concurrency(rollout, min(len(members), 2 * (len(members) - size)))
+    room -= sum(m.counts and m.key.namespace != largest for m in updating)
+    others = {m.key for m in [m for m in due if m.key.namespace != largest][: max(room, 0)]}
+    return [m for m in due if m.key.namespace == largest or m.key in others]

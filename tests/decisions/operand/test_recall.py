@@ -106,7 +106,7 @@ def test_with_no_way_back_a_failed_soak_still_halts():
 
 @pytest.mark.parametrize("remedy", ["it recovers", "resume"])
 def test_a_rollout_waits_while_an_operand_that_it_updated_is_failing(remedy):
-    model, (first, second) = fleet("ab")
+    model, (first, second) = fleet("aa")
     model.edit(second, suspend=True)
     model.publish("1.1.0", "new", ONE_BY_ONE)
     model.run(60)

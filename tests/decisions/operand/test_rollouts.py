@@ -35,8 +35,11 @@ def test_one_tenant_cannot_halt_a_release_with_any_number_of_operands():
     model, tenants = fleet("aaaa", timeout="6s")
     other = model.create("b")
     model.run()
+    model.edit(other, suspend=True)
     model.publish("1.1.0", "slow", ONE_BY_ONE)
     model.run(60)
+    model.edit(other, suspend=False)
+    model.run()
     assert (reached([*tenants, other]), model.is_halted("1.1.0")) == ("aaaab", False)
 
 

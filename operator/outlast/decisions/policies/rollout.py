@@ -187,8 +187,7 @@ class PolicyRollout:
         shares, was_held = self._shares.values(), (self.is_refused, self.is_halted)
         misfits = {key: share for key, share in sorted(self._shares.items()) if share.misfit}
         idle = [] if self._fitted is None else sorted(set(range(len(self._spec.patches))) - self._fitted)
-        too_many = sum(not share.has_own_patches for share in misfits.values()) > self._spec.rollout.max_failures
-        self.is_refused = bool(idle or too_many) and not any(share.is_proof for share in shares)
+        self.is_refused = (bool(idle) or self._are_too_many(misfits)) and not any(share.is_proof for share in shares)
         if self.copy.deleted:  # nothing is left to resume, so its halt lasts only as long as the failures do
             self._template["metadata"]["generation"] += 1
         plan = self._fleet.plan(self._name, now).get(self._name, _NOBODY)
@@ -206,6 +205,14 @@ class PolicyRollout:
             misfit=self._explained(idle, misfits),
             failure=next((f"{key}: {s.failure}" for key, s in sorted(self._shares.items()) if s.failure), None),
         )
+
+    def _are_too_many(self, misfits: dict[Key, _Share]) -> bool:
+        """A tenant can choose values that a policy does not fit, so one namespace cannot keep it from the others."""
+        namespaces = [key.namespace for key, share in misfits.items() if not share.has_own_patches]
+        if len(namespaces) <= self._spec.rollout.max_failures:
+            return False
+        fitting = (key for key, share in self._shares.items() if not share.misfit)
+        return len(set(namespaces)) > 1 or all(key.namespace == namespaces[0] for key in fitting)
 
     def _explained(self, idle: list[int], misfits: dict[Key, _Share]) -> str | None:
         problems = []
