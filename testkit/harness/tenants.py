@@ -47,7 +47,8 @@ class Tenant(Client):
 
     def may(self, verb: str, resource: str, group: str = "") -> bool:
         """Whether they may do that to all objects of a kind in their namespace."""
-        asked = {"verb": verb, "resource": resource, "group": group, "namespace": self.namespace}
+        resource, _, part = resource.partition("/")
+        asked = {"verb": verb, "resource": resource, "subresource": part, "group": group, "namespace": self.namespace}
         path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
         return bool(self.request("POST", path, {"spec": {"resourceAttributes": asked}})["status"]["allowed"])
 

@@ -7,7 +7,8 @@ from enum import Enum, auto
 from typing import Literal
 
 from outlast.api.objects import Key
-from outlast.api.operand import DEFAULT_TIMEOUT
+from outlast.api.operand import DEFAULT_TIMEOUT, OperandSpec
+from outlast.api.record import Record
 from outlast.api.template import Rollout
 from outlast.api.times import seconds
 
@@ -109,6 +110,15 @@ def _are_many_suspect(rollout: Rollout, members: Sequence[Member]) -> bool:
 def patience(rollout: Rollout | None) -> float:
     """How many seconds a rollout waits for one Operand."""
     return seconds(rollout.timeout if rollout and rollout.timeout else DEFAULT_TIMEOUT)
+
+
+def wait_for_nodes(record: Record, spec: OperandSpec) -> float:
+    """For how many seconds a pod may wait for a node or a volume before it is plainly unhealthy.
+
+    In a rollout that counts against the release, so a tenant's short timeout does not bring it forward.
+    """
+    is_in_rollout = record.upgrade is not None and not record.upgrade.failed
+    return max(seconds(spec.timeout), seconds(DEFAULT_TIMEOUT) if is_in_rollout else 0)
 
 
 def soak_of(rollout: Rollout | None) -> float:

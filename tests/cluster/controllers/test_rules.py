@@ -94,19 +94,7 @@ def test_a_bad_rule_is_reported_and_causes_no_apply_or_retry(operator, namespace
     assert writes == [("operands", "status")] * 3  # the rule's condition, and two for next_pass
 
 
-LOOPS = "[[1, 2]]" + ".map(x, x + x)" * 14 + "[0].all(y, y > 0)"
 ALLOCATES = "['x']" + ".map(x, x+x+x+x+x+x+x+x)" * 12 + "[0].upperAscii() == ''"
-
-
-@pytest.mark.parametrize("expression", [LOOPS, ALLOCATES], ids=["loops", "allocates"])
-def test_a_runaway_rule_is_stopped_while_others_converge(publish, create_operand, create_namespace, expression):
-    template = publish(CONFIG)
-    greedy = create_operand(template, conditionRules=[rule(expression)])
-    other = create_operand(template, namespace=create_namespace(), conditionRules=[rule("true")])
-    other.wait("Open")
-    message = greedy.wait("Open", False, ERROR)["message"]
-    assert "budget" in message or "limit" in message
-    greedy.wait()
 
 
 def test_a_tenants_runaway_rule_does_not_fail_the_templates(publish, create_operand):

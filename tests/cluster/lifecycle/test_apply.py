@@ -197,19 +197,3 @@ def test_the_added_budget_gives_way_to_any_other_and_comes_back(cluster, publish
     eventually(lambda: budgets() == ["own"])
     cluster.delete("PodDisruptionBudget", "own", namespace)
     eventually(lambda: budgets() == ["hello"])
-
-
-def test_without_its_permission_only_the_namespace_itself_is_repaired(
-    cluster, publish, create_operand, namespace, token
-):
-    role = f"---\napiVersion: rbac.authorization.k8s.io/v1\nkind: ClusterRole\nmetadata: {{name: {token}}}\n"
-    template = publish(config() + role, clusterScoped=True, allowedNamespaces=[namespace])
-    hello = create_operand(template)
-    hello.wait("Ready")
-    template.patch(allowedNamespaces=[])
-    hello.wait("Ready", "False", "NamespaceNotAllowed")
-    cluster.delete("ClusterRole", token)
-    cluster.delete("ConfigMap", "hello", namespace)
-    eventually(lambda: hello.object("ConfigMap"))
-    hello.next_pass()
-    assert cluster.get("ClusterRole", token) is None

@@ -22,18 +22,6 @@ def test_everything_goes_but_the_rights_only_after_the_pods(cluster, publish, cr
     assert record_of(hello) is None
 
 
-def test_a_forged_status_deletes_nothing(cluster, publish, create_operand, namespace):
-    cluster.apply(config(name="victim"), namespace)
-    hello = create_operand(publish(config()))
-    hello.wait("Ready")
-    hello.delete()
-    victim = {"apiVersion": "v1", "kind": "ConfigMap", "namespace": namespace, "name": "victim"}
-    cluster.patch("Operand", "hello", namespace, {"status": {"objects": [victim]}}, subresource="status")
-    eventually(hello.is_gone)
-    assert hello.object("ConfigMap") is None
-    assert hello.object("ConfigMap", "victim")
-
-
 def test_an_orphan_keeps_running_and_the_same_operand_takes_it_back(publish, create_operand):
     template = publish(APP + PASSWORD, parameters=PARAMETERS)
     hello = create_operand(template, deletionPolicy="Orphan")

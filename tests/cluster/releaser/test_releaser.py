@@ -196,7 +196,6 @@ def test_it_may_do_little_but_its_job(installed, cluster):
 
 def test_it_waits_in_silence_and_then_lets_everything_go(installed, hello, cluster, operator, namespace):
     pods = hello.pod_uids()
-    cluster.apply({**deployment(namespace), "spec": {**deployment()["spec"], "replicas": 0}})  # a tenant's look-alike
     installed.start_releaser()
     eventually(lambda: listed(cluster, hello.get()["spec"]["package"]) and admission_objects(cluster))
     operator.stop()

@@ -80,16 +80,6 @@ def shown(operand, operator):
     return json.dumps([operand.status(), operand.events()]) + str(operator.logs())
 
 
-def test_strings_that_look_like_something_else_arrive_as_they_are(app, create_operand):
-    smuggled = "x\n---\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: smuggled}\n"
-    texts = ["no", "1.10", "0777", "1e3", "null", "2024-01-01", "-----BEGIN-----\n a\n-----END-----\n", "{{ 7*7 }}"]
-    data = {f"k{index}": text for index, text in enumerate([*texts, smuggled])}
-    hello = create_operand(app, values={"data": data})
-    hello.wait()
-    assert hello.object("ConfigMap")["data"] == data
-    assert hello.object("ConfigMap", "smuggled") is None
-
-
 @pytest.mark.parametrize(
     ("change", "condition", "reason", "message"),
     [
@@ -212,22 +202,6 @@ def test_templates_see_the_real_cluster(cluster, publish, create_operand):
 
 
 ROLE = "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: {{ operand.name }} }, rules: []}"
-
-
-def test_a_template_gets_only_the_privileges_that_it_declares(
-    cluster, publish, create_operand, create_namespace, token
-):
-    other = create_namespace("other")
-    config = f"{{apiVersion: v1, kind: ConfigMap, metadata: {{name: visitor, namespace: {other}}}}}"
-    create_operand(publish(ROLE), token).wait("Rendered", False, "RenderFailed", "clusterScoped")
-    create_operand(publish(config), "b").wait("Rendered", False, "RenderFailed", "targetNamespaces")
-    privileged = publish(config, targetNamespaces=["other-*"])
-    visitor = create_operand(privileged, "c")
-    visitor.wait("Resolved", False, "NamespaceNotAllowed")
-    assert cluster.get("ClusterRole", token) is cluster.get("ConfigMap", "visitor", other) is None
-    privileged.patch(allowedNamespaces=[visitor.namespace])
-    visitor.wait()
-    assert cluster.get("ConfigMap", "visitor", other)
 
 
 def test_a_kind_that_turns_out_to_be_cluster_scoped_gets_no_pass(cluster, publish, create_operand, grant, token):

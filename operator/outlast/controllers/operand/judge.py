@@ -16,6 +16,7 @@ from outlast.decisions.health import rules as policy
 from outlast.decisions.health.builtin import HEALTHY, Health, assess, awaiting_status, is_available, job_outcome
 from outlast.decisions.health.sights import Sights
 from outlast.decisions.health.verdict import RuleResult, Verdict, stuck_pods
+from outlast.decisions.rollout import wait_for_nodes
 from outlast.lifecycle.objects.postmortem import why_failed
 from outlast.lifecycle.site import Site
 from outlast.sandbox.pool import Sandbox
@@ -87,7 +88,7 @@ class Judge:
     ) -> Verdict:
         """The verdict with what the pods of the unhealthy workloads and Jobs say."""
         memory, failures = self._memories.get(site.key) or _Memory(), {}
-        causes = self._pods.explain(site.key, list(ailing.values()), seconds(site.spec.timeout))
+        causes = self._pods.explain(site.key, list(ailing.values()), wait_for_nodes(site.record, site.spec))
         failed: dict[Ref, Health] = {}
         for ref, obj in ailing.items():
             if ref.group_kind == JOB and job_outcome(obj) == "Failed":
