@@ -1,11 +1,14 @@
 """What a recorded revision may still do. A template is a grant to a namespace, and can be taken back."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 
 from outlast.api import labels, objects
-from outlast.api.objects import Obj, dig, pod_template, ref_of
+from outlast.api.errors import NoMatchingVersion
+from outlast.api.objects import Obj, annotation, dig, pod_template, ref_of
+from outlast.api.operand import Drift
 from outlast.api.record import Record, Revision
-from outlast.decisions.versions import Package, Release
+from outlast.decisions.versions import Choice, Package, Release
 
 _HARMLESS = {
     objects.CONFIG_MAP,
@@ -14,6 +17,8 @@ _HARMLESS = {
     objects.BUDGET,
     ("autoscaling", "HorizontalPodAutoscaler"),
 }
+_HOST = ("hostNetwork", "hostPID", "hostIPC")
+_TO_THE_NODE = (*_HOST, "volumes", "containers/*/securityContext", "initContainers/*/securityContext")
 _OWN_MARKS = (f"{labels.GROUP}/", "helm.sh/", "meta.helm.sh/")
 
 
@@ -50,6 +55,63 @@ def is_revoked(revision: Revision, namespace: str, package: Package, departed: R
     return bool(remaining) and not any(release.allows(namespace) for release in remaining)
 
 
+def may_render(record: Record, release: Release) -> bool:
+    """A release that is withdrawn, or has failed verification, is only for those who are known to run it.
+
+    The labels from which a record is rebuilt prove nothing. A revision has a number only if the status confirms it.
+    """
+    current = record.current
+    return release.offered or (current is not None and (current.is_rendered or current.number > 0))
+
+
+def confirmed(choice: Choice, record: Record) -> Choice:
+    """The choice, unless `may_render` rules it out."""
+    if choice.release is None or may_render(record, choice.release):
+        return choice
+    error = NoMatchingVersion(
+        f"OperandTemplate {choice.release.name} is no longer on offer, and no record shows that it was installed here; "
+        "set spec.version to another"
+    )
+    return replace(choice, release=None, error=error)
+
+
+def tolerated(drift: Drift, revision: Revision, desired: Obj, live: Obj | None) -> Drift:
+    """The tenant's `drift`, without the paths that would keep an earlier manifest's rights, or a policy's patch off."""
+    if not drift.ignore or live is None or annotation(live, labels.DIGEST) == annotation(desired, labels.DIGEST):
+        return drift
+    binding = [*_rights_in(live, desired), *_patched_by_policies(revision, ref_of(desired))]
+
+    def is_free(path: str) -> bool:
+        return not any(_overlap(path, other) for other in binding)
+
+    rules = [rule.model_copy(update={"paths": list(filter(is_free, rule.paths))}) for rule in drift.ignore]
+    return drift.model_copy(update={"ignore": rules})
+
+
+def _rights_in(live: Obj, desired: Obj) -> list[str]:
+    kind = ref_of(live).group_kind
+    if kind in objects.ROLES | objects.BINDINGS:
+        return ["/rules", "/aggregationRule", "/subjects", "/roleRef"]
+    if (template := pod_template(live)) is None:
+        return []
+    pod, wanted = template.get("spec") or {}, dig(pod_template(desired), "spec") or {}
+    fields = [*_TO_THE_NODE] if _reaches_the_node(pod) else []
+    fields += ("serviceAccountName", "serviceAccount") if _account(pod) != _account(wanted) else ()
+    root = "/spec/jobTemplate/spec/template/spec" if kind == objects.CRON_JOB else "/spec/template/spec"
+    return [f"{root}/{field}" for field in fields]
+
+
+def _patched_by_policies(revision: Revision, ref: objects.Ref) -> Iterator[str]:
+    for patch in (patch for shape in revision.policies for patch in shape.spec.get("patches", ())):
+        if all(patch["target"].get(field) in (None, getattr(ref, field)) for field in ("group", "kind", "name")):
+            yield from (operation["path"] for operation in patch["patch"])
+
+
+def _overlap(one: str, other: str) -> bool:
+    """Whether one JSON pointer leads into the other. `*` is any step, and `-` any end of a list."""
+    return all(a == b or {a, b} & {"*", "-"} for a, b in zip(one.split("/"), other.split("/"), strict=False))
+
+
 def may_write(revision: Revision, obj: Obj, namespace: str) -> bool:
     """Whether to apply or repair one of the revision's objects. A revoked one keeps running, and is granted nothing."""
     return not revision.revoked or not _may_grant(obj, revision, namespace)
@@ -73,7 +135,7 @@ def _may_grant(obj: Obj, revision: Revision, namespace: str) -> bool:
 def _reaches_the_node(pod: Obj) -> bool:
     containers = (*(pod.get("initContainers") or ()), *(pod.get("containers") or ()))
     return (
-        any(pod.get(field) for field in ("hostNetwork", "hostPID", "hostIPC"))
+        any(pod.get(field) for field in _HOST)
         or any("hostPath" in volume for volume in pod.get("volumes") or ())
         or any(dig(each, "securityContext", "privileged") for each in containers)
         or any(
@@ -84,6 +146,9 @@ def _reaches_the_node(pod: Obj) -> bool:
 
 def _borrows_an_account(pod: Obj, revision: Revision, namespace: str) -> bool:
     """Whether it runs as a ServiceAccount that was there before, and whose rights are not the revision's to lose."""
-    name = pod.get("serviceAccountName") or pod.get("serviceAccount") or "default"
-    account = objects.Ref(*objects.SERVICE_ACCOUNT, namespace, name)
-    return name != "default" and not any(ref_of(obj) == account for obj in revision.objects)
+    account = objects.Ref(*objects.SERVICE_ACCOUNT, namespace, _account(pod))
+    return account.name != "default" and not any(ref_of(obj) == account for obj in revision.objects)
+
+
+def _account(pod: Obj) -> str:
+    return pod.get("serviceAccountName") or pod.get("serviceAccount") or "default"

@@ -8,6 +8,7 @@ from outlast.api.errors import StepError
 from outlast.api.objects import Obj, Ref, ref_of
 from outlast.api.record import Record
 from outlast.api.template import TemplateSpec
+from outlast.decisions.grants import confirmed
 from outlast.decisions.operand.causes import with_proposals
 from outlast.decisions.operand.facts import Dependencies, Observation
 from outlast.decisions.operand.proposals import Inputs, Offer
@@ -56,10 +57,10 @@ async def observe(
     site = site.with_record(await grants.checked(site.record, world))
     record, spec, now = site.record, site.spec, time.time()
     current, running, package = record.current, running_version(record, spec), world.package(spec.package)
-    choice = package.choose(site.key.namespace, spec.version, spec.approved_versions, running)
+    choice = confirmed(package.choose(site.key.namespace, spec.version, spec.approved_versions, running), record)
     releases = [choice.release]
     if running and choice.release and choice.release.version != running:
-        releases.append(package.choose(site.key.namespace, running, (), running).release)
+        releases.append(confirmed(package.choose(site.key.namespace, running, (), running), record).release)
     in_use = {id: value for revision in reversed(record.revisions) for id, value in revision.generated.items()}
     in_use = {id: record.generated.get(id, value) for id, value in in_use.items()}
     seen = Observation(

@@ -90,6 +90,42 @@ def test_no_install_plan_is_approved_under_a_revoked_template(cluster, tenant, p
     assert olm.approved() == []
 
 
+@pytest.mark.cannot("Keep an old version's privilege, or hold off a policy, with `drift.ignore`")
+def test_an_ignored_path_keeps_no_right_and_no_policy_off(tenant, publish, create_policy):
+    template = publish(config() + ROLE.replace("[configmaps]", "[secrets]"))
+    ignore = [{"kind": "Role", "paths": ["/rules"]}, {"kind": "ConfigMap", "paths": ["/data/greeting", "/data/rule"]}]
+    hello = tenant.create_operand(template, version="*", drift={"ignore": ignore})
+    hello.wait()
+    template.release("1.1.0", config(data="{greeting: newer}") + ROLE)
+    eventually(lambda: hello.installed_version() == "1.1.0")
+    assert hello.object("Role")["rules"][0]["resources"] == ["configmaps"]
+    create_policy(
+        patches=[{"target": {"kind": "ConfigMap"}, "patch": [{"op": "add", "path": "/data/rule", "value": "on"}]}]
+    )
+    eventually(lambda: hello.object("ConfigMap")["data"] == {"greeting": "hello", "rule": "on"})
+
+
+@pytest.mark.cannot("Install a withdrawn release by claiming to run it")
+def test_objects_that_claim_a_withdrawn_version_do_not_bring_its_grants(cluster, editor, publish):
+    """An object that is marked to be kept outlives the record, and keeps the labels that outlast gave it."""
+    template = publish(config())
+    template.release("1.1.0", config() + ROLE, withdrawn=True)
+    old = editor.create_operand(template)
+    old.wait()
+
+    def annotate(**annotations):
+        marks = {f"outlast.dev/{name}": value for name, value in annotations.items()}
+        editor.patch("ConfigMap", "hello", editor.namespace, {"metadata": {"annotations": marks}})
+
+    annotate(keep="true")
+    old.delete(wait=True)
+    annotate(keep=None, version="1.1.0")
+    hello = editor.create_operand(template, version="1.1.0")
+    editor.patch("Operand", "hello", editor.namespace, {"metadata": {"finalizers": ["outlast.dev/lifecycle"]}})
+    hello.wait("Resolved", False, "NoMatchingVersion", "no record shows")
+    assert hello.object("RoleBinding") is None
+
+
 @REGAIN
 def test_an_orphans_record_gives_a_new_operand_nothing(cluster, tenant, privileged, stays_away):
     """No pass sees the revocation: the template has gone by the time that there is an Operand again."""

@@ -5,9 +5,10 @@ import asyncio
 import pytest
 
 from outlast.api.objects import Ref
+from outlast.api.operand import Drift
 from outlast.api.record import Revision
 from outlast.api.rules import ConditionRule
-from outlast.decisions.grants import is_revoked, may_write
+from outlast.decisions.grants import is_revoked, may_write, tolerated
 from outlast.decisions.health.last_words import keys_given
 from outlast.decisions.health.sights import Sights
 from outlast.decisions.operand import actions
@@ -100,6 +101,31 @@ def test_a_revoked_revision_keeps_running_and_is_granted_nothing(obj, expected):
     revision = Revision(version="1.0.0", objects=[obj, manifest("ServiceAccount")])
     assert may_write(revision, obj, "a")
     assert may_write(revision.but(revoked=True), obj, "a") is expected
+
+
+POD = "/spec/template/spec"
+
+
+@pytest.mark.parametrize(
+    ("live", "path", "honoured"),
+    [
+        (workload(), "/spec/template", True),
+        (workload(hostPID=True), f"{POD}/containers/*/resources", True),
+        (workload(hostPID=True), "/spec/template", False),
+        (workload(hostPID=True), "/*/*/*/hostPID", False),
+        (workload({"securityContext": {"privileged": True}}), f"{POD}/containers/0/securityContext/privileged", False),
+        (workload(serviceAccountName="admin"), f"{POD}/serviceAccountName", False),
+        (BINDING, "/subjects/0", False),
+        (BINDING, "/metadata/labels", True),
+    ],
+)
+def test_an_ignored_path_gives_way_where_a_new_manifest_may_take_a_right_away(live, path, honoured):
+    drift = Drift.stored({"ignore": [{"kind": live["kind"], "paths": [path]}]})
+    revision = Revision(version="1.0.0", objects=[])
+    desired = workload() | {"kind": live["kind"], "apiVersion": live["apiVersion"]}
+    assert tolerated(drift, revision, desired, live) == drift, "the manifest has not changed"
+    desired["metadata"]["annotations"]["outlast.dev/digest"] = "new"
+    assert tolerated(drift, revision, desired, live).ignore[0].paths == [path] * honoured
 
 
 def test_a_revocation_outlasts_the_template_a_restart_and_other_errors():
