@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import aiohttp
 import pytest
 
+from outlast.kube.client import Api
 from outlast.runtime.embedded import run_kopf
 from outlast.runtime.endpoints import loopback_url, serving
 from outlast.runtime.process import Candidate, life_cycle
@@ -18,12 +19,15 @@ class StandInLease:
     def __init__(self, broken):
         self.broken = broken
 
-    async def acquire(self):
+    def check(self):
+        raise AssertionError("nothing is to be written")
+
+    async def acquire(self, on_wait):
         if self.broken:
             raise RuntimeError
         await asyncio.Event().wait()
 
-    async def release(self):
+    async def release(self, note):
         self.released = True
 
 
@@ -41,7 +45,7 @@ def test_healthz_fails_only_when_the_process_can_never_lead(monkeypatch, broken,
 
     async def main():
         stop, port, liveness = asyncio.Event(), free_port(), loopback_url()
-        candidate = Candidate(SimpleNamespace(transport=SimpleNamespace(requests={})), stop)
+        candidate = Candidate(Api(SimpleNamespace(requests={})), stop)
         async with asyncio.timeout(30), serving("127.0.0.1", port, candidate.metrics, liveness, candidate.why_unready):
             before = await healthz(port)
             running = asyncio.create_task(

@@ -120,6 +120,9 @@ class Caches:
             await informer.listed()
         await self.roster.graphs.catch_up()
 
+    def informers(self) -> list[Informer]:
+        return [*self._informers, *self.mirror.informers()]
+
     def stop(self) -> None:
         self.mirror.stop()
         self.roster.graphs.stop()

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import random
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import Any, Self
 
 from outlast.api.errors import OutlastError
@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 OnChange = Callable[[Obj | None, Obj | None], None]
 _LONGEST_PAUSE = 5.0
 _LONGEST_WAIT = 30  # that a server may ask for
+_CATCHING_UP = 2.0  # a watch that has not reached a position by then gives way to a list
 _HELD_EVENTS = 4  # of one object during our write of it. Further ones replace the last, as a list would skip them
 
 
@@ -67,11 +68,40 @@ class Informer:
         self._unechoed: dict[Key, list[str]] = {}  # the versions of our own writes that the watch has yet to reach
         self._tried = asyncio.Event()
         self._listed = asyncio.Event()
+        self._since = ""  # the version that the watch has reached; "" while a list is needed
+        self._changed_at = ""  # the same, but for bookmarks, which another process's watch need not get
+        self._doubted: set[Key] = set()  # changed by us under a version that we have yet to learn
         self._task: asyncio.Task[None] | None = None
 
-    def start(self) -> Self:
-        self._task = asyncio.create_task(self._run(), name=f"watch {self.resource.plural}")
+    @property
+    def subject(self) -> str:
+        """What it watches. Informers with the same subject hear of the same changes, in the same order."""
+        return f"{self.resource.path(self._namespace)}?{self._query['labels']}&{self._query['fields']}"
+
+    @property
+    def position(self) -> str:
+        """The version of the last change that it knows of, our own included. "" if it cannot tell."""
+        versions = [self._changed_at, *(version for own in self._unechoed.values() for version in own)]
+        is_known = self._since and self._listed.is_set() and not self._doubted and all(map(str.isdigit, versions))
+        return max(versions, key=int) if is_known else ""
+
+    def start(self, position: str = "") -> Self:
+        if self._task is None or self._task.done():
+            self._task = asyncio.create_task(self._run(position), name=f"watch {self.resource.plural}")
         return self
+
+    def catch_up(self, position: str) -> None:
+        """Have `synced` and `listed` wait until it knows all that another informer knew at that `position`.
+
+        With "" it lists again, and so learns of every change made before this call.
+        """
+        if self._task is None or (self._listed.is_set() and self._has_reached(position)):
+            return
+        self._task.cancel()
+        self._task = None
+        self._tried.clear()
+        self._listed.clear()
+        self.start(position)
 
     def stop(self) -> None:
         if self._task:
@@ -137,6 +167,8 @@ class Informer:
 
     def discard(self, key: Key) -> None:
         """Forget an object that we have just deleted, ahead of the watch."""
+        if key in self._shelf.entries:
+            self._doubted.add(key)
         self._shelf.remove(key)
         if self._index:
             self._index(key, None)
@@ -151,37 +183,44 @@ class Informer:
         if key in self._held:
             return await write
         held = self._held[key] = []
+        is_answered = False
         try:
             written = await write
+            is_answered = True
             if (version := written["metadata"]["resourceVersion"]) != self.version(key):
                 self._unechoed.setdefault(key, []).append(version)
             self._take("MODIFIED", {**written, "metadata": dict(written["metadata"])}, announce=False)
             return written
+        except ApiError as error:
+            is_answered = 400 <= error.code < 500
+            raise
         finally:
             del self._held[key]
             for type, obj in held:
                 self._receive(type, obj)
+            if not is_answered:
+                self._doubted.add(key)
 
-    async def _run(self) -> None:
-        pause, since = 0.1, ""
+    async def _run(self, position: str) -> None:
+        pause = 0.1
         while True:
             try:
-                since = since or await self._list()
-                async with aclosing(
-                    self._api.watch(self.resource, self._namespace, since=since, **self._query)
-                ) as seen:
-                    async for type, obj in seen:
-                        since, pause = obj["metadata"]["resourceVersion"], 0.1
-                        if type != "BOOKMARK":
-                            self._receive(type, obj)
+                if not (self._since and self._listed.is_set()):
+                    await self._reach(position)
+                    position = ""
+                before = self._since
+                try:
+                    await self._watch()
+                finally:
+                    pause = pause if self._since == before else 0.1
             except OutlastError as error:
                 code = error.code if isinstance(error, ApiError) else None
                 pause = min(pause * 2, _LONGEST_PAUSE)
-                if isinstance(error, ApiError) and code == 429 and since:
+                if isinstance(error, ApiError) and code == 429 and self._since:
                     # The server is overloaded, and a list costs it the most. The watch can go on from where it was.
                     await asyncio.sleep(min(error.details.get("retryAfterSeconds", 0), _LONGEST_WAIT))
                 else:
-                    since = ""  # only a list tells what was missed, deletions above all
+                    self._since = ""  # only a list tells what was missed, deletions above all
                     if code != 410:
                         if str(error) != str(self.error):
                             log.warning("cannot watch %s: %s", self.resource.plural, error)
@@ -189,8 +228,36 @@ class Informer:
             except Exception as error:
                 log.exception("the watch of %s failed", self.resource.plural)
                 self._fail(ApiError(0, f"the watch of {self.resource.plural} failed with {error.__class__.__name__}"))
-                since, pause = "", _LONGEST_PAUSE
+                self._since, pause = "", _LONGEST_PAUSE
             await asyncio.sleep(pause * random.uniform(0.1, 1))
+
+    async def _reach(self, position: str) -> None:
+        """Make the cache current: by watching up to `position` if there is one and it soon comes, else by a list."""
+        if self._since and position:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_CATCHING_UP):
+                    await self._watch(until=position)
+        if not self._has_reached(position):
+            self._since = ""
+            self._doubted.clear()
+            self._since = self._changed_at = await self._list()
+        self.error = None
+        self._tried.set()
+        self._listed.set()
+
+    async def _watch(self, until: str = "") -> None:
+        async with aclosing(self._api.watch(self.resource, self._namespace, since=self._since, **self._query)) as seen:
+            async for type, obj in seen:
+                self._since = obj["metadata"]["resourceVersion"]
+                if type != "BOOKMARK":
+                    self._changed_at = self._since
+                    self._doubted.discard(key_of(obj))
+                    self._receive(type, obj)
+                if until and self._has_reached(until):
+                    return
+
+    def _has_reached(self, position: str) -> bool:
+        return bool(position and self._since) and not is_later(position, self._since)
 
     def _fail(self, error: OutlastError) -> None:
         self.error = error
@@ -206,9 +273,6 @@ class Informer:
         for key, before in gone.items():
             self._rewind(key, before, since)
             self._receive("DELETED", {"metadata": {**key._asdict(), "resourceVersion": since}})
-        self.error = None
-        self._tried.set()
-        self._listed.set()
         return since
 
     def _rewind(self, key: Key, before: str, listed: str) -> None:

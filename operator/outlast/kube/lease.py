@@ -24,6 +24,7 @@ _VALID = 10.0  # we stop writing this long after the last renewal that we sent
 _RENEW_EVERY = 3.0
 _CALL_DEADLINE = 5.0
 _HUNG = 30.0  # nobody renews for an event loop that has stood still this long
+_NOTE = f"{labels.GROUP}/hand-over"
 
 
 class NotLeader(OutlastError):
@@ -34,6 +35,7 @@ class Lease:
     """Expiry is timed on each process's own clock, so clocks need not agree."""
 
     def __init__(self, api: Api, identity: str) -> None:
+        self.note = ""  # once acquired: what the last holder left, if it released the Lease
         self._api = api
         self._identity = identity
         self._valid_until = 0.0
@@ -51,7 +53,8 @@ class Lease:
         if not self.held:
             raise NotLeader("this process no longer holds the Lease")
 
-    async def acquire(self) -> None:
+    async def acquire(self, on_wait: Callable[[], object] = lambda: None) -> None:
+        """Return with the Lease. `on_wait` is called after each try that fails."""
         changed = asyncio.Event()
         name = f"metadata.name={labels.LEASE}"
         async with Informer(self._api, LEASES, lambda *_: changed.set(), namespace=labels.STATE_NAMESPACE, fields=name):
@@ -60,6 +63,7 @@ class Lease:
                 wait = await self._try()
                 if self.held:
                     return
+                on_wait()
                 with suppress(TimeoutError):
                     async with asyncio.timeout(wait):  # Python 3.11's wait_for can swallow a cancellation
                         await changed.wait()
@@ -112,14 +116,16 @@ class Lease:
             await api.transport.close()
         return False
 
-    async def release(self) -> None:
-        """Let the next leader in at once. Call it only after the last write."""
+    async def release(self, note: str = "") -> None:
+        """Let the next leader in at once, and leave it a note. Call it only after the last write."""
         self._valid_until = 0.0
         with suppress(OutlastError, TimeoutError):
             async with asyncio.timeout(_CALL_DEADLINE):
                 lease = await self._api.get(LEASES, labels.STATE_NAMESPACE, labels.LEASE)
                 if lease and lease["spec"].get("holderIdentity") == self._identity:
                     lease["spec"]["holderIdentity"] = ""
+                    if note:
+                        lease["metadata"].setdefault("annotations", {})[_NOTE] = f"{_term(lease)} {note}"
                     await self._api.replace(LEASES, lease)
 
     async def _try(self) -> float:
@@ -152,6 +158,7 @@ class Lease:
     async def _claim(self, lease: Obj | None) -> None:
         now = _now()
         spec = lease["spec"] if lease else {}
+        self.note = _take_note(lease) if lease else ""
         if spec.get("holderIdentity") != self._identity:
             spec.update(acquireTime=now, leaseTransitions=spec.get("leaseTransitions", -1) + 1)
         spec.update(holderIdentity=self._identity, leaseDurationSeconds=DURATION, renewTime=now)
@@ -167,6 +174,16 @@ class Lease:
 
 def _now() -> str:
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+
+def _term(lease: Obj) -> str:
+    return str(lease["spec"].get("acquireTime"))
+
+
+def _take_note(lease: Obj) -> str:
+    """Remove the note. One of an earlier term is worth nothing: an older release leaves it in place."""
+    term, _, note = lease["metadata"].get("annotations", {}).pop(_NOTE, "").partition(" ")
+    return str(note) if term == _term(lease) else ""
 
 
 async def ensure_state_namespace(api: Api) -> None:

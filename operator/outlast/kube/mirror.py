@@ -54,6 +54,9 @@ class Mirror(View):
             self._informers[resource] = informer.start()
         return self._informers[resource]
 
+    def informers(self) -> list[Informer]:
+        return list(self._informers.values())
+
     def stop(self) -> None:
         for informer in self._informers.values():
             informer.stop()

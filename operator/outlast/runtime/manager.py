@@ -4,17 +4,16 @@ import asyncio
 import logging
 import os
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 from itertools import chain
 from typing import TypeVar
 
 from outlast.api.labels import GROUP
 from outlast.api.objects import Key, Obj
-from outlast.controllers.caches import Caches
-from outlast.controllers.catalog import Catalog
 from outlast.controllers.events import Events
 from outlast.controllers.metrics import Metrics
+from outlast.controllers.operand.early_repair import repair_early
 from outlast.controllers.operand.independence import Independence
 from outlast.controllers.operand.judge import Judge
 from outlast.controllers.operand.pods import Pods
@@ -29,15 +28,12 @@ from outlast.controllers.template.reconciler import TemplateReconciler
 from outlast.controllers.template.shipped import publish_shipped
 from outlast.decisions.fleet import Fleet
 from outlast.decisions.policies.book import PolicyBook
-from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
-from outlast.kube.informer import Informer
 from outlast.kube.queue import WorkQueue
-from outlast.kube.resources import API_SERVICES, CRDS, SOURCES, TEMPLATES
+from outlast.kube.resources import TEMPLATES
 from outlast.records import blobs, charts
 from outlast.releaser.keeper import keep_releaser
-from outlast.runtime.posting import Poster
-from outlast.runtime.watches import KopfApi, KopfWatch
+from outlast.runtime.watched import Watched
 from outlast.sandbox.pool import Sandbox
 
 log = logging.getLogger(__name__)
@@ -45,18 +41,16 @@ _BETWEEN_COLLECTIONS = 600
 
 K = TypeVar("K")
 
-# The catalog's kinds whose changes kopf delivers. "The process" in docs/architecture.md says why the others are not.
-DELIVERED_BY_KOPF = (SOURCES,)
-
 
 class Manager:
     """All that a leader runs. Sources have a queue of their own, so that a registry which hangs delays no Operand."""
 
-    def __init__(self, api: Api, fence: Callable[[], None], metrics: Metrics, signalled: asyncio.Event) -> None:
-        """`fence` raises to prevent a write. SIGTERM and SIGINT are to set `signalled`."""
-        api = api.fenced(fence)
+    def __init__(self, watched: Watched, metrics: Metrics, damaged: Iterable[Key] = ()) -> None:
+        """`damaged` are the Operands to repair first."""
         self.is_synced = False
-        self._api = api
+        self._watched = watched
+        self._damaged = set(damaged)
+        self._api = api = watched.api
         self._metrics = metrics
         self._operands: WorkQueue[Key] = WorkQueue(self._operand, group=lambda key: key.namespace, repair=self._repair)
         self._packages: WorkQueue[str] = WorkQueue(self._package, width=4)
@@ -65,14 +59,10 @@ class Manager:
         self._listings: WorkQueue[str] = WorkQueue(self._listing, width=2)
         self._shipping: WorkQueue[str] = WorkQueue(lambda _: publish_shipped(api, self._catalog), width=1)
 
-        wake, sandbox = self._operands.add, Sandbox()
-        self._caches = Caches(api, wake)
-        delivering, poster = KopfApi(api.transport, fence, DELIVERED_BY_KOPF, signalled), Poster(fence)
-        changed = self._caches.kinds_changed
-        api_services = KopfWatch(api, API_SERVICES, signalled, lambda *_: changed(), changed, [poster.trace])
-        self._kopf_watches = [api_services, *delivering.watches]
-        self._catalog = Catalog(delivering, self._package_changed, self._sources.add)
-        self._crds = Informer(api, CRDS, self._crd_changed, metadata_only=True, keep=_identity)
+        wake, sandbox = self._wake, Sandbox()
+        self._caches, self._catalog = watched.caches, watched.catalog
+        watched.on_operand, watched.on_package = wake, self._package_changed
+        watched.on_source, watched.on_crd = self._sources.add, self._crd_changed
         self._subscriptions = Subscriptions(api, wake)
         self._pods = Pods(api, wake)
         fleet = Fleet(self._catalog, wake, self._packages.add_after, time.time())
@@ -87,7 +77,7 @@ class Manager:
             judge=Judge(sandbox, self._pods, self._subscriptions),
             subscriptions=self._subscriptions,
             independence=Independence(api, os.environ.get("POD_NAMESPACE"), self._wake_all),
-            events=Events(partial(poster.post, api_services), busy=lambda: len(self._operands) > 0),
+            events=Events(partial(watched.poster.post, watched.api_services), busy=lambda: len(self._operands) > 0),
             metrics=metrics,
         )
         self._operand_reconciler = OperandReconciler(self._services)
@@ -97,35 +87,58 @@ class Manager:
         self._source_reconciler = SourceReconciler(api, sandbox, self._catalog.templates)
 
     async def run(self) -> None:
-        """Fill the caches and run the reconcilers, until cancelled."""
+        """Bring the caches up to date and run the reconcilers, until cancelled."""
         services = self._services
         self._metrics.queues.update(operands=self._operands, templates=self._packages, sources=self._sources)
         self._metrics.queues.update(policies=self._policies)
         try:
-            async with services.sandbox, self._crds, asyncio.TaskGroup() as tasks:
-                services.sandbox.warm()
-                for watch in self._kopf_watches:
-                    tasks.create_task(watch.run())
+            async with services.sandbox, asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._operands.run())
+                for key in self._damaged:
+                    self._operands.add(key, urgent=True)
+                if not self._caches.operands:  # or the worker's start would compete with the first repairs
+                    services.sandbox.warm()
                 if (pod := os.environ.get("POD_NAME")) and (namespace := os.environ.get("POD_NAMESPACE")):
                     tasks.create_task(keep_releaser(self._api, namespace, pod))
-                await asyncio.gather(self._caches.start(), self._catalog.start())
+                await self._watched.synced()
+                services.sandbox.warm()
                 await services.policies.start()
                 services.fleet.expect(self._caches.operands.keys())
                 await self._sweep()
                 tasks.create_task(self._collect_parts())
                 self.is_synced = True
                 log.info("watching %d Operands", len(self._caches.operands))
-                self._shipping.add("templates")
+                self._queue_everything()
                 tasks.create_task(self._package_reconciler.watch())
-                queues = (self._operands, self._packages, self._sources, self._policies, self._listings, self._shipping)
+                queues = (self._packages, self._sources, self._policies, self._listings, self._shipping)
                 for worker in (*queues, services.events):
                     tasks.create_task(worker.run())
         finally:
-            for watcher in (self._caches, self._catalog, services.policies, self._pods):
+            for watcher in (services.policies, self._pods):
                 watcher.stop()
             services.independence.close()
             await self._subscriptions.close()
             self._metrics.step_down()
+
+    def _wake(self, key: Key, *, urgent: bool = False) -> None:
+        """Until the caches are up to date, only a repair has anything to do."""
+        if self.is_synced:
+            self._operands.add(key, urgent=urgent)
+        elif urgent:
+            self._damaged.add(key)
+            self._operands.add(key, urgent=True)
+
+    def _queue_everything(self) -> None:
+        for key in (*self._damaged, *self._caches.held):  # the holder of a deleted workload may have no Operand
+            self._wake(key, urgent=True)
+        self._damaged.clear()
+        self._wake_all()
+        for package in self._catalog.names():
+            self._package_changed(package)
+        for source in self._catalog.source_cache:
+            self._package_changed(source["spec"]["package"])
+            self._sources.add(source["metadata"]["name"])
+        self._shipping.add("templates")
 
     async def _sweep(self) -> None:
         try:
@@ -151,6 +164,9 @@ class Manager:
             return await work(key)
 
     async def _operand(self, key: Key) -> float | None:
+        if not self.is_synced:
+            await repair_early(self._services, key)
+            return None
         return await self._timed("Operand", self._operand_reconciler.reconcile, key)
 
     async def _repair(self, key: Key) -> bool:
@@ -178,14 +194,9 @@ class Manager:
         self._caches.interests.changed(("package", package))
 
     def _crd_changed(self, old: Obj | None, new: Obj | None) -> None:
-        self._caches.kinds_changed()
         if self.is_synced and new and not old and new["metadata"]["name"] == f"{TEMPLATES.plural}.{GROUP}":
             self._shipping.add("templates")
 
     def _wake_all(self) -> None:
         for key in self._caches.operands.keys():  # noqa: SIM118
-            self._operands.add(key)
-
-
-def _identity(obj: Obj) -> Obj:
-    return {"metadata": {"name": obj["metadata"]["name"]}}
+            self._wake(key)

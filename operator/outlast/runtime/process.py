@@ -18,12 +18,14 @@ from outlast.runtime.embedded import run_kopf
 from outlast.runtime.endpoints import loopback_url, serving
 from outlast.runtime.lean_kopf import kopf
 from outlast.runtime.manager import Manager
+from outlast.runtime.standby import Standby
+from outlast.runtime.watched import Watched
 
 log = logging.getLogger(__name__)
 
 
 class Candidate:
-    """Waits for the Lease, leads until it is lost, and waits again with nothing carried over."""
+    """Stands by with warm caches, leads until the Lease is lost, and then stands by again with nothing carried over."""
 
     def __init__(self, api: Api, signalled: asyncio.Event) -> None:
         # A container that restarts has its pod's name again, and so gets its Lease back at once.
@@ -32,13 +34,15 @@ class Candidate:
         self._signalled = signalled
         self._lease = Lease(api, identity)
         self._task: asyncio.Task[None] | None = None
+        self._standby: Standby | None = None
         self.manager: Manager | None = None
         self.metrics = Metrics(api.transport.requests, lambda: self._lease.held)
 
     def why_unready(self) -> str | None:
         if self._task is None:
             return "it has not started"
-        return "the caches are not complete" if self.manager and not self.manager.is_synced else None
+        is_warm = (self._standby and self._standby.is_warm) or (self.manager and self.manager.is_synced)
+        return None if is_warm else "the caches are not complete"
 
     def why_dead(self) -> str | None:
         """Say why a restart is needed. A failure to reach the API server is no reason, since a restart cures none."""
@@ -53,14 +57,26 @@ class Candidate:
         if self._task:
             self._task.cancel()
             await asyncio.wait([self._task])
-        await self._lease.release()
+        # First, since the next leader waits for it and the caches write nothing.
+        await self._lease.release(self._standby.watched.positions() if self._standby and self.manager else "")
+        await self._drop_caches()
+
+    async def _drop_caches(self) -> None:
+        standby, self._standby = self._standby, None
+        if standby:
+            await standby.watched.close()
 
     async def _stand(self) -> None:
         while True:
             log.info("waiting for the Lease")
-            await self._lease.acquire()
+            self._standby = standby = Standby(Watched(self._api, self._lease.check, self._signalled))
+            try:
+                await self._lease.acquire(on_wait=standby.start)
+            finally:
+                await standby.stop()
             log.info("leading")
-            self.manager = Manager(self._api, self._lease.check, self.metrics, self._signalled)
+            standby.watched.catch_up(self._lease.note)
+            self.manager = Manager(standby.watched, self.metrics, standby.damaged)
             tasks = [asyncio.create_task(self.manager.run()), asyncio.create_task(self._lease.keep())]
             try:
                 done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -68,8 +84,9 @@ class Candidate:
                 for task in tasks:
                     task.cancel()
                 await asyncio.wait(tasks)
-                self.manager = None
+            self.manager = None
             log.warning("no longer leading", exc_info=done.pop().exception())
+            await self._drop_caches()
             await asyncio.sleep(1)
 
 

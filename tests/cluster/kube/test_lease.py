@@ -94,3 +94,17 @@ async def test_the_lease_is_renewed_while_the_event_loop_is_held_but_not_for_eve
         monkeypatch.setattr(lease, "_HUNG", 1)
         eventually(lambda: not leader.held, 10)
         await keeping
+
+
+async def test_a_note_reaches_only_the_very_next_holder(cluster, rivals, token):
+    async with rivals() as (_, leader, standby, keeping, waiting):
+        keeping.cancel()
+        await leader.release("so far")
+        await waiting
+        assert standby.note == "so far"
+
+        # An older release leads in between, and leaves the annotation as it is.
+        await standby.release("out of date")
+        cluster.patch("Lease", token, STATE_NAMESPACE, {"spec": {"acquireTime": "2030-01-01T00:00:00.000000Z"}})
+        await leader.acquire()
+        assert leader.note == ""
