@@ -13,6 +13,7 @@ from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
 from outlast.kube.resources import Resource
 from outlast.kube.shelf import Bounds, Shelf
+from outlast.turns.turn import claim_room
 
 log = logging.getLogger(__name__)
 
@@ -142,6 +143,7 @@ class Informer:
             entry.was_asked_for = True
             if not entry.is_stub:
                 return self._shelf.open(entry)
+            claim_room(entry.stands_for)
         elif namespace not in self._shelf.gaps:
             return None
         before = self.version(key)

@@ -53,9 +53,13 @@ class Bounds:
 class Entry:
     version: str
     data: bytes
-    is_stub: bool = False
+    stands_for: int = 0  # if it is a stub: the size of the object as JSON
     is_packed: bool = False
     was_asked_for: bool = False
+
+    @property
+    def is_stub(self) -> bool:
+        return self.stands_for > 0
 
 
 class Shelf:
@@ -94,7 +98,7 @@ class Shelf:
                 return True
         if bounds.stub is None:
             return False
-        entry.is_stub = True
+        entry.stands_for = size
         self._fill(entry, _json(bounds.stub(obj)), bounds)
         if entry.was_asked_for or bounds.stubs is None or bounds.stubs.has_room(payer, _cost(entry)):
             self._enter(key, entry)
