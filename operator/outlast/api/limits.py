@@ -50,6 +50,7 @@ HELD_BYTES = 192 * MIB
 NOTED_NAMESPACE_BYTES = 8 * MIB  # of stubs; and again of autoscalers, of budgets, and of pods with their Events
 NOTED_BYTES = 24 * MIB
 PAGE_BYTES = 4 * MIB  # of a list
+LISTED_BYTES = 32 * MIB  # that a pass keeps of one list
 LOG_LINES = 2000  # about one namespace, in a burst
 LOG_LINES_PER_SECOND = 20
 

@@ -19,6 +19,7 @@ from outlast.decisions.rollout import Member, Plan, Turn, deadline, patience, pl
 from outlast.decisions.versions import Package, Release, is_upgrade
 
 _PROMPTLY = 0.02
+_EACH_MEMBER = 20e-6  # seconds between two plans, which walk all members, so that they take a bounded share of time
 _AT_LEISURE = 1.0  # only the counts in the templates' status depend on it
 _TIME_TO_FAIL = 60.0  # one that is about to be rolled back keeps its place until that is recorded
 
@@ -236,7 +237,8 @@ class Fleet:
         return left <= 0
 
     def _ask(self, package: str) -> None:
-        self._review(package, _PROMPTLY if package in self._ledgers else _AT_LEISURE)
+        soonest = _EACH_MEMBER * len(self._standings.get(package, ()))
+        self._review(package, max(soonest, _PROMPTLY if package in self._ledgers else _AT_LEISURE))
 
 
 def _member(key: Key, standing: Standing, template: Obj) -> Member | None:

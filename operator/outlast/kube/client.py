@@ -9,7 +9,7 @@ from typing import Any, Literal
 import orjson
 
 from outlast.api.labels import MANAGER
-from outlast.api.limits import MIB
+from outlast.api.limits import LISTED_BYTES, MIB
 from outlast.api.objects import Obj
 from outlast.kube import streams
 from outlast.kube.access.credentials import Login
@@ -19,7 +19,7 @@ from outlast.kube.discovery import Discovery
 from outlast.kube.errors import ApiError
 from outlast.kube.resources import Resource
 from outlast.kube.transport import JSON, Transport, encode
-from outlast.turns.turn import call
+from outlast.turns.turn import call, current
 
 Propagation = Literal["Background", "Foreground", "Orphan"]
 Objects = list[Obj]
@@ -133,8 +133,11 @@ class Api:
         keep: Callable[[Obj], object] | None = None,
         most: int | None = None,
     ) -> Objects:
-        """The objects for which `keep` is true. If those take more than `most` bytes as JSON, it fails with 413."""
-        found, size = [], 0
+        """The objects for which `keep` is true. If those take more than `most` bytes as JSON, it fails with 413.
+
+        A pass always has such a limit, since a tenant decides how much there is to find.
+        """
+        found, size, most = [], 0, most or (LISTED_BYTES if current() else None)
         async for items, _ in self.pages(
             resource, namespace, labels=labels, fields=fields, metadata_only=metadata_only
         ):
@@ -142,6 +145,13 @@ class Api:
             if most is not None and (size := size + len(orjson.dumps(kept))) > most:
                 raise ApiError(413, f"the {resource.plural} that were looked for take more than {most // MIB} MiB")
         return found
+
+    async def finds(self, resource: Resource, namespace: str, test: Callable[[Obj], object], *, labels: str) -> bool:
+        """Whether the metadata of any object passes the test. It keeps nothing, and stops at the first."""
+        async for items, _ in self.pages(resource, namespace, labels=labels, metadata_only=True):
+            if any(map(test, items)):
+                return True
+        return False
 
     async def watch(
         self,

@@ -13,7 +13,7 @@ from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
 from outlast.kube.resources import Resource
 from outlast.kube.shelf import Bounds, Shelf
-from outlast.turns.turn import claim_room
+from outlast.turns.turn import checkpoint, claim_room
 
 log = logging.getLogger(__name__)
 
@@ -272,6 +272,7 @@ class Informer:
             for obj in items:
                 self._rewind(key_of(obj), gone.pop(key_of(obj), ""), obj["metadata"]["resourceVersion"])
                 self._receive("MODIFIED", obj)
+                await checkpoint()
         for key, before in gone.items():
             self._rewind(key, before, since)
             self._receive("DELETED", {"metadata": {**key._asdict(), "resourceVersion": since}})

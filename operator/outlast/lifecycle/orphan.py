@@ -10,6 +10,6 @@ from outlast.kube.resources import WORKLOADS
 async def orphan(api: Api, key: Key) -> None:
     """It goes by labels, so it needs no record, and it leaves the record for a later Operand of the same name."""
     for resource in WORKLOADS:
-        for workload in await api.list(resource, labels=labels.owner_selector(*key), metadata_only=True):
-            if has_finalizer(workload):
+        async for page, _ in api.pages(resource, labels=labels.owner_selector(*key), metadata_only=True):
+            for workload in filter(has_finalizer, page):
                 await drop_finalizer(api, resource, workload)

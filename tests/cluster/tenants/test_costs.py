@@ -103,3 +103,20 @@ def test_a_dense_ring_of_dependencies_is_reported_and_opens_when_it_is_cut(note,
         operand.wait("Ready", False, "DependencyNotReady", "dependsOn has a cycle")
     ring[-1].patch(dependsOn=[])
     ring[0].wait("Ready")
+
+
+@pytest.mark.exclusive
+def test_a_restart_refuses_the_same_operands_and_writes_nothing(operator, namespace, note, create_operand, set_limit):
+    set_limit(labels.MAX_SPEC_BYTES, "500Ki")
+    a, b, c = (create_operand(note, name, values={"text": name * 200_000}) for name in "abc")
+    for operand in (a, b):
+        operand.wait("Ready")
+    c.wait("Ready", False, "LimitExceeded")
+    operator.settle(namespace)
+    operator.restart()
+    eventually(lambda: any(call.name == "b" for call in operator.requests(namespace)))
+    assert not operator.writes(namespace)
+    c.next_pass()
+    assert c.matching("Ready", False, "LimitExceeded")
+    a.patch(values={"text": "small"})
+    c.wait("Ready")

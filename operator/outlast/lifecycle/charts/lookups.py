@@ -72,7 +72,9 @@ class ClusterReader:
     async def _candidates(self, resource: Resource, namespace: str) -> list[Obj]:
         """A list that holds what a wrapped chart may see, without reading every Secret of the cluster."""
         api, home = self._site.api, self._site.key.namespace
-        found = await api.list(resource, namespace, labels=labels.owner_selector(*self._site.key))
+        found = await api.list(
+            resource, namespace, labels=labels.owner_selector(*self._site.key), keep=self._is_in_reach
+        )
         if resource.namespaced and namespace in ("", home):
             if self._site.spec.adopt:
                 found += await api.list(resource, home)

@@ -45,7 +45,7 @@ def shelved_secrets(record: Record) -> tuple[str, ...]:
 async def _has_helm_release(site: Site) -> bool:
     selector = f"owner=helm,name={site.key.name}"
     for storage in (SECRETS, CONFIG_MAPS):
-        if await site.api.list(storage, site.key.namespace, labels=selector, metadata_only=True):
+        if await site.api.finds(storage, site.key.namespace, bool, labels=selector):
             return True
     return False
 

@@ -60,8 +60,11 @@ def successor_of(site: Site, desired: Obj) -> Obj:
 async def _has_dependents(api: Api, workload: Obj) -> bool:
     namespace, uid = workload["metadata"]["namespace"], workload["metadata"]["uid"]
     selector = selector_query(dig(workload, "spec", "selector") or {})
+
+    def is_dependent(obj: Obj) -> bool:
+        return any(owner["uid"] == uid for owner in obj["metadata"].get("ownerReferences", ()))
+
     for resource in _DEPENDENTS.get(group_kind(workload), ()):
-        found = await api.list(resource, namespace, labels="" if resource == CLAIMS else selector, metadata_only=True)
-        if any(owner["uid"] == uid for obj in found for owner in obj["metadata"].get("ownerReferences", ())):
+        if await api.finds(resource, namespace, is_dependent, labels="" if resource == CLAIMS else selector):
             return True
     return False

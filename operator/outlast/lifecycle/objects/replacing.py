@@ -1,6 +1,7 @@
 """Deleting an object so that it can be created with fields that cannot be updated, and seeing to what it leaves."""
 
 from dataclasses import replace
+from functools import partial
 
 from outlast.api.notices import Notice
 from outlast.api.objects import (
@@ -42,10 +43,9 @@ async def remove(api: Api, resource: Resource, manifest: Obj, live: Obj, fields:
 
 async def _follow_templates(api: Api, stateful_set: Obj) -> list[Notice]:
     """Grow a StatefulSet's existing claims to the size of their templates, and say how else they differ."""
-    notices = []
-    for claim in await api.list(CLAIMS, ref_of(stateful_set).namespace):
-        if (template := replacement.template_of(claim, stateful_set)) is None:
-            continue
+    notices, template_of = [], partial(replacement.template_of, stateful_set=stateful_set)
+    for claim in await api.list(CLAIMS, ref_of(stateful_set).namespace, keep=template_of):
+        template = template_of(claim) or {}
         kept = replacement.lasting_differences(claim, template)
         if size := replacement.growth(claim, template):
             try:

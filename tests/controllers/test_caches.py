@@ -1,0 +1,137 @@
+"""What the caches keep of the events that they are given, and whom they wake. No watch runs."""
+
+import gc
+import random
+import tracemalloc
+
+import pytest
+
+from outlast.api import labels, limits
+from outlast.api.objects import Key
+from outlast.api.record import Entry, Record
+from outlast.controllers.caches import Caches
+from outlast.controllers.operand.dependencies import dependencies_of
+from outlast.kube import resources
+from outlast.kube.informer import Informer
+from outlast.records.store import record_name
+
+VICTIM = Key("quiet", "hello")
+
+
+class Fed:
+    def __init__(self) -> None:
+        self.woken = []
+        self.caches = Caches(None, lambda key, urgent=False: self.woken.append(key))
+        self.managed = self.caches.mirror.watch(resources.CONFIG_MAPS)
+        self._version = 0
+        for informer in (self.caches.operands, self.caches.records):
+            informer._listed.set()
+
+    def give(self, informer, namespace, name, *, type="MODIFIED", metadata=None, **body) -> None:
+        self._version += 1
+        identity = {"namespace": namespace, "name": name, "uid": name, "resourceVersion": str(self._version)}
+        age = {"generation": self._version, "creationTimestamp": f"{self._version:010}"}
+        kind = {"apiVersion": informer.resource.api_version, "kind": informer.resource.kind}
+        informer._receive(type, {**kind, "metadata": identity | age | (metadata or {}), **body})
+
+    def operand(self, key, type="MODIFIED", **spec) -> None:
+        self.give(self.caches.operands, *key, type=type, spec={"package": "p", **spec})
+
+    def record(self, key, type="MODIFIED", **body) -> None:
+        self.give(self.caches.records, labels.STATE_NAMESPACE, record_name(key), type=type, **body)
+
+    def labelled(self, namespace, name, owner, type="MODIFIED", metadata=None, **body) -> None:
+        marked = {"labels": labels.owner_labels(*owner), **(metadata or {})}
+        self.give(self.managed, namespace, name, type=type, metadata=marked, **body)
+
+
+@pytest.fixture
+def fed(monkeypatch):
+    monkeypatch.setattr(Informer, "start", lambda self: self)
+    return Fed()
+
+
+def kept_by(work) -> int:
+    tracemalloc.start()
+    try:
+        work()
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+
+
+def noise(size: int) -> str:
+    return random.Random(size).randbytes(size // 2).hex()
+
+
+LARGE = {
+    "operands": lambda fed, name, text: fed.operand(Key("noisy", name), values={"text": text}),
+    "annotations": lambda fed, name, text: fed.give(
+        fed.caches.operands, "noisy", name, metadata={"annotations": {labels.REQUESTED_AT: text}}, spec={}
+    ),
+    "records": lambda fed, name, text: fed.record(Key("noisy", name), data={"data": text}),
+    "secrets": lambda fed, name, text: fed.give(fed.caches.config["Secret"], "noisy", name, data={"data": text}),
+    "held": lambda fed, name, text: fed.labelled(
+        "noisy", name, VICTIM, metadata={"deletionTimestamp": "now", "finalizers": [text, labels.FINALIZER]}
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", LARGE)
+async def test_memory_does_not_grow_with_what_objects_hold(fed, kind):
+    text = noise(1_400_000)
+    assert kept_by(lambda: [LARGE[kind](fed, f"n{n}", f"{n}{text}") for n in range(20)]) < 20 * 5 * limits.KIB
+
+
+async def test_objects_that_name_no_operand_are_not_held_whole(fed):
+    text, owner = noise(20_000), Key("noisy", "nobody")
+
+    def forge():
+        for number in range(200):
+            fed.labelled("noisy", f"n{number}", owner, data={"text": text})
+
+    assert kept_by(forge) < 200 * limits.KIB * 1.5
+
+
+async def test_a_label_forged_in_another_namespace_wakes_only_an_operand_that_has_objects_there(fed):
+    fed.operand(VICTIM)
+    fed.record(VICTIM)
+    inventory = {"/ConfigMap/target/c": Entry(api_version="v1")}
+    fed.caches.note_reach(VICTIM, Record(**VICTIM._asdict(), spec={}, inventory=inventory))
+    fed.woken.clear()
+    fed.labelled("noisy", "a", VICTIM, metadata={"deletionTimestamp": "now", "finalizers": [labels.FINALIZER]})
+    fed.labelled("noisy", "b", Key("quiet", "nobody"))
+    assert {key.namespace for key in (*fed.woken, *fed.caches.held)} == {"noisy"}
+    fed.labelled("target", "c", VICTIM)
+    assert fed.woken[-1] == VICTIM
+
+
+async def test_a_dependent_is_woken_only_when_readiness_changes(fed):
+    hub, spoke, spec = Key("a", "hub"), Key("a", "spoke"), {"dependsOn": [{"name": "hub"}]}
+    fed.operand(hub)
+    fed.operand(spoke, **spec)
+    assert "hub, which is not Ready" in str(dependencies_of(fed.caches.roster, spoke, spec).unready)
+    fed.woken.clear()
+    fed.operand(hub, values={"edited": True})
+    assert spoke not in fed.woken
+    fed.operand(hub, "DELETED")
+    assert spoke in fed.woken
+    fed.caches.stop()
+
+
+async def test_nothing_is_left_of_what_has_come_and_gone(fed):
+    def cycle(first):
+        for number in range(first, first + 300):
+            key = Key(f"space{number}", f"n{number}")
+            for type in ("MODIFIED", "DELETED"):
+                fed.labelled(*key, key, type)
+                fed.operand(key, type)
+                fed.record(key, type)
+            fed.caches.interests.note(key, ("package", number))
+            fed.caches.interests.clear(key)
+            fed.caches.mirror.forget(key)
+        fed.woken.clear()
+
+    cycle(0)
+    assert kept_by(lambda: cycle(1000)) < 10 * limits.KIB
