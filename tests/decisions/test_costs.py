@@ -2,16 +2,23 @@
 
 import json
 import tracemalloc
+from dataclasses import replace
 
 import pytest
 
 from outlast.api import labels, limits
+from outlast.api.conditions import Condition
 from outlast.api.errors import InvalidValues, RenderFailed
+from outlast.api.objects import ref_of
 from outlast.api.operand import OperandSpec
 from outlast.api.record import Record
 from outlast.api.windows import Window
 from outlast.decisions import drift, fields
+from outlast.decisions.health.verdict import Verdict
+from outlast.decisions.operand.facts import Deployed, Observation
 from outlast.decisions.operand.rebuilding import rotations_in_force
+from outlast.decisions.operand.revisions import mirrored
+from outlast.decisions.operand.status import status_of
 from outlast.decisions.policies import windows
 from outlast.decisions.recall import changes
 from outlast.decisions.updates import extras, places
@@ -138,3 +145,17 @@ def test_windows_that_never_meet_a_policys_are_given_up_early(monkeypatch):
     tables = [windows.Timetable("it", own), windows.Timetable("p", [Window(schedule="0 * * * *", duration="1s")])]
     assert "no time was found" in windows.closed(tables, 1.8e9).explanation
     assert len(asked) < 1700
+
+
+def test_the_status_lists_every_object_but_only_so_many_of_their_conditions():
+    objects = [{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": f"n{n}"}} for n in range(100)]
+    results = [Condition(f"Rule{n}", "True", message="x" * limits.MESSAGE_CHARS) for n in range(limits.RULES)]
+    operand = {"metadata": {"name": "b", "generation": 1, "annotations": {labels.REQUESTED_AT: "x" * 200_000}}}
+    record, choice = mirrored(None, operand | {"spec": {}}, 0), Package("p", ()).choose("a", None, (), None)
+    seen = Observation(operand, OperandSpec(package="p"), record, choice, InvalidValues("none"), now=0)
+    seen = replace(seen, deployed=Deployed(objects), verdict=Verdict(by_object={ref_of(o): results for o in objects}))
+    shown = status_of(seen).wire()
+    assert len(shown["objects"]) == len(objects)
+    assert len(shown["objects"][0]["conditions"]) == limits.RULES
+    assert len(json.dumps(shown)) < 1.3 * limits.OBJECT_CONDITIONS_BYTES
+    assert record.annotations[labels.REQUESTED_AT] == shown["lastHandledReconcileAt"] == "x" * limits.REQUEST_CHARS

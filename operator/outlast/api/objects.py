@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from outlast.api import labels
+from outlast.api import labels, limits
 
 Obj = dict[str, Any]
 GroupKind = tuple[str, str]
@@ -108,6 +108,12 @@ def annotation(obj: Obj, key: str) -> str | None:
 def owner_of(obj: Obj) -> Key | None:
     name, namespace = label(obj, labels.OPERAND), label(obj, labels.NAMESPACE)
     return Key(namespace, name) if name and namespace else None
+
+
+def requested_at(operand: Obj) -> str | None:
+    """An Operand's request for a pass, cut short, since its status, its record and the fleet each keep a copy."""
+    token = annotation(operand, labels.REQUESTED_AT)
+    return token and token[: limits.REQUEST_CHARS]
 
 
 def helm_release_of(obj: Obj) -> Key | None:

@@ -3,7 +3,7 @@
 import orjson
 
 from outlast.api import labels, limits
-from outlast.api.objects import Obj, annotation, condition_of, has_finalizer, label
+from outlast.api.objects import Obj, condition_of, has_finalizer, label, requested_at
 
 _IDENTITY = ("name", "namespace", "uid", "generation", "resourceVersion", "creationTimestamp", "deletionTimestamp")
 _OWNER = (labels.OPERAND, labels.NAMESPACE)
@@ -27,8 +27,8 @@ def of_object(obj: Obj) -> Obj:
 def of_operand(operand: Obj) -> Obj:
     """Enough to refuse it, and for other Operands to take its outputs or its objects."""
     stub, status = of_object(operand), operand.get("status") or {}
-    if requested := annotation(operand, labels.REQUESTED_AT):
-        stub["metadata"]["annotations"] = {labels.REQUESTED_AT: requested[: limits.MESSAGE_CHARS]}
+    if requested := requested_at(operand):
+        stub["metadata"]["annotations"] = {labels.REQUESTED_AT: requested}
     if len(orjson.dumps(status)) > _WHOLE_STATUS:
         brief = {field: status[field] for field in ("observedGeneration", "soakingUntil") if field in status}
         brief["conditions"] = [found for type in ("Ready", "Healthy") if (found := condition_of(operand, type))]

@@ -187,3 +187,17 @@ async def test_waiting_for_an_informer_that_is_stopped_ends_in_an_error(watching
         informer.stop()
         with pytest.raises(ApiError, match="stopped before its first list"):
             await informer.synced()
+
+
+async def test_a_list_of_large_objects_comes_in_small_pages_and_keeps_no_more_than_it_may(
+    cluster, namespace, kubeconfig
+):
+    for name in "abcdef":
+        metadata = {"name": name, "namespace": namespace, "labels": {"large": ""}}
+        cluster.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"x": "x" * 1_000_000}})
+    async with connect(kubeconfig) as api:
+        pages = [items async for items, _ in api.pages(CONFIG_MAPS, namespace, labels="large")]
+        assert [obj["metadata"]["name"] for page in pages for obj in page] == list("abcdef")
+        assert max(map(len, pages)) <= 4
+        with pytest.raises(ApiError, match="take more than 2 MiB"):
+            await api.list(CONFIG_MAPS, namespace, most=2 << 20)

@@ -2,6 +2,7 @@
 
 from outlast.api.objects import Key, Obj, Ref, digest, ref_of
 from outlast.api.record import Published, Revision
+from outlast.controllers.caches import for_notes
 from outlast.decisions.outputs import targets
 from outlast.sandbox.pool import Sandbox
 
@@ -12,9 +13,11 @@ class Readings:
     def __init__(self, sandbox: Sandbox) -> None:
         self._sandbox = sandbox
         self._last: dict[Key, tuple[str, dict[str, Published]]] = {}
+        self._space = for_notes()  # past it, outputs are read anew at each pass
 
     def forget(self, key: Key) -> None:
-        self._last.pop(key, None)
+        if last := self._last.pop(key, None):
+            self._space.charge(key.namespace, -_size(last[1]))
 
     async def of(self, key: Key, revision: Revision, live: dict[Ref, Obj]) -> dict[str, Published]:
         if not (found := targets(revision, live)):
@@ -22,11 +25,21 @@ class Readings:
         read = {name: Published(problem=_ambiguity(objects)) for name, objects in found.items() if len(objects) != 1}
         work = {name: (revision.outputs[name].cel or "", found[name][0]) for name in found if name not in read}
         signature = digest([(name, cel, obj["metadata"].get("resourceVersion")) for name, (cel, obj) in work.items()])
-        if work and self._last.get(key, ("",))[0] != signature:
-            answers = await self._sandbox.read(key.namespace, list(work.values()))
-            results = (Published(text=text, problem=problem) for text, problem in answers)
-            self._last[key] = signature, dict(zip(work, results, strict=True))
-        return read | (self._last[key][1] if work else {})
+        if not work:
+            return read
+        if (last := self._last.get(key)) and last[0] == signature:
+            return read | last[1]
+        answers = await self._sandbox.read(key.namespace, list(work.values()))
+        results = dict(zip(work, (Published(text=text, problem=problem) for text, problem in answers), strict=True))
+        self.forget(key)
+        if self._space.has_room(key.namespace, _size(results)):
+            self._space.charge(key.namespace, _size(results))
+            self._last[key] = signature, results
+        return read | results
+
+
+def _size(results: dict[str, Published]) -> int:
+    return sum(len(each.text or "") + len(each.problem) for each in results.values())
 
 
 def _ambiguity(objects: list[Obj]) -> str:

@@ -3,7 +3,7 @@
 from outlast.api import labels, limits
 from outlast.api.conditions import printable
 from outlast.api.errors import Refused, StepError
-from outlast.api.objects import Obj, annotation, key_of
+from outlast.api.objects import Obj, annotation, key_of, requested_at
 from outlast.api.record import Failure, Outcome, Past, Record, Revision, Upgrade
 from outlast.decisions.hooks.runs import run_for
 from outlast.decisions.operand import inventory, rollback
@@ -11,16 +11,15 @@ from outlast.decisions.operand.proposals import Offer
 from outlast.decisions.recall.changes import with_values_noted
 from outlast.rendering import generated
 
-_INPUTS = (labels.REQUESTED_AT, labels.ROTATE)
-
 
 def mirrored(record: Record | None, operand: Obj, now: float) -> Record:
     """The record with the Operand as it is today, from which `outlast restore` can make it again."""
     metadata = operand["metadata"]
+    inputs = {labels.REQUESTED_AT: requested_at(operand), labels.ROTATE: annotation(operand, labels.ROTATE)}
     copied = {
         "spec": operand["spec"],
         "labels": metadata.get("labels", {}),
-        "annotations": {key: value for key, value in metadata.get("annotations", {}).items() if key in _INPUTS},
+        "annotations": {key: value for key, value in inputs.items() if value is not None},
     }
     if record is None:
         return Record(**key_of(operand)._asdict(), **copied)

@@ -5,10 +5,10 @@ from typing import Any
 
 import orjson
 
-from outlast.api import conditions, labels, limits
+from outlast.api import conditions, limits
 from outlast.api.conditions import Condition, Report, stamp
 from outlast.api.errors import DependencyNotReady, InvalidValues, RolledBack, StepError
-from outlast.api.objects import Obj, Ref, annotation, dig, group_of, ref_of
+from outlast.api.objects import Obj, Ref, dig, group_of, ref_of, requested_at
 from outlast.api.operand import HistoryChange, HistoryEntry, ObjectStatus, OperandStatus
 from outlast.api.record import Record
 from outlast.api.times import timestamp
@@ -103,8 +103,8 @@ def _status(operand: Obj, report: Report, now: float, news: dict[str, Any]) -> O
     shown, generation = operand.get("status") or {}, operand["metadata"]["generation"]
     fields = {name: shown[f.alias] for name, f in OperandStatus.model_fields.items() if f.alias in shown} | news
     fields["observed_generation"] = generation
-    if requested := annotation(operand, labels.REQUESTED_AT):
-        fields["last_handled_reconcile_at"] = requested[: limits.MESSAGE_CHARS]
+    if requested := requested_at(operand):
+        fields["last_handled_reconcile_at"] = requested
     success = f"version {fields.get('installed_version')} is healthy"
     return OperandStatus.stored(fields | {"conditions": report.summarise(generation, timestamp(now), success)})
 

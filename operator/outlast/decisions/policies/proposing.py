@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from outlast.api import labels
 from outlast.api.errors import RolledBack
-from outlast.api.objects import annotation
+from outlast.api.objects import annotation, requested_at
 from outlast.api.policy import PolicySpec
 from outlast.api.record import Record, Upgrade
 from outlast.decisions.operand.actions import Hold
@@ -130,7 +130,7 @@ def _name(proposal: Proposal) -> str:
 def _hurried(seen: Observation) -> list[str]:
     """`outlast reconcile --now` covers what was pending when it was asked, until that has had its turn."""
     token = annotation(seen.operand, labels.NOW)
-    is_asked = token == annotation(seen.operand, labels.REQUESTED_AT) != seen.shown.get("lastHandledReconcileAt")
+    is_asked = token == requested_at(seen.operand) != seen.shown.get("lastHandledReconcileAt")
     if not (token and is_asked) and not seen.record.hurried:
         return []
     pending = [f"{change.name} {change.target}" for change in seen.policies.changes]
