@@ -21,6 +21,8 @@ from outlast.decisions.versions import Package, Release, is_upgrade
 _PROMPTLY = 0.02
 _EACH_MEMBER = 20e-6  # seconds between two plans, which walk all members, so that they take a bounded share of time
 _AT_LEISURE = 1.0  # only the counts in the templates' status depend on it
+_ROLL_CALL = 60.0  # for how long a rollout waits to hear from the Operands of one last namespace
+_ASK_AGAIN = 5.0
 _TIME_TO_FAIL = 60.0  # one that is about to be rolled back keeps its place until that is recorded
 
 
@@ -75,6 +77,7 @@ class Fleet:
         self._standings: defaultdict[str, dict[Key, Standing]] = defaultdict(dict)
         self._packages: dict[Key, str] = {}
         self._unseen: set[Key] = set()
+        self._calling_since: float | None = None
         self._granted: dict[Key, _Grant] = {}
         self._halts: dict[str, tuple[object, ...]] = {}  # by template name: the terms under which it halted
         # Of the rollouts in which someone waits: by package, and then by template and whether it is withdrawn.
@@ -85,8 +88,23 @@ class Fleet:
         return not self._unseen
 
     def expect(self, keys: Iterable[Key]) -> None:
-        """A new leader lets nobody move until it has heard from all."""
+        """A new leader lets nobody move until it has heard from all, or `may_plan` gives up on one namespace."""
         self._unseen = set(keys)
+
+    def may_plan(self, package: str, now: float) -> bool:
+        """Whether enough have been heard from. A tenant who makes their passes slow holds up only their own."""
+        if self.is_complete:
+            return True
+        if self._calling_since is None:
+            self._calling_since = now
+        self._review(package, _ASK_AGAIN)
+        late = self._late
+        return now >= self._calling_since + _ROLL_CALL and all(key.namespace == late for key in self._unseen)
+
+    @property
+    def _late(self) -> str | None:
+        """A namespace that has not been heard from in full."""
+        return next((key.namespace for key in self._unseen), None)
 
     def knows(self, key: Key) -> bool:
         return key in self._packages
@@ -150,6 +168,8 @@ class Fleet:
 
     def _pace(self, template: Obj, members: list[tuple[Member, bool]], ledger: Ledger, now: float) -> Plan:
         name, rollout, was_halted = template["metadata"]["name"], rollout_of(template), self.is_halted(template)
+        if late := self._late:  # nobody knows how many of its places it has taken already
+            members = [(m, blocked or (m.state == "waiting" and m.key.namespace == late)) for m, blocked in members]
         movable = [member for member, blocked in members if not blocked]
         if rollout:
             ledger.note(movable, now)

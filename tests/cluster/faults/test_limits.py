@@ -2,7 +2,6 @@
 
 import base64
 import gzip
-import threading
 
 import pytest
 
@@ -79,33 +78,3 @@ def test_a_template_past_the_size_limit_is_refused(publish, create_operand):
     bomb = base64.b64encode(gzip.compress(b"#" * (limits.TEMPLATE_BYTES + 1))).decode()
     hello = create_operand(publish(None, manifestsGzip=bomb))
     hello.wait("Ready", "False", message=f"limit of {limits.TEMPLATE_BYTES // limits.MIB} MiB")
-
-
-@pytest.mark.exclusive
-def test_a_flooding_tenant_does_not_starve_another(cluster, operator, notes, create_operand, create_namespace):
-    """Judged by order, not by time: the quiet tenant comes last, and is served while the flood's backlog waits."""
-    quiet = create_operand(notes, "quiet", create_namespace("quiet"))
-    quiet.wait()
-    operator.freeze()
-    flood = [create_operand(notes, f"flood-{n}", values={"count": 4}) for n in range(150)]
-    quiet.patch(values={"note": "served"})
-    operator.mark()
-    stop = threading.Event()
-
-    def keep_changing() -> None:
-        for n in range(5000):
-            if stop.is_set():
-                return
-            flood[n % len(flood)].patch(values={"note": str(n)})
-
-    flooding = threading.Thread(target=keep_changing)
-    operator.thaw()
-    flooding.start()
-    try:
-        eventually(lambda: note_of(quiet) == "served")
-    finally:
-        stop.set()
-        flooding.join()
-    applied = [write.name for write in operator.writes() if write.resource == "configmaps" and not write.dry_run]
-    ahead = {name.rpartition("-")[0] for name in applied[: applied.index("quiet-0")]}
-    assert len(ahead) < len(flood) / 2

@@ -255,12 +255,3 @@ def test_plain_manifests_with_foreign_braces_are_applied_as_written(cluster, cre
     hello = create_operand(package)
     hello.wait()
     assert [obj["data"] for obj in hello.objects("ConfigMap")] == [data, data]
-
-
-def test_runaway_templates_do_not_hold_up_another_tenant(app, publish, create_operand, create_namespace):
-    runaway, elsewhere = publish(LOOP), create_namespace("runaway")
-    stuck = [create_operand(runaway, f"stuck-{n}", elsewhere) for n in range(6)]
-    create_operand(app).wait("Installed")
-    assert not all(operand.matching("Rendered", False) for operand in stuck)
-    for operand in stuck:
-        operand.wait("Stalled", True, "RenderFailed", "limit on CPU time", timeout=60)

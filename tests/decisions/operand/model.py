@@ -351,7 +351,7 @@ class Model:
         )
 
     def _review(self):
-        for name, plan in (self.fleet.plan("app", self.now) if self.fleet.is_complete else {}).items():
+        for name, plan in (self.fleet.plan("app", self.now) if self.fleet.may_plan("app", self.now) else {}).items():
             template = self.published[name]
             self.plans[name] = plan
             handled = {

@@ -62,6 +62,20 @@ def test_updated_operands_that_break_in_two_namespaces_pause_everyone(change):
     assert broken_after_updating("abcd", 2, CHANGES[change]) == ["good", "good"]
 
 
+@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize(("slow", "moved"), [((0,), "bcc"), ((0, 3), "")])
+def test_one_namespace_whose_passes_never_come_is_waited_for_a_minute(change, slow, moved):
+    model, tenants = fleet("aabcc")
+    reconcile = model.reconcile
+    model.reconcile = lambda tenant: None if any(tenant is tenants[n] for n in slow) else reconcile(tenant)
+    model.restart()
+    CHANGES[change](model)
+    model.run(50)
+    assert {tenant.image for tenant in tenants} == {"good"}
+    model.run(20)
+    assert "".join(tenant.key.namespace for tenant in tenants if tenant.image == "new") == moved
+
+
 def test_pinning_and_freeing_does_not_win_the_first_place_again():
     model, (first, second) = fleet("ab")
     ail_on_arrival(model, "slow")

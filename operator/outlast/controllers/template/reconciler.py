@@ -39,7 +39,8 @@ class TemplateReconciler:
         self._tidying = asyncio.Lock()
 
     async def reconcile(self, package: str) -> float | None:
-        plans = self._fleet.plan(package, time.time()) if self._fleet.is_complete else None
+        granted = self._fleet.plan(package, time.time()) if self._fleet.may_plan(package, time.time()) else None
+        plans = granted if self._fleet.is_complete else None
         pause = self._counted.get(package, 0) + _BETWEEN_COUNTS - time.monotonic()
         later, checks = None, 0
         for name in [template["metadata"]["name"] for template in self._catalog.templates(package)]:

@@ -182,7 +182,7 @@ class PolicyRollout:
 
     def plan(self, now: float) -> Progress | None:
         """Grant the places that are free. Returns how things stand, or None until all have been heard from."""
-        if not self._fleet.is_complete:
+        if not self._fleet.may_plan(self._name, now):
             return None
         shares, was_held = self._shares.values(), (self.is_refused, self.is_halted)
         misfits = {key: share for key, share in sorted(self._shares.items()) if share.misfit}
@@ -194,6 +194,8 @@ class PolicyRollout:
         if (self.is_refused, self.is_halted) != was_held:
             for key in self._shares:
                 self._wake(key)
+        if not self._fleet.is_complete:
+            return None
         unfit = min(len(misfits), plan.waiting)
         return Progress(
             matched=sum(share.matches for share in shares),
