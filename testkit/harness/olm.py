@@ -14,6 +14,15 @@ NAMESPACE = "outlast-olm"
 CRD = "CustomResourceDefinition"
 RBAC = "rbac.authorization.k8s.io"
 _OLM = "operators.coreos.com"
+# What the real OLM v1 puts on each object. It installs through Helm's library.
+OLM_V1_MARKS = {
+    "labels": {
+        "app.kubernetes.io/managed-by": "Helm",
+        "olm.operatorframework.io/owner-kind": "ClusterExtension",
+        "olm.operatorframework.io/owner-name": "outlast",
+    },
+    "annotations": {"meta.helm.sh/release-name": "outlast", "meta.helm.sh/release-namespace": NAMESPACE},
+}
 
 
 def read_bundle() -> tuple[Object, list[Object]]:
@@ -36,8 +45,17 @@ class OlmV0StandIn:
         self.cluster = cluster
         self.csv, self.manifests = read_bundle()
         self.strategy = self.csv["spec"]["install"]["spec"]
+
+    def _marks(self) -> Object:
+        """The metadata by which OLM knows its objects."""
         owner = {"": self.csv["metadata"]["name"], ".kind": self.csv["kind"], ".namespace": NAMESPACE}
-        self.labels = {"olm.managed": "true", **{f"olm.owner{part}": value for part, value in owner.items()}}
+        return {"labels": {"olm.managed": "true", **{f"olm.owner{part}": value for part, value in owner.items()}}}
+
+    def _marked(self, objects: list[Object]) -> list[Object]:
+        for each in objects:
+            for field, marks in self._marks().items():
+                each["metadata"][field] = each["metadata"].get(field, {}) | marks
+        return objects
 
     def install(self) -> None:
         self.cluster.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}})
@@ -66,16 +84,14 @@ class OlmV0StandIn:
                 _object(f"{RBAC}/v1", "ClusterRole", name, rules=permission["rules"]),
                 _object(f"{RBAC}/v1", "ClusterRoleBinding", name, **binding),
             ]
-        for each in objects:
-            each["metadata"]["labels"] = each["metadata"].get("labels", {}) | self.labels
-        return objects
+        return self._marked(objects)
 
     def _deployments(self) -> list[Object]:
         deployments = []
         for entry in self.strategy["deployments"]:
             deployments.append(_object("apps/v1", "Deployment", entry["name"], spec=entry["spec"]))
-            deployments[-1]["metadata"]["labels"] = entry.get("label", {}) | self.labels
-        return deployments
+            deployments[-1]["metadata"]["labels"] = entry.get("label", {})
+        return self._marked(deployments)
 
     def _delete(self, objects: list[Object]) -> None:
         for each in objects:
@@ -91,6 +107,9 @@ class OlmV0StandIn:
 
 class OlmV1StandIn(OlmV0StandIn):
     """Not OLM. Deleting a ClusterExtension deletes all that the bundle made at once, CRDs included."""
+
+    def _marks(self) -> Object:
+        return OLM_V1_MARKS
 
     def uninstall(self) -> None:
         self._delete([*self._crds(), *self._supporting(), *self._deployments()])

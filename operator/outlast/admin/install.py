@@ -55,10 +55,11 @@ class Installer:
         deployment = await self._api.get(resources.DEPLOYMENTS, present or namespace, OPERATOR, metadata_only=True)
         if deployment and not is_terminating(deployment):
             place = deployment["metadata"]["namespace"]
-            if name := annotation(deployment, "meta.helm.sh/release-name"):
-                raise OutlastError(f"outlast is the Helm release {place}/{name}; upgrade or uninstall it with helm")
+            # OLM first, because OLM v1 leaves Helm's marks too.
             if name := label(deployment, "olm.owner") or label(deployment, "olm.operatorframework.io/owner-name"):
                 raise OutlastError(f"OLM installed outlast, as {name} in {place}; upgrade or uninstall it through OLM")
+            if name := annotation(deployment, "meta.helm.sh/release-name"):
+                raise OutlastError(f"outlast is the Helm release {place}/{name}; upgrade or uninstall it with helm")
             if place != namespace:
                 raise OutlastError(f"outlast is installed in {place}, not {namespace}; to move it, uninstall it first")
         return namespace

@@ -9,7 +9,7 @@ import yaml
 
 from outlast.api.crds import KINDS
 from testkit.harness import olm_crds
-from testkit.harness.olm import read_bundle
+from testkit.harness.olm import OLM_V1_MARKS, read_bundle
 from testkit.harness.waiting import eventually
 from tools.generate.monitoring import alert_rules
 
@@ -107,7 +107,11 @@ def test_install_says_why_the_operator_does_not_start(cluster, token, uninstalle
 @pytest.mark.exclusive
 @pytest.mark.parametrize(
     ("mark", "advice"),
-    [({"annotations": {"meta.helm.sh/release-name": "ours"}}, "with helm"), ({"labels": {"olm.owner": "x"}}, "OLM")],
+    [
+        ({"annotations": {"meta.helm.sh/release-name": "ours"}}, "with helm"),
+        ({"labels": {"olm.owner": "x"}}, "through OLM"),
+        (OLM_V1_MARKS, "through OLM"),
+    ],
 )
 def test_what_another_installer_owns_is_left_to_it(cluster, namespace, uninstalled, mark, advice):
     cluster.outlast("install", "-n", namespace)

@@ -3,9 +3,11 @@
 import pytest
 
 from outlast.api.crds import KINDS
+from outlast.installers.access import cluster_role
 from testkit.clusters.client import ApiError, Client
 from testkit.harness import installation
 from testkit.harness.handles import Operand, Template
+from testkit.harness.olm import OLM_V1_MARKS
 from testkit.harness.packages import CATALOG, admission_objects, listed
 from testkit.harness.waiting import consistently, eventually
 from testkit.sample import ACCOUNT, NAME, workload
@@ -183,6 +185,25 @@ def test_independent_names_the_installers_role(publish, create_operand):
     borrower = create_operand(publish(borrowing, clusterScoped=True, allowedNamespaces=["*"]))
     borrower.wait("Independent", False, "NeedsInstallerObject", "needs ClusterRole outlast-view")
     borrower.wait("Ready")
+
+
+def test_independent_names_the_role_that_olm_v1_made_for_the_operator(cluster, publish, create_operand, token):
+    ours, other = f"outlast.v1.0.0-{token}", f"other.v1.0.0-{token}"
+    for name in (ours, other):
+        cluster.apply(cluster_role(name, OLM_V1_MARKS["labels"]))
+    borrowers = {}
+    for number, name in enumerate((ours, other)):
+        borrowing = f"""
+            apiVersion: rbac.authorization.k8s.io/v1
+            kind: RoleBinding
+            metadata: {{name: b{number}}}
+            roleRef: {{apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {name}}}
+        """
+        borrowers[name] = create_operand(publish(borrowing, clusterScoped=True, allowedNamespaces=["*"]), f"b{number}")
+    borrowers[ours].wait("Independent", False, "NeedsInstallerObject", f"needs ClusterRole {ours}", timeout=30)
+    borrowers[other].wait("Independent")
+    for name in (ours, other):
+        cluster.delete("ClusterRole", name)
 
 
 def test_an_operand_with_its_own_identity_is_independent(hello):

@@ -42,12 +42,14 @@ class Independence:
             )
             for kind in _KINDS
         ]
+        # Each OLM names and labels the operator's roles itself.
+        selectors = ["olm.operatorframework.io/owner-kind=ClusterExtension"]
         if operator_namespace:
-            # OLM names and labels the operator's roles itself.
-            selector = f"olm.owner.namespace={operator_namespace}"
-            self._informers.append(
-                Informer(api, resources.CLUSTER_ROLES, self._changed, labels=selector, metadata_only=True, keep=_ours)
-            )
+            selectors.append(f"olm.owner.namespace={operator_namespace}")
+        self._informers += [
+            Informer(api, resources.CLUSTER_ROLES, self._changed, labels=selector, metadata_only=True, keep=_ours)
+            for selector in selectors
+        ]
 
     async def check(self, key: Key, objects: list[Obj]) -> Condition:
         if not self._synced:
@@ -79,7 +81,8 @@ class Independence:
 
 
 def _ours(role: Obj) -> Obj | None:
-    return role if (label(role, "olm.owner") or "").startswith("outlast.") else None
+    """OLM v0 has the bundle's name in a label, and OLM v1 starts the role's name with it."""
+    return role if (label(role, "olm.owner") or role["metadata"]["name"]).startswith("outlast.") else None
 
 
 def judge(key: Key, objects: list[Obj], owned: Container[Ref], operator_namespace: str) -> Condition:
