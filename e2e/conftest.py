@@ -7,7 +7,6 @@ import pytest
 
 from testkit.clusters import backends
 from testkit.clusters.cluster import Cluster
-from testkit.clusters.tools import unavailable
 from testkit.harness import installation, sharing
 from testkit.harness.operator import Operator
 from testkit.harness.plugin import WORKSPACE
@@ -21,9 +20,7 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
 
 @pytest.fixture(scope="session")
 def cluster(pytestconfig: pytest.Config) -> Cluster:
-    backend, passed_over = backends.choose()
-    if not backend.runs_pods:
-        unavailable("; ".join(passed_over) or f"{backend.backend} runs no pods")
+    backend = backends.running_pods()
     return sharing.started(backend(pytestconfig.stash[WORKSPACE].child("e2e")))
 
 

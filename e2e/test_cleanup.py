@@ -8,9 +8,10 @@ from pathlib import Path
 import psutil
 import pytest
 
+from testkit.clusters.backends import running_pods
 from testkit.clusters.control_plane import ControlPlane
-from testkit.clusters.real_nodes import RealNodes
-from testkit.clusters.tools import unavailable
+from testkit.clusters.kind import Kind
+from testkit.clusters.tools import tool
 from testkit.clusters.workspace import REPOSITORY
 from testkit.harness.waiting import eventually
 
@@ -30,10 +31,11 @@ with OwnedWorkspace() as workspace:
 """
 
 
-@pytest.mark.parametrize(("backend", "ending"), [(ControlPlane, signal.SIGINT), (RealNodes, signal.SIGKILL)])
-def test_nothing_outlives_the_owner_of_a_cluster(backend, ending):
-    if obstacle := backend.obstacle():
-        unavailable(obstacle)
+@pytest.mark.parametrize(
+    "ending", [signal.SIGINT, signal.SIGKILL], ids=["a control plane, interrupted", "nodes, killed"]
+)
+def test_nothing_outlives_the_owner_of_a_cluster(ending):
+    backend = ControlPlane if ending == signal.SIGINT else running_pods()
     with subprocess.Popen(
         [sys.executable, "-c", "import signal; signal.signal(2, signal.default_int_handler)" + OWNER, backend.backend],
         stdin=subprocess.PIPE,
@@ -44,14 +46,23 @@ def test_nothing_outlives_the_owner_of_a_cluster(backend, ending):
         directory = Path(owner.stdout.readline().strip())
         assert (directory / "kubeconfig").exists()
         processes = psutil.Process(owner.pid).children(recursive=True)
-        assert ("httpd" if backend.runs_pods else "etcd") in [process.name() for process in processes]
         containers = [task.name for task in directory.glob("*/containerd/*.v2.task/k8s.io/*")]
-        assert bool(containers) == backend.runs_pods
+        if backend is Kind:  # its nodes are children of Docker's
+            name = (directory / "kind-name").read_text()
+            assert name in kind_clusters()
+        else:
+            assert ("httpd" if backend.runs_pods else "etcd") in [process.name() for process in processes]
+            assert bool(containers) == backend.runs_pods
         owner.send_signal(ending)
 
     eventually(lambda: not directory.exists())
     eventually(lambda: not any(map(is_alive, processes)))
     assert [group for name in containers for group in Path("/sys/fs/cgroup").glob(f"**/{name}")] == []
+    assert backend is not Kind or name not in kind_clusters()
+
+
+def kind_clusters():
+    return subprocess.check_output([tool("kind"), "get", "clusters"], text=True).split()
 
 
 def is_alive(process):

@@ -7,16 +7,14 @@ import sys
 
 import pytest
 
-from testkit.clusters.backends import BACKENDS
+from testkit.clusters.backends import running_pods
 from testkit.clusters.images import WEB
-from testkit.clusters.tools import unavailable
 from testkit.clusters.workspace import REPOSITORY
 
 
-@pytest.mark.parametrize("backend", ["real-nodes", "control-plane"])
-def test_the_demo_keeps_every_promise_that_it_can_show(backend, tmp_path):
-    if obstacle := BACKENDS[backend].obstacle():
-        unavailable(obstacle)
+@pytest.mark.parametrize("real", [True, False], ids=["with containers", "control-plane"])
+def test_the_demo_keeps_every_promise_that_it_can_show(real, tmp_path):
+    backend = running_pods().backend if real else "control-plane"
     users_kubeconfig = tmp_path / "config"
     users_kubeconfig.write_text("not a kubeconfig: reading it would fail")
     env = {**os.environ, "OUTLAST_BACKEND": backend, "KUBECONFIG": str(users_kubeconfig)}
@@ -26,7 +24,6 @@ def test_the_demo_keeps_every_promise_that_it_can_show(backend, tmp_path):
     assert demo.returncode == 0, demo.stdout + demo.stderr
     for shown in (f"back end: {backend}", "a new Deployment, with the same pods", "a new pod started", "again, with"):
         assert shown in demo.stdout
-    real = backend == "real-nodes"
     assert (f"Hello from {WEB}" in demo.stdout, "during the drain, 0 failed" in demo.stdout) == (real, real)
     assert "with the pods that Helm started" in demo.stdout
     assert ("during the adoption, 0 failed" in demo.stdout) == real

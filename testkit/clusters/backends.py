@@ -6,6 +6,7 @@ from testkit.clusters.cluster import Cluster
 from testkit.clusters.control_plane import ControlPlane
 from testkit.clusters.kind import Kind
 from testkit.clusters.real_nodes import RealNodes
+from testkit.clusters.tools import unavailable
 
 BACKENDS: dict[str, type[Cluster]] = {backend.backend: backend for backend in (RealNodes, Kind, ControlPlane)}
 
@@ -21,3 +22,11 @@ def choose() -> tuple[type[Cluster], list[str]]:
             return backend, passed_over
         passed_over.append(f"{backend.backend} {obstacle}")
     raise ValueError(passed_over[0])
+
+
+def running_pods() -> type[Cluster]:
+    """The chosen back end, for a test that needs containers to run."""
+    backend, passed_over = choose()
+    if not backend.runs_pods:
+        unavailable("; ".join(passed_over) or f"{backend.backend} runs no pods")
+    return backend

@@ -4,7 +4,9 @@ import hashlib
 import io
 import json
 import platform
+import shutil
 import subprocess
+import sys
 import tarfile
 from pathlib import Path
 
@@ -16,6 +18,14 @@ WEB_2 = "localhost/web:2"
 WEB_BROKEN = "localhost/web:broken"  # exits with 3
 
 _ENDS_ON_SIGTERM = "trap 'exit 0' TERM; {} & wait"
+
+
+def obstacle() -> str | None:
+    """Why these images cannot be made on this machine, if they cannot."""
+    busybox = shutil.which("busybox")
+    if sys.platform != "linux" or not busybox or subprocess.run(["ldd", busybox], capture_output=True).returncode == 0:
+        return "needs Linux and a static busybox (Debian package busybox-static)"
+    return None
 
 
 def write_archive(path: Path) -> Path:

@@ -2,15 +2,17 @@
 
 import json
 import secrets
-import shutil
-import subprocess
 from pathlib import Path
 
 from pytest_kind import KindCluster
 
 from testkit.clusters import images
 from testkit.clusters.cluster import Cluster
-from testkit.clusters.tools import tool
+from testkit.clusters.docker import docker_obstacle
+from testkit.clusters.tools import KUBERNETES, tool
+
+# Each release of kind has node images of its own, so this changes with the pins of both kind and Kubernetes.
+NODE_IMAGE = f"kindest/node:v{KUBERNETES}@sha256:08497ee19eace7b4b5348db5c6a1591d7752b164530a36f855cb0f2bdcbadd48"
 
 
 class Kind(Cluster):
@@ -21,9 +23,7 @@ class Kind(Cluster):
 
     @classmethod
     def obstacle(cls) -> str | None:
-        if missing := [program for program in ("kind", "docker", "busybox") if not shutil.which(program)]:
-            return f"needs {', '.join(missing)}"
-        return "needs a Docker engine" if subprocess.run(["docker", "info"], capture_output=True).returncode else None
+        return docker_obstacle() or images.obstacle()
 
     @property
     def _name(self) -> str:
@@ -39,19 +39,19 @@ class Kind(Cluster):
             "nodes": [{"role": "control-plane"}, *workers],
         }
         (directory / "kind.json").write_text(json.dumps(config))
-        self.workspace.on_close("kind", "delete", "cluster", "--name", self._name, "--kubeconfig", self.kubeconfig)
-        kind = Path(str(shutil.which("kind")))
-        KindCluster(self._name, self.kubeconfig, kind_path=kind, kubectl_path=tool("kubectl")).create(
-            directory / "kind.json"
-        )
+        kind = tool("kind")
+        self.workspace.on_close(kind, "delete", "cluster", "--name", self._name, "--kubeconfig", self.kubeconfig)
+        KindCluster(self._name, self.kubeconfig, NODE_IMAGE, kind, tool("kubectl")).create(directory / "kind.json")
         self.kubectl("wait", "--for=condition=Ready", "nodes", "--all", "--timeout=110s")
         self.load_image(images.write_archive(directory / "images.tar"))
 
     def load_image(self, archive: Path) -> None:
-        self.run(["kind", "load", "image-archive", archive, "--name", self._name], timeout=600)
+        self.run([tool("kind"), "load", "image-archive", archive, "--name", self._name], timeout=600)
 
     def http_get(self, address: str, port: int, path: str = "/", timeout: float = 2) -> str:
-        curl = ["curl", "--silent", "--show-error", "--fail", "--max-time", timeout, f"http://{address}:{port}{path}"]
+        # The kernel sends a lost or rejected SYN again after a second, which would hide a short outage.
+        limits = ["--connect-timeout", 0.9, "--max-time", timeout]
+        curl = ["curl", "--silent", "--show-error", "--fail", *limits, f"http://{address}:{port}{path}"]
         finished = self.run(["docker", "exec", f"{self._name}-control-plane", *curl], check=False)
         if finished.returncode:
             raise ConnectionError(finished.stderr)

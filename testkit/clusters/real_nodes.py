@@ -71,8 +71,8 @@ class RealNodes(LocalCluster):
             return "needs root on Linux"
         if missing := [package for program, package in PROGRAMS.items() if not shutil.which(program)]:
             return f"needs the Debian packages {' '.join(missing)}"
-        if subprocess.run(["ldd", str(shutil.which("busybox"))], capture_output=True).returncode == 0:
-            return "needs a static busybox (Debian package busybox-static)"
+        if obstacle := images.obstacle():
+            return obstacle
         if subprocess.run(["unshare", "--net", "--mount", "--pid", "--fork", "true"], capture_output=True).returncode:
             return "needs the right to create namespaces"
         return None

@@ -26,6 +26,9 @@ PACKAGES = {
     "netavark==1.17.2": ["netavark"],
     "skopeo==1.22.0": ["skopeo"],
     "lua==5.5.0": ["lua"],
+    "kubernetes-kind==0.31.0": ["kind"],
+    "actionlint==1.7.12": ["actionlint"],
+    "shellcheck==0.11.0": ["shellcheck"],
 }
 
 

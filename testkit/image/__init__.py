@@ -1,1 +1,1 @@
-"""The operator's real image, built with no registry and no Docker."""
+"""The operator's real image, built with Docker or with no registry at all."""

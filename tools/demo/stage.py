@@ -1,6 +1,5 @@
 """The best cluster that this machine can run, and the best way to run the operator on it."""
 
-import os
 import signal
 import sys
 from collections.abc import Callable
@@ -10,7 +9,7 @@ from testkit.clusters.cluster import Cluster
 from testkit.clusters.workspace import OwnedWorkspace
 from testkit.harness import installation
 from testkit.harness.operator import Operator
-from testkit.image.build import load_images
+from testkit.image.build import can_build, load_images
 from tools.demo.terminal import heading, note, run, show
 
 
@@ -67,7 +66,7 @@ def perform(act: Callable[[Cluster, Installer], None]) -> None:
             run(cluster, "kubectl get nodes")
             if not cluster.runs_pods:
                 note("The API server and its controllers are real. A stand-in marks pods Ready; no container runs.")
-            can_build_image = cluster.runs_pods and os.geteuid() == 0
+            can_build_image = cluster.runs_pods and can_build()
             act(cluster, AsPods(cluster) if can_build_image else AsProcess(cluster))
     except KeyboardInterrupt:
         show("\nThe cluster is gone.")
