@@ -1,17 +1,20 @@
-"""However it is installed, outlast does its main job away from the checkout, CRDs and templates included."""
+"""However it is installed, outlast runs a Jinja template and a chart away from the checkout."""
 
+import base64
+import os
 import re
 import sys
 
 import pytest
 
 from testkit.clusters.images import WEB
-from testkit.clusters.tools import unavailable
+from testkit.clusters.tools import tool, unavailable
 from testkit.clusters.workspace import REPOSITORY
 from testkit.harness import installation
 from testkit.harness.handles import Operand
 from testkit.harness.operator import Operator
 from testkit.harness.waiting import eventually
+from testkit.sample_chart import app_chart
 
 
 @pytest.fixture(params=["wheel", "git"])
@@ -51,10 +54,19 @@ def test_an_installed_outlast_does_the_main_job(cluster, programs, own_operator,
 
     cluster.run([*outlast, "install", "--crds-only"])
     installation.grant_access(cluster)
-    own_operator.start(program=outlast)
+    # As a user has it: helm is found on the PATH.
+    path = os.pathsep.join((str(tool("helm").parent), os.environ["PATH"]))
+    own_operator.start(program=[*away, "-u", "OUTLAST_HELM", programs / "outlast"], env={"PATH": path})
+    shipped = {path.parent.name for path in (REPOSITORY / "templates").glob("*/template.yaml")}
+    eventually(lambda: {each["spec"]["package"] for each in cluster.list("OperandTemplate")} == shipped)
+
+    (tmp_path / "app.tgz").write_bytes(base64.b64decode(app_chart()["archive"]))
+    cluster.run([*outlast, "publish", "app.tgz", "--allow-namespace", namespace])
+    charted = Operand.create(cluster, {"name": "charted", "namespace": namespace}, {"package": "app"})
     spec = {"package": "web-service", "values": {"image": WEB}}
     hello = Operand.create(cluster, {"name": "hello", "namespace": namespace}, spec)
     hello.wait("Ready", timeout=60)
+    charted.wait("Ready", timeout=60)
     pods, uid = hello.restarts(), hello.object("Deployment")["metadata"]["uid"]
     cluster.kubectl("delete", "deployment", "-n", namespace, "hello", "--wait=false")
     eventually(lambda: hello.object("Deployment")["metadata"]["uid"] != uid and hello.is_ready())
@@ -62,5 +74,6 @@ def test_an_installed_outlast_does_the_main_job(cluster, programs, own_operator,
     own_operator.stop()
     installation.revoke_access(cluster)
     assert hello.restarts() == pods
-    assert eventually(lambda: cluster.fetch("hello", namespace)) == f"Hello from {WEB}\n"
+    for name in ("hello", "charted"):
+        assert eventually(lambda name=name: cluster.fetch(name, namespace)) == f"Hello from {WEB}\n"
     assert "hello" in cluster.run([*away, programs / "kubectl-outlast", "list", "-n", namespace]).stdout
