@@ -9,10 +9,10 @@ SYSTEM_PACKAGES = if [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; then 
 # Tests and benchmarks start outlast many times. An installed one has bytecode, even where Python may not write any.
 COMPILE = $(BIN)/python -m compileall -q operator testkit
 
-.PHONY: help demo sandbox test quick lint generate bench soak lock
+.PHONY: help demo sandbox test quick lint generate dist publish olm-v1 bench soak lock
 
 help:
-	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 10
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 10
 
 demo: $(VENV) ## show the main promises on a throwaway cluster
 	@$(call SYSTEM_PACKAGES)
@@ -43,6 +43,19 @@ lint: $(VENV) ## check style, types, layers and generated files
 
 generate: $(VENV) ## rewrite the CRDs, the installers and the reference
 	$(BIN)/python -m tools.generate
+
+dist: $(VENV) ## build a release into dist/; takes REPOSITORY=, TAG= and BUILDER=
+	$(BIN)/python -m tools.release build $(if $(REPOSITORY),--repository '$(REPOSITORY)') $(if $(TAG),--tag '$(TAG)') \
+		$(if $(BUILDER),--builder '$(BUILDER)') $(ARGS)
+
+publish: $(VENV) ## push and sign the release that is in dist/
+	$(BIN)/python -m tools.release publish $(ARGS)
+
+olm-v1: $(VENV) ## try the bundle with the real OLM v1; takes PROGRAMS= and LAST_RELEASE=
+	@test -x '$(PROGRAMS)/operator-controller' || { echo 'set PROGRAMS to a build of OLM v1: see docs/releasing.md'; exit 1; }
+	@$(call SYSTEM_PACKAGES)
+	CI=true OUTLAST_OLM_V1='$(PROGRAMS)' OUTLAST_LAST_RELEASE='$(LAST_RELEASE)' \
+		$(BIN)/pytest -q e2e/uninstall/check_olm_v1.py $(ARGS)
 
 bench: $(VENV) ## measure speed and memory
 	@$(COMPILE)

@@ -1,7 +1,7 @@
 """Operands outlast the operator, nothing hangs afterwards, and a reinstall picks up where it left off.
 
 Each test reinstalls by the route that the next one starts from, so every move between installers is tried as well.
-The OLM routes use stand-ins, unless the cluster has a real OLM v0.
+The OLM routes use stand-ins, unless the cluster has a real OLM v0. check_olm_v1.py uses the real OLM v1.
 """
 
 import time

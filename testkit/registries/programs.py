@@ -33,18 +33,19 @@ class Signer:
         else:
             run("cosign", "generate-key-pair", cwd=directory)
         self.public_key = (directory / "cosign.pub").read_text()
+        self.options = (*_OFFLINE, "--key", self._key)  # for any cosign command that signs
 
     def sign(self, *references: str, format: Format = "bundle") -> None:
         bundle = f"--new-bundle-format={str(format == 'bundle').lower()}"
-        run("cosign", "sign", *_OFFLINE, "--key", self._key, bundle, *references)
+        run("cosign", "sign", *self.options, bundle, *references)
 
     def sign_as_referrer(self, reference: str) -> None:
         """The older kind of signature, attached as a referrer in place of a tag."""
         options = ["--new-bundle-format=false", "--registry-referrers-mode=oci-1-1"]
-        run("cosign", "sign", *_OFFLINE, "--key", self._key, *options, reference, COSIGN_EXPERIMENTAL="1")
+        run("cosign", "sign", *self.options, *options, reference, COSIGN_EXPERIMENTAL="1")
 
     def attest(self, reference: str) -> None:
         predicate = self._key.with_name("predicate.json")
         predicate.write_text('{"scanned": true}')
         options = ["--predicate", predicate, "--type", "https://example.org/scan/v1", "--new-bundle-format=true"]
-        run("cosign", "attest", *_OFFLINE, "--key", self._key, *options, reference)
+        run("cosign", "attest", *self.options, *options, reference)

@@ -5,9 +5,10 @@ from pathlib import Path
 import click
 
 from outlast.installers.manager import DEFAULT_IMAGE
-from tools.generate.bundle import BUNDLE_IMAGE, bundle_files, catalog_files
+from tools.generate.bundle import BUNDLE_IMAGE, CATALOG_DOCKERFILE, CATALOG_IMAGE, bundle_files, catalog_files
 from tools.generate.chart import chart_files
 from tools.generate.kustomize import kustomize_files
+from tools.generate.olm_v1 import extension_file
 from tools.generate.reference import reference_files
 from tools.generate.text import Files
 
@@ -15,7 +16,7 @@ from tools.generate.text import Files
 _OWNED = ("crd", "rbac", "manager", "samples", "helm", "bundle", "catalog")
 
 
-def generated(image: str, bundle_image: str) -> Files:
+def generated(image: str, bundle_image: str, catalog_image: str) -> Files:
     folders = {
         "config": kustomize_files(image),
         "config/helm": chart_files(image),
@@ -23,7 +24,11 @@ def generated(image: str, bundle_image: str) -> Files:
         "config/catalog": catalog_files(image, bundle_image),
         "docs/reference": reference_files(),
     }
-    return {f"{folder}/{name}": text for folder, files in folders.items() for name, text in files.items()}
+    return {
+        **{f"{folder}/{name}": text for folder, files in folders.items() for name, text in files.items()},
+        "config/catalog.Dockerfile": CATALOG_DOCKERFILE,
+        "config/olm-v1.yaml": extension_file(catalog_image),
+    }
 
 
 def stale(root: Path, files: Files) -> list[str]:
@@ -48,9 +53,10 @@ def _read(path: Path) -> str:
 )
 @click.option("--image", default=DEFAULT_IMAGE, show_default=True, help="The operator's image.")
 @click.option("--bundle-image", default=BUNDLE_IMAGE, show_default=True, help="The image that the catalog points to.")
-def main(check: bool, root: Path, image: str, bundle_image: str) -> None:
+@click.option("--catalog-image", default=CATALOG_IMAGE, show_default=True, help="The image that OLM v1 is pointed to.")
+def main(check: bool, root: Path, image: str, bundle_image: str, catalog_image: str) -> None:
     """Generate the installers and the reference pages."""
-    files = generated(image, bundle_image)
+    files = generated(image, bundle_image, catalog_image)
     outdated = stale(root, files)
     if check and outdated:
         raise click.ClickException(f"run `python -m tools.generate` to update {', '.join(outdated)}")

@@ -18,6 +18,18 @@ PACKAGE = "outlast"
 CHANNEL = "alpha"
 CSV = f"{PACKAGE}.v{__version__}"
 BUNDLE_IMAGE = f"outlast-bundle:{__version__}"
+CATALOG_IMAGE = f"outlast-catalog:{__version__}"
+# It lies beside the catalog's folder, because OLM reads every file in that as part of the catalog.
+CATALOG_DOCKERFILE = f"""\
+# {NOTICE}
+# OLM v0 runs this image, and so needs opm in it. OLM v1 only reads the folder that the label names.
+ARG OPM=quay.io/operator-framework/opm:v1.65.0
+FROM ${{OPM}}
+COPY catalog /configs
+LABEL operators.operatorframework.io.index.configs.v1=/configs
+ENTRYPOINT ["/bin/opm"]
+CMD ["serve", "/configs"]
+"""
 
 _SUMMARY = "Installs and looks after applications that keep running when their operator is gone."
 _DESCRIPTION = f"""\

@@ -17,6 +17,11 @@ def kustomize_files(image: str) -> Files:
     }
 
 
+def install_file(image: str) -> str:
+    """What kustomize builds, as one file, in an order that `kubectl apply` can follow."""
+    return yaml_file(namespace_object(), *crds(), *access(), *manager(image=image))
+
+
 def _folder(folder: str, contents: dict[str, list[Obj]]) -> Files:
     files = {f"{name}.yaml": yaml_file(*objects) for name, objects in contents.items()}
     files["kustomization.yaml"] = _kustomization(list(files))

@@ -1,10 +1,10 @@
 """The operator's own workload, which every installer puts on a cluster."""
 
-from outlast import __version__
+from outlast import IMAGE_REPOSITORY, __version__
 from outlast.api.objects import Obj
 from outlast.installers.access import DEFAULT_NAMESPACE, LABELS, OPERATOR
 
-DEFAULT_IMAGE = f"outlast:{__version__}"
+DEFAULT_IMAGE = f"{IMAGE_REPOSITORY}:{__version__}"
 METRICS_PORT = 8080
 METRICS_SERVICE = "outlast-metrics"
 REPLICAS = 2
