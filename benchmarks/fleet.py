@@ -20,8 +20,8 @@ PER_NAMESPACE = 10
 _SAMPLE = Key("sample-namespace", "sample-name")
 
 
-def keys(count: int, prefix: str = "app") -> list[Key]:
-    return [Key(f"{prefix}-team-{n // PER_NAMESPACE}", f"{prefix}-{n}") for n in range(count)]
+def keys(count: int, prefix: str = "app", per_namespace: int = PER_NAMESPACE) -> list[Key]:
+    return [Key(f"{prefix}-team-{n // per_namespace}", f"{prefix}-{n}") for n in range(count)]
 
 
 def namespaces(members: list[Key]) -> list[Object]:

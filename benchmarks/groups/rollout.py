@@ -36,11 +36,11 @@ async def upgrade(rig: Rig, keys: list[Key], version: str, **spec: Any) -> tuple
 
 
 async def measure(options: Options) -> AsyncIterator[Result]:
-    size = options.size(500)
+    size = options.size(2000)
     keys = fleet.keys(size)
     async with fresh(controllers=True) as rig:
         (await rig.install(keys, version="1.x")).stop()
         unpaced, most_unpaced = await upgrade(rig, keys, "1.1.0")
         paced, most = await upgrade(rig, keys, "1.2.0", rollout={"maxConcurrent": "25%"})
-        yield ratio(f"upgrading {size} at maxConcurrent 25% / unpaced", paced, unpaced, 1.5)
+        yield ratio(f"upgrading {size} at maxConcurrent 25% / unpaced", paced, unpaced, 1.2)
         yield Result("most that moved at once", most, "", max(1, size // 4), f"unpaced: {most_unpaced}")
