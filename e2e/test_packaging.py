@@ -2,7 +2,6 @@
 
 import base64
 import os
-import re
 import sys
 
 import pytest
@@ -14,6 +13,7 @@ from testkit.harness import installation
 from testkit.harness.handles import Operand
 from testkit.harness.operator import Operator
 from testkit.harness.waiting import eventually
+from testkit.pins import write_constraints
 from testkit.sample_chart import app_chart
 
 
@@ -28,12 +28,11 @@ def programs(request, cluster, tmp_path):
         source = f"git+{REPOSITORY.as_uri()}"
     else:
         unavailable("needs a git checkout")
-    pins = re.findall(r"^\S+==[^\\]+", (REPOSITORY / "requirements-dev.txt").read_text(), re.M)
-    (tmp_path / "pins.txt").write_text("\n".join(pins))
+    pins = write_constraints(tmp_path / "pins.txt")
     programs = tmp_path / "venv" / "bin"
     cluster.run([sys.executable, "-m", "venv", "--without-pip", programs.parent])
     pip = [sys.executable, "-m", "pip", "--python", programs / "python"]
-    cluster.run([*pip, "install", "--no-compile", "--constraint", tmp_path / "pins.txt", source], timeout=400)
+    cluster.run([*pip, "install", "--no-compile", "--constraint", pins, source], timeout=400)
     return programs
 
 

@@ -28,7 +28,8 @@ def obstacle() -> str | None:
     return None
 
 
-def write_archive(path: Path) -> Path:
+def write_archive(path: Path, web_also_as: str | None = None) -> Path:
+    """`web_also_as` is the full name of an image that WEB is to stand in for."""
     busybox = system_program("busybox", "busybox-static")
     applets = subprocess.run([busybox, "--list"], capture_output=True, text=True, check=True).stdout.split()
     base = _tar({"bin/busybox": busybox.read_bytes()}, {f"bin/{a}": "busybox" for a in applets if a != "busybox"})
@@ -51,7 +52,8 @@ def write_archive(path: Path) -> Path:
         }
         blobs = [json.dumps(config).encode(), *layers]
         files.update({_digest(blob): blob for blob in blobs})
-        manifest.append({"Config": _digest(blobs[0]), "RepoTags": [name], "Layers": [*map(_digest, layers)]})
+        tags = [name, web_also_as] if name == WEB and web_also_as else [name]
+        manifest.append({"Config": _digest(blobs[0]), "RepoTags": tags, "Layers": [*map(_digest, layers)]})
     path.write_bytes(_tar({**files, "manifest.json": json.dumps(manifest).encode()}))
     return path
 

@@ -1,0 +1,12 @@
+"""The versions that the tests were locked to, for tests that run pip."""
+
+import re
+from pathlib import Path
+
+from testkit.clusters.workspace import REPOSITORY
+
+
+def write_constraints(path: Path) -> Path:
+    """Without the hashes, or pip would want one for outlast itself."""
+    path.write_text("\n".join(re.findall(r"^\S+==[^\\]+", (REPOSITORY / "requirements-dev.txt").read_text(), re.M)))
+    return path
