@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs those of the Debian packages that real nodes and the registry tests need whose programs are missing.
+# Installs those of the Debian packages that real nodes and other tests need whose programs are missing.
 set -eu
 
 missing=
@@ -15,6 +15,7 @@ fi
 if [ "${1:-}" = --all ]; then
   need docker-registry docker-registry
   need htpasswd apache2-utils
+  need promtool prometheus # conda-forge's has no promtool
   need git git
   need make make
 fi

@@ -62,3 +62,11 @@ alerts:
   enabled: false
   # The labels that your Prometheus selects rules by.
   labels: {}
+
+dashboard:
+  # A Grafana dashboard, in a ConfigMap for Grafana's sidecar.
+  enabled: false
+  # Besides grafana_dashboard: "1", which they can replace.
+  labels: {}
+  # Such as the one by which your sidecar chooses a folder.
+  annotations: {}

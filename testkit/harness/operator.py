@@ -102,6 +102,11 @@ class Operator:
     def pid(self) -> int:
         return self.daemon.pid
 
+    @property
+    def port(self) -> int:
+        """Where it serves its metrics and probes, on loopback."""
+        return int(self._facts()["port"])
+
     def is_as_shipped(self) -> bool:
         """Whether it was started with no options, and its token is still good."""
         facts = self._facts()
@@ -114,7 +119,7 @@ class Operator:
             return False
 
     def http(self, path: str) -> urllib3.BaseHTTPResponse:
-        return urllib3.request("GET", f"http://127.0.0.1:{self._facts()['port']}{path}", retries=False, timeout=10)
+        return urllib3.request("GET", f"http://127.0.0.1:{self.port}{path}", retries=False, timeout=10)
 
     def metrics(self) -> dict[str, float]:
         """By name and labels, as written in the exposition."""

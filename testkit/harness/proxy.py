@@ -50,6 +50,7 @@ class Refuse:
     code: int
     message: str = "injected by the proxy"
     retry_after: int | None = None
+    delay: float = 0  # seconds until the answer
 
 
 @dataclass(frozen=True)
@@ -165,6 +166,7 @@ class Proxy:
         if fault := self.rule(call):
             self.faults.append((call, fault))
         if isinstance(fault, Refuse):
+            await asyncio.sleep(fault.delay)
             wait = {} if fault.retry_after is None else {"Retry-After": str(fault.retry_after)}
             return web.json_response(_status(fault.code, fault.message), status=fault.code, headers=wait)
         if fault is not Lose.REQUEST:

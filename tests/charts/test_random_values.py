@@ -238,6 +238,8 @@ def test_a_certificate_is_renewed_in_steps_that_each_verify_against_the_one_befo
         leaf, bundle = parts(state.objects)
         assert trusts(bundle, leaf) and trusts(old_bundle, leaf) and trusts(bundle, old_leaf)
         assert render(served, {"other": 1}, after=state).objects == state.objects
+        first_end = min(end for _, end in renewal.periods(state.memory, state.steps))
+        assert abs(first_end - leaf.not_valid_after_utc.timestamp()) < DAY, "a CA that only has to go raises no alert"
     assert (len(bundle), state.steps) == (1, []) and renewal.due_times(state.memory, [])[0] > now + 200 * DAY
     assert leaf.public_key() != original.public_key() and type(leaf.public_key()) is type(original.public_key())
     assert leaf.subject == original.subject and all(
@@ -249,6 +251,8 @@ def test_a_certificate_whose_ca_is_not_kept_is_made_anew_by_a_render_when_it_is_
     orphan = chart(SIGNED + PAIR, {"host": "a.example.org"})
     first = render(orphan)
     step, (due,) = renewal.due_times(first.memory, [])
+    assert [round((end - start) / DAY) for start, end in renewal.periods(first.memory, [])] == [365]
+    assert not list(renewal.periods(render(chart(secret(p="randAlpha 9")), after=first).memory, []))
     assert step is None and render(orphan, after=first, now=due - 1).objects == first.objects
     assert texts(render(orphan, after=first, now=due).objects)["crt"] != texts(first.objects)["crt"]
 

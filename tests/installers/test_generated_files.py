@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -105,6 +106,23 @@ def test_the_chart_takes_its_values(tmp_path):
     assert monitor["spec"]["endpoints"][0]["port"] == service["spec"]["ports"][0]["name"]
     assert ("PrometheusRule", "outlast-operator") not in rendered
     assert [kind for kind, name in rendered if name == "outlast-package-view"] == ["ClusterRole"]
+
+
+def test_the_dashboard_is_labelled_for_the_sidecar_even_with_the_values_of_an_earlier_release(tmp_path):
+    """`helm upgrade --reuse-values` leaves out the defaults that a newer chart has added."""
+    chart = shutil.copytree(CHART, tmp_path / "chart")
+    values = yaml.safe_load((chart / "values.yaml").read_text())
+    del values["dashboard"]
+    (chart / "values.yaml").write_text(yaml.safe_dump(values))
+
+    def dashboard(*settings):
+        rendered = run(tool("helm"), "template", chart, "--kube-version", "1.30.0", *(f"--set={s}" for s in settings))
+        return parsed(rendered).get(("ConfigMap", "outlast-dashboard"))
+
+    assert dashboard() is None
+    assert dashboard("dashboard.enabled=true")["metadata"]["labels"]["grafana_dashboard"] == "1"
+    own = dashboard("dashboard.enabled=true", "dashboard.labels.grafana_dashboard=ops", "dashboard.annotations.dir=k8s")
+    assert (own["metadata"]["labels"]["grafana_dashboard"], own["metadata"]["annotations"]) == ("ops", {"dir": "k8s"})
 
 
 @pytest.mark.parametrize("setting", ["replica=3", "replicas=many", "crds.kept=true"])

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from outlast import __version__
@@ -9,7 +10,7 @@ from outlast.api import labels
 from outlast.api.objects import Obj
 from outlast.installers import manager
 from outlast.installers.access import LABELS, access, cluster_role, public_catalog
-from tools.generate import monitoring
+from tools.generate import dashboard, monitoring
 from tools.generate.text import NOTICE, Files, documents, yaml_file
 
 _MAP = {"type": "object"}
@@ -39,6 +40,9 @@ VALUES: tuple[tuple[str, Any, Obj, str], ...] = (
     ("serviceMonitor.labels", {}, _LABELS, "The labels that your Prometheus selects ServiceMonitors by."),
     ("alerts.enabled", False, _FLAG, "A PrometheusRule. Needs the Prometheus Operator."),
     ("alerts.labels", {}, _LABELS, "The labels that your Prometheus selects rules by."),
+    ("dashboard.enabled", False, _FLAG, "A Grafana dashboard, in a ConfigMap for Grafana's sidecar."),
+    ("dashboard.labels", {}, _LABELS, 'Besides grafana_dashboard: "1", which they can replace.'),
+    ("dashboard.annotations", {}, _LABELS, "Such as the one by which your sidecar chooses a folder."),
 )
 
 # After `helm upgrade --reuse-values` from a release that lacked it, the value is missing.
@@ -86,6 +90,7 @@ def chart_files(image: str) -> Files:
         "templates/manager.yaml": _template(manager.service(_NAMESPACE), manager.budget(_NAMESPACE), _deployment()),
         "templates/service-monitor.yaml": _optional(monitoring.service_monitor(_NAMESPACE), "serviceMonitor"),
         "templates/alerts.yaml": _optional(monitoring.alert_rules(_NAMESPACE), "alerts"),
+        "templates/dashboard.yaml": _dashboard(),
     }
 
 
@@ -109,10 +114,21 @@ def _crd(crd: Obj) -> Obj:
     return {**crd, "metadata": {**crd["metadata"], "annotations": policy}}
 
 
-def _optional(obj: Obj, section: str) -> str:
-    own = " ".join(f'"{word}"' for pair in LABELS.items() for word in pair)
-    obj["metadata"]["labels"] = _action(f"merge (dict {own}) .Values.{section}.labels")
-    return _template(obj, when=f".Values.{section}.enabled")
+def _dashboard() -> str:
+    config_map = dashboard.config_map(_NAMESPACE)
+    config_map["metadata"]["annotations"] = _action(".Values.dashboard.annotations | default dict")
+    return _optional(config_map, "dashboard", grafana_dashboard="1")
+
+
+def _optional(obj: Obj, section: str, **default_labels: str) -> str:
+    """After `helm upgrade --reuse-values` from a release that lacked the section, all or part of it is missing."""
+    merged = f"merge {_dict(LABELS)} (.Values.{section}.labels | default dict)"
+    obj["metadata"]["labels"] = _action(f"{merged} {_dict(default_labels)}" if default_labels else merged)
+    return _template(obj, when=f"(.Values.{section}).enabled")
+
+
+def _dict(entries: Mapping[str, str]) -> str:
+    return "(dict " + " ".join(f'"{word}"' for pair in entries.items() for word in pair) + ")"
 
 
 def _template(*objects: Obj, when: str | None = None) -> str:

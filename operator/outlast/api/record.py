@@ -48,6 +48,11 @@ class ChartState(Stored):
     renew_at: float | None = None
     render_at: float | None = None  # when a certificate is due that only Helm can make
 
+    @property
+    def has_pem(self) -> bool:
+        """Whether the chart has made a certificate or a key."""
+        return any("-----BEGIN" in piece[0] for pieces in self.memory.values() for piece in pieces)
+
 
 class Shape(Stored):
     """The part of one OperandPolicy that a render depends on."""

@@ -53,9 +53,20 @@ def due(held: Certificate) -> float:
     if authority is not None and not _has_signed(authority, chain[0]):
         joined = authority.not_valid_before_utc.timestamp() + _BACKDATE
         return min(joined + SPREAD_SECONDS, (joined + _expiry(chain[0])) / 2)
-    # Not a bundle's shortest-lived member: that may be a CA which is on its way out.
-    issuers = [ca for ca in _load(held.ca) if _has_signed(ca, chain[0])]
-    return min(map(_two_thirds, (chain[0], *issuers[:1])))
+    return min(map(_two_thirds, _in_use(held)))
+
+
+@lru_cache(maxsize=1024)
+def periods(held: Certificate) -> tuple[tuple[float, float], ...]:
+    """From when until when the certificate is valid, and the CA that signed it."""
+    return tuple((each.not_valid_before_utc.timestamp(), _expiry(each)) for each in _in_use(held))
+
+
+def _in_use(held: Certificate) -> list[x509.Certificate]:
+    """The certificate and its issuer. Any other member of the bundle is a CA on its way in or out."""
+    if not (chain := _load(held.crt)):
+        return []
+    return [chain[0], *[ca for ca in _load(held.ca) if _has_signed(ca, chain[0])][:1]]
 
 
 def renew(held: Certificate, now: float) -> Certificate:

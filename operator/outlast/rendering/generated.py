@@ -111,6 +111,14 @@ def renew_at(generated: Mapping[str, str]) -> float | None:
     return min(map(certificates.due, held.values()))
 
 
+def periods(generated: Mapping[str, str]) -> Iterator[tuple[float, float]]:
+    """From when until when each certificate is valid, and the CA that signed it."""
+    for held in _certificates(generated).values():
+        from outlast.rendering import certificates
+
+        yield from certificates.periods(held)
+
+
 def renew(generated: Mapping[str, str], now: float) -> dict[str, str]:
     """Take each certificate that is due one step on. It needs no template."""
     renewed = dict(generated)

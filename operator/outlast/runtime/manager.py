@@ -90,7 +90,7 @@ class Manager:
         """Bring the caches up to date and run the reconcilers, until cancelled."""
         services = self._services
         self._metrics.queues.update(operands=self._operands, templates=self._packages, sources=self._sources)
-        self._metrics.queues.update(policies=self._policies)
+        self._metrics.queues.update(policies=self._policies, packages=self._listings)
         try:
             async with services.sandbox, asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._operands.run())
@@ -104,6 +104,7 @@ class Manager:
                 services.sandbox.warm()
                 await services.policies.start()
                 services.fleet.expect(self._caches.operands.keys())
+                self._metrics.lead(self._caches.operands.keys(), services.halted_rollouts)
                 await self._sweep()
                 tasks.create_task(self._collect_parts())
                 self.is_synced = True

@@ -4,13 +4,11 @@ import base64
 from datetime import UTC, datetime, timedelta
 
 from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
+from testkit.certificates import self_signed
 from testkit.harness.waiting import eventually
 from testkit.sample import workload
 
-HOST = "hello.example.svc"
 MANIFESTS = """
 {% set tls = certificate("serving", "hello.example.svc") %}
 apiVersion: v1
@@ -31,28 +29,13 @@ webhooks:
 """ + workload(image="web", replicas=1, pod="volumes: [{name: tls, secret: {secretName: hello}}]")
 
 
-def short_lived():
-    """Due in 10 s, expired in 40. It is its own CA."""
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
-    name = x509.Name.from_rfc4514_string("CN=made by helm")
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1)
-    builder = builder.not_valid_before(now - timedelta(seconds=50)).not_valid_after(now + timedelta(seconds=40))
-    certificate = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName(HOST)]), False).sign(
-        key, hashes.SHA256()
-    )
-    pem = certificate.public_bytes(serialization.Encoding.PEM).decode()
-    private = key.private_bytes(
-        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )
-    return {"tls.crt": pem, "ca.crt": pem, "tls.key": private.decode()}
-
-
 def certificates(encoded):
     return x509.load_pem_x509_certificates(base64.b64decode(encoded))
 
 
 def test_a_certificate_is_renewed_in_time_and_is_trusted_at_every_step(cluster, publish, create_operand, namespace):
-    template, planted = publish(MANIFESTS, clusterScoped=True, allowedNamespaces=[namespace]), short_lived()
+    template = publish(MANIFESTS, clusterScoped=True, allowedNamespaces=[namespace])
+    planted = self_signed(age=timedelta(seconds=50), left=timedelta(seconds=40))  # due in 10 s
     cluster.create(
         {
             "apiVersion": "v1",

@@ -147,6 +147,7 @@ class OperandReconciler:
             tell(services, operand, seen.record, seen.notices)
         services.fleet.note(key, standing_of(seen))
         services.policies.book.note(seen)
+        services.metrics.note(seen)
         await self._release_held(key, sparing=seen.deployed.tended if seen.deployed else frozenset())
         return await self._report(seen, until)
 
@@ -233,6 +234,8 @@ class OperandReconciler:
         """Report a pass that was cut short, if the failure lasts. What the pass had found out is dropped."""
         tries = self._mishaps[slot.key] = self._mishaps.get(slot.key, 0) + 1
         record = slot.record or mirrored(None, operand, time.time())
+        if slot.record:  # passes that keep failing renew nothing
+            self._services.metrics.note_certificates(slot.key, record)
         if isinstance(error, OutlastError):
             if tries < _QUIET_TRIES or (isinstance(error, ApiError) and (error.conflict or error.absent)):
                 return

@@ -51,6 +51,10 @@ class PolicyBook:
         self._rollouts.pop(name, None)
         self._wake_all()
 
+    def halted(self) -> list[str]:
+        """The policies whose rollout has halted, deleted ones too."""
+        return [name for name, rollout in self._rollouts.items() if rollout.is_halted]
+
     def doubted_for(self, name: str, now: float) -> float | None:
         """For a policy that Operands have and the cluster lacks: the seconds until it is time to ask why."""
         return max(self._missing[name] + PAUSE - now, 0) if name in self._missing else None

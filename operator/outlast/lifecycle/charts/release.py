@@ -95,7 +95,7 @@ async def renewed(revision: Revision, now: float) -> Revision | None:
 def _state(memory: Memory, steps: Steps, upgrade: bool, now: float) -> ChartState:
     """With the times worked out once, so that a pass at rest reads no certificate."""
     state = ChartState(upgrade=upgrade, memory=memory, steps=list(steps))
-    if not steps and not any("-----BEGIN" in piece[0] for pieces in memory.values() for piece in pieces):
+    if not steps and not state.has_pem:
         return state
     from outlast.rendering.helm import renewal  # `cryptography` loads only with a certificate
 

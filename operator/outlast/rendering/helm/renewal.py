@@ -18,6 +18,7 @@ from outlast.api.objects import Obj
 from outlast.rendering.certificates import SPREAD_SECONDS
 from outlast.rendering.helm import pems
 from outlast.rendering.helm.families import Family, expiry, families, has_signed, start
+from outlast.rendering.helm.families import certificate as parsed
 from outlast.rendering.request import Memory
 
 Step = tuple[float, dict[str, list[str]]]  # a time, and the blocks to swap then
@@ -42,6 +43,14 @@ def due_times(memory: Memory, steps: Sequence[Step]) -> tuple[float | None, list
     return min(times, default=None), sorted(family.due for family in waiting if not family.has_root)
 
 
+def periods(memory: Memory, steps: Sequence[Step]) -> Iterator[tuple[float, float]]:
+    """From when until when each certificate is valid. A CA that has been replaced, and only has to go, is left out."""
+    next_swaps = {fingerprint: new for _, swaps in reversed(steps) for fingerprint, new in swaps.items()}
+    for block in set(_blocks(memory)):
+        if next_swaps.get(pems.fingerprint(block)) != [] and (found := parsed(block)):
+            yield start(found), expiry(found)
+
+
 def renew(objects: list[Obj], memory: Memory, steps: Sequence[Step], now: float) -> Renewed:
     """Plan the renewal of each family that is due, and take the steps whose time has come. Changes no argument."""
     due = [family for family in _waiting(memory, steps) if family.has_root and family.due <= now]
@@ -57,8 +66,12 @@ def renew(objects: list[Obj], memory: Memory, steps: Sequence[Step], now: float)
 def _waiting(memory: Memory, steps: Sequence[Step]) -> list[Family]:
     """The families whose renewal is not under way."""
     busy = {fingerprint for _, swaps in steps for fingerprint in swaps}
-    found = families(pems.blocks([text for group in memory.values() for text, _, _ in group]))
+    found = families(_blocks(memory))
     return [family for family in found if busy.isdisjoint(map(pems.fingerprint, family.certificates))]
+
+
+def _blocks(memory: Memory) -> Iterator[str]:
+    return pems.blocks([text for group in memory.values() for text, _, _ in group])
 
 
 def _steps(family: Family, now: float) -> Iterator[Step]:
