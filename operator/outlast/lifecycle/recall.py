@@ -4,6 +4,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
+from outlast.api.limits import FIELD_MANAGERS
 from outlast.api.objects import SECRET, Obj, Ref
 from outlast.api.record import Revision
 from outlast.decisions.operand.facts import Observation
@@ -42,5 +43,5 @@ async def writers(site: Site, revision: Revision) -> changes.Writers:
     for source, (resource, name) in wanted.items():
         with suppress(ApiError):  # a revision does not wait for its author's name
             live = await site.api.get(resource, site.key.namespace, name, metadata_only=True)
-            found[source] = live["metadata"].get("managedFields", []) if live else []
+            found[source] = live["metadata"].get("managedFields", [])[-FIELD_MANAGERS:] if live else []
     return found
