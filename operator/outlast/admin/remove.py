@@ -3,16 +3,42 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Collection
+from dataclasses import dataclass
 
+from outlast.admin.census import unless
 from outlast.admin.detach import require_orphan
+from outlast.admin.published import read_published
 from outlast.api import labels
+from outlast.decisions.versions import Package, Release
 from outlast.kube.client import Api
 from outlast.kube.resources import SECRETS
+from outlast.lifecycle import grants
 from outlast.lifecycle.site import Site
 from outlast.lifecycle.teardown import Progress, tear_down
 from outlast.records import archive, store
 
 _BETWEEN_LOOKS = 0.5
+
+
+@dataclass(frozen=True)
+class _LiveGrantor:
+    api: Api
+    packages: dict[str, Package]
+
+    def package(self, name: str) -> Package:
+        return self.packages.get(name) or Package(name, ())
+
+    async def departed(self, content: str) -> Release | None:
+        return await archive.last_terms(self.api, content)
+
+
+async def with_todays_grants(site: Site) -> Site:
+    """No pass has checked an orphan's record. Where the templates cannot be read, their archived copies serve."""
+    record, packages = site.record, {}
+    for name in {revision.package or record.spec["package"] for revision in record.revisions}:
+        if published := await unless(403, unless(404, read_published(site.api, name))):
+            packages[name] = published.package
+    return site.with_record(await grants.checked(record, _LiveGrantor(site.api, packages)))
 
 
 async def remove(site: Site, slot: store.Slot) -> AsyncIterator[Progress]:

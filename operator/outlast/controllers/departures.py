@@ -8,7 +8,7 @@ from outlast.decisions.releases import release_of
 from outlast.decisions.versions import Release
 from outlast.kube.client import Api
 from outlast.records import blobs
-from outlast.records.archive import Archive, archived
+from outlast.records.archive import Archive, last_terms
 
 _REMEMBERED = 4096
 
@@ -33,10 +33,7 @@ class Departures:
 
     async def release(self, content: str) -> Release | None:
         if content not in self._releases:
-            copy = None
-            with suppress(blobs.Unreadable):  # then only the records know
-                copy = await archived(self._api, content)
-            self._releases.setdefault(content, release_of(copy, []) if copy else None)
+            self._releases.setdefault(content, await last_terms(self._api, content))
         return self._releases[content]
 
     async def archive(self, package: str, archive: Archive, published: Callable[[], Container[str]]) -> None:

@@ -1,12 +1,11 @@
 """What a recorded revision may still do. A template is a grant to a namespace, and can be taken back."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from outlast.api import labels, objects
 from outlast.api.errors import NoMatchingVersion
-from outlast.api.objects import Obj, annotation, dig, pod_template, ref_of
-from outlast.api.operand import Drift
+from outlast.api.objects import Obj, dig, pod_template, ref_of
 from outlast.api.record import Record, Revision
 from outlast.decisions.versions import Choice, Package, Release
 
@@ -17,8 +16,7 @@ _HARMLESS = {
     objects.BUDGET,
     ("autoscaling", "HorizontalPodAutoscaler"),
 }
-_HOST = ("hostNetwork", "hostPID", "hostIPC")
-_TO_THE_NODE = (*_HOST, "volumes", "containers/*/securityContext", "initContainers/*/securityContext")
+HOST_NAMESPACES = ("hostNetwork", "hostPID", "hostIPC")
 _OWN_MARKS = (f"{labels.GROUP}/", "helm.sh/", "meta.helm.sh/")
 
 
@@ -75,43 +73,6 @@ def confirmed(choice: Choice, record: Record) -> Choice:
     return replace(choice, release=None, error=error)
 
 
-def tolerated(drift: Drift, revision: Revision, desired: Obj, live: Obj | None) -> Drift:
-    """The tenant's `drift`, without the paths that would keep an earlier manifest's rights, or a policy's patch off."""
-    if not drift.ignore or live is None or annotation(live, labels.DIGEST) == annotation(desired, labels.DIGEST):
-        return drift
-    binding = [*_rights_in(live, desired), *_patched_by_policies(revision, ref_of(desired))]
-
-    def is_free(path: str) -> bool:
-        return not any(_overlap(path, other) for other in binding)
-
-    rules = [rule.model_copy(update={"paths": list(filter(is_free, rule.paths))}) for rule in drift.ignore]
-    return drift.model_copy(update={"ignore": rules})
-
-
-def _rights_in(live: Obj, desired: Obj) -> list[str]:
-    kind = ref_of(live).group_kind
-    if kind in objects.ROLES | objects.BINDINGS:
-        return ["/rules", "/aggregationRule", "/subjects", "/roleRef"]
-    if (template := pod_template(live)) is None:
-        return []
-    pod, wanted = template.get("spec") or {}, dig(pod_template(desired), "spec") or {}
-    fields = [*_TO_THE_NODE] if _reaches_the_node(pod) else []
-    fields += ("serviceAccountName", "serviceAccount") if _account(pod) != _account(wanted) else ()
-    root = "/spec/jobTemplate/spec/template/spec" if kind == objects.CRON_JOB else "/spec/template/spec"
-    return [f"{root}/{field}" for field in fields]
-
-
-def _patched_by_policies(revision: Revision, ref: objects.Ref) -> Iterator[str]:
-    for patch in (patch for shape in revision.policies for patch in shape.spec.get("patches", ())):
-        if all(patch["target"].get(field) in (None, getattr(ref, field)) for field in ("group", "kind", "name")):
-            yield from (operation["path"] for operation in patch["patch"])
-
-
-def _overlap(one: str, other: str) -> bool:
-    """Whether one JSON pointer leads into the other. `*` is any step, and `-` any end of a list."""
-    return all(a == b or {a, b} & {"*", "-"} for a, b in zip(one.split("/"), other.split("/"), strict=False))
-
-
 def may_write(revision: Revision, obj: Obj, namespace: str) -> bool:
     """Whether to apply or repair one of the revision's objects. A revoked one keeps running, and is granted nothing."""
     return not revision.revoked or not _may_grant(obj, revision, namespace)
@@ -128,14 +89,14 @@ def _may_grant(obj: Obj, revision: Revision, namespace: str) -> bool:
         return not all(name.startswith(_OWN_MARKS) for name in obj["metadata"].get("annotations", ()))
     if ref.group_kind in (*objects.WORKLOADS, objects.CRON_JOB):
         pod = dig(pod_template(obj), "spec") or {}
-        return _reaches_the_node(pod) or _borrows_an_account(pod, revision, namespace)
+        return reaches_the_node(pod) or _borrows_an_account(pod, revision, namespace)
     return ref.group_kind not in _HARMLESS
 
 
-def _reaches_the_node(pod: Obj) -> bool:
+def reaches_the_node(pod: Obj) -> bool:
     containers = (*(pod.get("initContainers") or ()), *(pod.get("containers") or ()))
     return (
-        any(pod.get(field) for field in _HOST)
+        any(pod.get(field) for field in HOST_NAMESPACES)
         or any("hostPath" in volume for volume in pod.get("volumes") or ())
         or any(dig(each, "securityContext", "privileged") for each in containers)
         or any(
@@ -146,9 +107,9 @@ def _reaches_the_node(pod: Obj) -> bool:
 
 def _borrows_an_account(pod: Obj, revision: Revision, namespace: str) -> bool:
     """Whether it runs as a ServiceAccount that was there before, and whose rights are not the revision's to lose."""
-    account = objects.Ref(*objects.SERVICE_ACCOUNT, namespace, _account(pod))
+    account = objects.Ref(*objects.SERVICE_ACCOUNT, namespace, account_of(pod))
     return account.name != "default" and not any(ref_of(obj) == account for obj in revision.objects)
 
 
-def _account(pod: Obj) -> str:
+def account_of(pod: Obj) -> str:
     return pod.get("serviceAccountName") or pod.get("serviceAccount") or "default"

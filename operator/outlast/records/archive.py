@@ -2,12 +2,15 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Container, Iterable
+from contextlib import suppress
 
 import orjson
 
 from outlast.api import labels
 from outlast.api.objects import Key, Obj, annotation, digest
 from outlast.api.template import TERMS
+from outlast.decisions.releases import release_of
+from outlast.decisions.versions import Release
 from outlast.kube.client import Api
 from outlast.kube.informer import Informer
 from outlast.kube.resources import SECRETS
@@ -60,6 +63,14 @@ async def archived(api: Api, content: str) -> Obj | None:
     secret = await api.get(SECRETS, labels.STATE_NAMESPACE, _PREFIX + content) if content else None
     template: Obj | None = orjson.loads(await blobs.read(api, secret)) if secret else None
     return template
+
+
+async def last_terms(api: Api, content: str) -> Release | None:
+    """A template as a release, from its copy. None if that is missing or damaged, and only the records know."""
+    with suppress(blobs.Unreadable):
+        if copy := await archived(api, content):
+            return release_of(copy, [])
+    return None
 
 
 async def tidy(api: Api, secrets: list[Obj], needed: Container[str]) -> None:

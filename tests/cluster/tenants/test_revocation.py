@@ -159,7 +159,8 @@ def test_a_rollback_does_not_return_to_a_revoked_template(cluster, tenant, privi
 
 
 @REGAIN
-def test_a_deletion_runs_no_hook_of_a_revoked_template(tenant, operator, publish, namespace, token):
+@pytest.mark.parametrize("how", ["deleted", "removed as an orphan"])
+def test_a_teardown_runs_no_hook_of_a_revoked_template(cluster, tenant, publish, namespace, token, how):
     hooks = "".join(
         hook("ClusterRoleBinding", f"{token}-{event}", event, binding_body(namespace), api_version=f"{RBAC}/v1")
         for event in ("pre-delete", "post-delete")
@@ -167,12 +168,17 @@ def test_a_deletion_runs_no_hook_of_a_revoked_template(tenant, operator, publish
     farewell = job("farewell", "job:1", "{outlast.dev/hook: teardown}")
     packed = chart(config(name="hello") + hooks, wrapper="")
     template = publish(farewell, chart=packed, clusterScoped=True, allowedNamespaces=[namespace])
-    hello = tenant.create_operand(template)
+    hello = tenant.create_operand(template, deletionPolicy="Delete" if how == "deleted" else "Orphan")
     hello.wait()
+    since = cluster.audit.position()
     hello.delete()
-    template.patch(allowedNamespaces=[])  # in the pause before the teardown
+    template.patch(allowedNamespaces=[])  # in the pause before the teardown, or when no pass can see it
     eventually(hello.is_gone)
+    if how == "deleted":
+        eventually(lambda: sum("may no longer use its template" in e["message"] for e in hello.events()) == 3)
+    else:
+        assert cluster.outlast("remove", "hello", "-n", namespace, "--yes").stderr.count("is not run") == 3
     assert hello.object("ConfigMap") is None
-    assert not [w for w in operator.writes() if w.resource == "clusterrolebindings" and token in (w.name or "")]
-    assert not [w for w in operator.writes(namespace) if w.resource == "jobs"]
-    eventually(lambda: sum("may no longer use its template" in event["message"] for event in hello.events()) == 3)
+    writes = (request for request in cluster.audit.requests(since) if request.verb in ("create", "patch"))
+    made = {w.resource for w in writes if w.namespace == namespace or token in (w.name or "")}
+    assert "operandtemplates" in made and not made & {"clusterrolebindings", "jobs"}

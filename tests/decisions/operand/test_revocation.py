@@ -8,10 +8,11 @@ from outlast.api.objects import Ref
 from outlast.api.operand import Drift
 from outlast.api.record import Revision
 from outlast.api.rules import ConditionRule
-from outlast.decisions.grants import is_revoked, may_write, tolerated
+from outlast.decisions.grants import is_revoked, may_write
 from outlast.decisions.health.last_words import keys_given
 from outlast.decisions.health.sights import Sights
 from outlast.decisions.operand import actions
+from outlast.decisions.tolerance import tolerated
 from outlast.decisions.versions import Package, Release
 from outlast.lifecycle import apply
 from outlast.lifecycle.objects.outcome import Outcome

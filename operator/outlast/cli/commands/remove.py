@@ -5,7 +5,7 @@ import asyncio
 import click
 
 from outlast.admin.census import open_site, slot_of
-from outlast.admin.remove import forget_templates, remove
+from outlast.admin.remove import forget_templates, remove, with_todays_grants
 from outlast.api.errors import OutlastError
 from outlast.api.objects import ref_of
 from outlast.cli import output as out
@@ -39,7 +39,7 @@ def command(cluster: Cluster, name: str, dry_run: bool, timeout: float, yes: boo
                 f"{subject.key} is no orphan; `kubectl delete operand {subject.key.name} -n {subject.key.namespace}` "
                 "tears it down. If that hangs because the operator is gone, run `outlast release` first"
             )
-        site = await open_site(api, subject)
+        site = await with_todays_grants(await open_site(api, subject))
         await _announce(site)
         if dry_run:
             return
@@ -69,6 +69,7 @@ def command(cluster: Cluster, name: str, dry_run: bool, timeout: float, yes: boo
 async def _announce(site: Site) -> None:
     record = site.record
     revision = record.healthy or record.current
+    revision = None if revision and revision.revoked else revision  # then none of its hooks runs
     hooks = [ref for ref, obj in (revision.by_ref() if revision else {}).items() if is_teardown_hook(obj)]
     for event in ("pre-delete", "post-delete"):
         for hook in hooks_for(revision, event) if revision else ():

@@ -3,7 +3,8 @@
 from outlast.api import labels, objects
 from outlast.api.objects import Obj, annotation, dig, ref_of
 from outlast.api.record import Revision
-from outlast.decisions import drift, fields, grants
+from outlast.decisions import drift, fields
+from outlast.decisions.tolerance import tolerated
 from outlast.decisions.updates import places, rivals
 from outlast.decisions.updates.installers import installers
 from outlast.kube.resources import Resource
@@ -25,7 +26,7 @@ async def ignored_paths(
         autoscaled = autoscaled or rivals.is_scaled_by(ref, revision.objects)  # it may be yet to be created
     earlier = _earlier(site, desired, live) if live else None
     adopting = live is not None and not ownership.is_ours(site, live)
-    spec = grants.tolerated(site.spec.drift, revision, desired, live)
+    spec = tolerated(site.spec.drift, revision, desired, live)
     return drift.ignored_paths(
         desired, live, spec, autoscaled, settled=revision.settled, adopting=adopting, earlier=earlier
     )

@@ -1,0 +1,48 @@
+"""How far a tenant's `drift.ignore` reaches. It keeps no right that a revision takes away, and holds off no policy."""
+
+from collections.abc import Iterator
+
+from outlast.api import labels, objects
+from outlast.api.objects import Obj, annotation, dig, pod_template, ref_of
+from outlast.api.operand import Drift
+from outlast.api.record import Revision
+from outlast.decisions.grants import HOST_NAMESPACES, account_of, reaches_the_node
+
+_TO_THE_NODE = (*HOST_NAMESPACES, "volumes", "containers/*/securityContext", "initContainers/*/securityContext")
+
+
+def tolerated(drift: Drift, revision: Revision, desired: Obj, live: Obj | None) -> Drift:
+    """The tenant's `drift`, without the paths that would keep an earlier manifest's rights, or a policy's patch off."""
+    if not drift.ignore or live is None or annotation(live, labels.DIGEST) == annotation(desired, labels.DIGEST):
+        return drift
+    binding = [*_rights_in(live, desired), *_patched_by_policies(revision, ref_of(desired))]
+
+    def is_free(path: str) -> bool:
+        return not any(_overlap(path, other) for other in binding)
+
+    rules = [rule.model_copy(update={"paths": list(filter(is_free, rule.paths))}) for rule in drift.ignore]
+    return drift.model_copy(update={"ignore": rules})
+
+
+def _rights_in(live: Obj, desired: Obj) -> list[str]:
+    kind = ref_of(live).group_kind
+    if kind in objects.ROLES | objects.BINDINGS:
+        return ["/rules", "/aggregationRule", "/subjects", "/roleRef"]
+    if (template := pod_template(live)) is None:
+        return []
+    pod, wanted = template.get("spec") or {}, dig(pod_template(desired), "spec") or {}
+    fields = [*_TO_THE_NODE] if reaches_the_node(pod) else []
+    fields += ("serviceAccountName", "serviceAccount") if account_of(pod) != account_of(wanted) else ()
+    root = "/spec/jobTemplate/spec/template/spec" if kind == objects.CRON_JOB else "/spec/template/spec"
+    return [f"{root}/{field}" for field in fields]
+
+
+def _patched_by_policies(revision: Revision, ref: objects.Ref) -> Iterator[str]:
+    for patch in (patch for shape in revision.policies for patch in shape.spec.get("patches", ())):
+        if all(patch["target"].get(field) in (None, getattr(ref, field)) for field in ("group", "kind", "name")):
+            yield from (operation["path"] for operation in patch["patch"])
+
+
+def _overlap(one: str, other: str) -> bool:
+    """Whether one JSON pointer leads into the other. `*` is any step, and `-` any end of a list."""
+    return all(a == b or {a, b} & {"*", "-"} for a, b in zip(one.split("/"), other.split("/"), strict=False))
