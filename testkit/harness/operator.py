@@ -70,6 +70,7 @@ class Operator:
             self.daemon.wait_until(self.is_ready)
         if wait and lead:
             self.daemon.wait_until(lambda: self.lease_holder() not in (None, holder))
+            self.daemon.wait_until(self.is_ready)  # it was ready as a standby, and a leader has more to do first
         return self
 
     def stop(self) -> None:

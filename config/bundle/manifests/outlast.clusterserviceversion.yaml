@@ -181,7 +181,8 @@ spec:
         displayName: Adopt
         description: |-
           Take over objects that no Operand or controller owns. Outside the Operand's namespace, only those of the Helm
-          release of the same name, and those annotated outlast.dev/adoptable-by: NAMESPACE/NAME.
+          release of the same name, and those annotated outlast.dev/adoptable-by: NAMESPACE/NAME. While it is set, only
+          someone with the rights of the role edit may change or delete the Operand.
         x-descriptors:
         - urn:alm:descriptor:com.tectonic.ui:booleanSwitch
       - path: deletionPolicy

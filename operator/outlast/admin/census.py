@@ -94,7 +94,9 @@ async def take_census(api: Api, namespace: str | None, name: str | None = None) 
         listing = api.list(resource, namespace or "", labels=labels.OPERAND, metadata_only=True)
         for workload in await unless(403, listing) or ():
             key = owner_of(workload)
-            if key and namespace in (None, key.namespace) and name in (None, key.name) and not is_kept(workload):
+            # Whoever may write a workload can name any namespace in its labels.
+            is_at_home = key is not None and key.namespace == key_of(workload).namespace
+            if key and is_at_home and name in (None, key.name) and not is_kept(workload):
                 subject(key).stamped = annotation(workload, labels.VERSION)
     if obscuring and not found:
         raise obscuring

@@ -18,6 +18,7 @@ from outlast.kube.resources import Resource
 from outlast.lifecycle.objects import write
 from outlast.lifecycle.objects.delete import locate
 from outlast.lifecycle.objects.intent import ignored_paths
+from outlast.lifecycle.objects.ownership import is_ours
 from outlast.lifecycle.site import Site
 from outlast.manifests.ordering import is_teardown_hook
 from outlast.records.store import Slot
@@ -61,7 +62,7 @@ async def prepare(site: Site, *, with_hooks: bool = False) -> Farewell:
         live = await _find(site, ref, desired)
         if live is None and ref.group_kind in (objects.JOB, objects.BUDGET):  # finished, or withdrawn
             continue
-        if live and objects.owner_of(live) not in (None, site.key):
+        if live and objects.owner_of(live) not in (None, site.key) and not is_ours(site, live):
             farewell.remarks.append(f"{ref} belongs to Operand {objects.owner_of(live)}, and is left out")
             continue
         ignored = await ignored_paths(site, record.current, desired, live) if record.current else []
@@ -150,6 +151,8 @@ async def _erase_one(site: Site, ref: Ref, entry: Entry, heir: Heir) -> bool:
         if (found := await locate(site, ref, entry)) is None:
             return False
         resource, live = found
+        if not any(_marks(live).values()) and not any(map(fields.is_ours, fields.entries(live))):
+            return False  # an earlier try has erased it
         try:
             written = await site.api.patch(
                 resource, *key_of(live), _erasure(live, site.key, heir), manager=heir.manager

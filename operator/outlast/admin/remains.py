@@ -5,6 +5,7 @@ from collections.abc import Container
 
 from outlast.api import labels
 from outlast.api.objects import CLAIM, Key, Obj, Ref, is_terminating, owner_of, ref_of
+from outlast.decisions.ownership import was_labelled_by_outlast
 from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
 from outlast.kube.resources import Resource
@@ -32,6 +33,7 @@ async def find_remains(api: Api, namespace: str | None, besides: Container[Key])
     found: dict[Key, list[Ref]] = {}
     for obj in (obj for listed in await asyncio.gather(*map(of_kind, kinds)) for obj in listed):
         is_copy = any(owner.get("controller") for owner in obj["metadata"].get("ownerReferences", ()))
-        if (key := owner_of(obj)) and key not in besides and is_kept(obj) and not (is_copy or is_terminating(obj)):
+        is_left = is_kept(obj) and was_labelled_by_outlast(obj) and not (is_copy or is_terminating(obj))
+        if (key := owner_of(obj)) and key not in besides and is_left:
             found.setdefault(key, []).append(ref_of(obj))
     return {key: sorted(found[key], key=lambda ref: (ref.group_kind != CLAIM, ref)) for key in sorted(found)}

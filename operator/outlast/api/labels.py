@@ -38,6 +38,7 @@ REQUESTED_AT = f"{GROUP}/requested-at"
 ROLLBACK = f"{GROUP}/rollback"  # on an Operand: "REVISION@TOKEN"; with no number, the last healthy one
 NOW = f"{GROUP}/now"  # on an Operand: the value of requested-at for which it does not wait for a window
 ROTATE = f"{GROUP}/rotate"  # on an Operand: JSON, {generated name: token}; a new token makes a new value
+CONFIRM_ADOPT = f"{GROUP}/confirm-adopt"  # on an Operand: a new value says that what it would adopt now is meant
 ADOPTABLE_BY = f"{GROUP}/adoptable-by"  # NAMESPACE/NAME of an Operand that may adopt it from another namespace
 
 # Annotations by which an administrator changes the limits of a Namespace.
@@ -63,6 +64,7 @@ COMPONENT = f"{GROUP}/component"  # "operator" on all that an installer makes, "
 AGGREGATE = f"{GROUP}/aggregate-to-operator"
 TEST = f"{GROUP}/test"  # on the namespace and templates that `outlast test --cluster` makes for one run
 PACKAGE = f"{GROUP}/package"  # on an admission policy or binding: the package whose Operands it checks
+UNCHECKED = f"{GROUP}/unchecked"  # annotation on the binding outlast-adopt: the writes of Operands that came before it
 STATE = f"{GROUP}/state"  # on a Secret in outlast-state: "record", "past", "part" or "template"
 CHART_OF = f"{GROUP}/chart-of"  # on a ConfigMap in outlast-state: a hash of the template whose chart it is a part of
 

@@ -117,7 +117,8 @@ class OperandSpec(Model):
     """Stop applying, repairing and rolling back. Status and deletions go on."""
     adopt: bool = False
     """Take over objects that no Operand or controller owns. Outside the Operand's namespace, only those of the Helm
-    release of the same name, and those annotated outlast.dev/adoptable-by: NAMESPACE/NAME."""
+    release of the same name, and those annotated outlast.dev/adoptable-by: NAMESPACE/NAME. While it is set, only
+    someone with the rights of the role edit may change or delete the Operand."""
     deletion_policy: Literal["Delete", "Orphan"] = "Delete"
     """Whether deleting the Operand tears its objects down or leaves them running."""
     drift: Drift = Field(default_factory=Drift, json_schema_extra={"default": {}})

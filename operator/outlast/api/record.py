@@ -37,6 +37,8 @@ class Entry(Stored):
     phase: int = 0
     reachable: bool = True  # False while its kind has never been open to the operator, which so cannot have made it
     hook: bool = False  # a chart's hook made it, so no revision lists it among its objects
+    pending: bool = False  # no revision has been healthy with it, so an object of that name may be someone else's
+    foreign: str = ""  # the UID of someone else's object that was found under this name
 
 
 class ChartState(Stored):
@@ -114,6 +116,7 @@ class Revision(Stored):
     policies: list[Shape] = []  # that it was rendered with, in the order of their names
     chart: ChartState | None = None
     adopts: bool = False  # it was rendered with leave to adopt, and so from the passwords and pods that it would find
+    sources: str = ""  # if it adopts, a digest of what valuesFrom gave
     given: dict[str, Given] | None = None  # by the JSON of its path in the spec; None if that is not known
     looked_up: list[str] = []  # the names of the watched Secrets that its chart found
     reversible: bool = True
@@ -264,6 +267,18 @@ class Published(Stored):
     problem: str = ""  # why it has no text
 
 
+class Leave(Stored):
+    """Leave to adopt, from a write of the Operand that the admission policy has checked."""
+
+    uid: str  # the Operand's
+    stamp: str  # names the write
+    token: str = ""  # the Operand's outlast.dev/confirm-adopt
+    origins: str = ""  # a digest of spec.valuesFrom
+    sources: str | None = None  # a digest of what that gave when it was first read
+    lapsed: bool = False  # it has given something else since
+    names: list[str] = []  # the Ref.ids that were rendered before that
+
+
 class Record(Stored):
     namespace: str
     name: str
@@ -271,6 +286,7 @@ class Record(Stored):
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
     inventory: dict[str, Entry] = {}  # by Ref.id
+    uids: dict[str, str] = {}  # by Ref.id: each object's when a revision last became healthy with it
     generated: dict[str, str] = {}
     rotations: dict[str, str] = {}  # the tokens of outlast.dev/rotate that have been acted on
     current: Revision | None = None
@@ -294,6 +310,7 @@ class Record(Stored):
     hook_run: HookRun | None = None
     warned: list[str] = []  # digests of the API server's warnings that were shown as Events, newest last
     outputs: dict[str, Published] = {}  # of the last healthy revision
+    leave: Leave | None = None
     hooks_done: bool = False  # a teardown is past its Jobs
     rebuilt: bool = False  # from live objects, and not rendered since
 

@@ -40,7 +40,11 @@ async def rendered(site: Site, seen: Observation, action: Render, world: World, 
     except StepError as error:
         return effects.rendered(seen, error)
     # An Operand with no record may have objects already: kept ones, or ones restored from a backup.
-    if not seen.is_stored and Rebuild not in seen.done and await has_strangers(site, revision.objects):
+    if (
+        not (seen.is_stored and seen.record.inventory)
+        and Rebuild not in seen.done
+        and await has_strangers(site, revision.objects)
+    ):
         return replace(seen, has_strangers=True)
     return effects.rendered(seen, revision)
 

@@ -18,10 +18,11 @@ from outlast.api.objects import (
     owner_of,
     ref_of,
 )
+from outlast.decisions.ownership import SEALED, is_sealed, was_labelled_by_outlast
 from outlast.kube.errors import ApiError
 from outlast.kube.resources import CLAIMS, SECRETS
 from outlast.lifecycle.objects.delete import locate
-from outlast.lifecycle.objects.ownership import why_not_adopted
+from outlast.lifecycle.objects.ownership import is_ours, why_not_adopted
 from outlast.lifecycle.site import Site
 from outlast.manifests.ordering import is_kept
 from outlast.rendering import generated
@@ -35,7 +36,9 @@ async def inherited_passwords(site: Site, rendered: list[Obj]) -> dict[str, str]
     for obj in (obj for obj in rendered if site.spec.adopt and group_kind(obj) in (CLAIM, STATEFUL_SET)):
         live = await site.api.get(await site.api.discovery.resource_of(obj), *key_of(obj))
         if live and (former := owner_of(live)) and former != site.key and not why_not_adopted(site, live):
-            for secret in await site.api.list(SECRETS, site.key.namespace, labels=labels.owner_selector(*former)):
+            for secret in await site.api.list(
+                SECRETS, site.key.namespace, labels=labels.owner_selector(*former), keep=was_labelled_by_outlast
+            ):
                 found |= {id: text for id, text in generated.read_back(secret).items() if id.startswith("secret:")}
     return found
 
@@ -44,9 +47,23 @@ async def has_moved(site: Site) -> bool:
     """Whether another Operand has adopted one of its workloads. Its teardown Jobs would then harm that one."""
     revision = site.record.healthy or site.record.current
     for obj in revision.objects if revision else ():
-        if group_kind(obj) in WORKLOADS and (live := await site.find(obj)) and owner_of(live) not in (None, site.key):
+        live = await site.find(obj) if group_kind(obj) in WORKLOADS else None
+        if live and owner_of(live) not in (None, site.key) and not is_ours(site, live):
             return True
     return False
+
+
+async def seal_kept(site: Site) -> None:
+    """At the end of a teardown, mark what an Operand with `adopt` keeps in its namespace.
+
+    The next Operand of that name must then adopt it too, so it stays closed to those who may not.
+    """
+    for ref, entry in site.record.entries().items() if site.spec.adopt else ():
+        found = await locate(site, ref, entry, trust_view=True) if ref.namespace == site.key.namespace else None
+        if found and not is_sealed(found[1]) and not is_terminating(found[1]):
+            metadata = {"uid": found[1]["metadata"]["uid"], "annotations": {labels.DIGEST: SEALED}}
+            if entry.keep or is_kept(found[1]):
+                await site.api.patch(found[0], ref.namespace, ref.name, {"metadata": metadata})
 
 
 async def kept_notices(site: Site) -> tuple[Notice, ...]:

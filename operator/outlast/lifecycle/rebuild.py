@@ -4,25 +4,28 @@ import asyncio
 import time
 
 from outlast.api import labels
-from outlast.api.objects import JOB, Key, Obj, annotation, group_kind, owner_of
+from outlast.api.objects import JOB, Obj, annotation, group_kind, owner_of
 from outlast.api.record import Record
-from outlast.decisions.operand.rebuilding import rebuilt
+from outlast.decisions.operand.rebuilding import believer, rebuilt, with_found
 from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
 from outlast.kube.resources import Resource
 from outlast.lifecycle.site import Site
 
 _AT_ONCE = 8
+_MOST_BYTES = 64 << 20  # of one kind; a whole render is 12 MiB at most
 
 
-async def labelled_objects(api: Api, key: Key) -> list[Obj]:
+async def _applied_objects(api: Api, record: Record, operand: Obj | None) -> list[Obj]:
     """Every object of every kind that outlast applied for this Operand. It costs a request for each kind."""
     survey, places = await api.discovery.survey(), asyncio.Semaphore(_AT_ONCE)
+
+    selector, is_believed = labels.owner_selector(*record.key), believer(record, operand)
 
     async def of_kind(resource: Resource) -> list[Obj]:
         try:
             async with places:
-                return await api.list(resource, labels=labels.owner_selector(*key))
+                return await api.list(resource, labels=selector, keep=is_believed, most=_MOST_BYTES)
         except ApiError as error:
             if error.code in (403, 404, 405):  # a kind that we cannot list, we cannot have applied
                 return []
@@ -30,19 +33,18 @@ async def labelled_objects(api: Api, key: Key) -> list[Obj]:
 
     kinds = [survey.preferred[kind] for kind in survey.listable if kind[1] != "Event"]
     found = [obj for listed in await asyncio.gather(*map(of_kind, kinds)) for obj in listed]
-    return list({obj["metadata"]["uid"]: obj for obj in found if _was_applied(obj)}.values())
-
-
-def _was_applied(obj: Obj) -> bool:
-    """Controllers copy labels and annotations to what they make: Endpoints, ReplicaSets, ControllerRevisions."""
-    made = any(owner.get("controller") for owner in obj["metadata"].get("ownerReferences", ()))
-    return not made and annotation(obj, labels.DIGEST) is not None
+    return list({obj["metadata"]["uid"]: obj for obj in found}.values())
 
 
 async def rebuild(api: Api, record: Record, operand: Obj | None) -> Record:
     """A record that describes what runs, in place of one that is empty or out of date."""
     shown = (operand or {}).get("status") or {}
-    return rebuilt(record, await labelled_objects(api, record.key), shown, time.time())
+    return rebuilt(record, await _applied_objects(api, record, operand), shown, time.time())
+
+
+async def completed(api: Api, record: Record, operand: Obj) -> Record:
+    """A record that may be older than what runs, with the objects that it lacks in its inventory."""
+    return with_found(record, await _applied_objects(api, record, operand))
 
 
 async def has_strangers(site: Site, objects: list[Obj]) -> bool:

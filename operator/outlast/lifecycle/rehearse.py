@@ -70,7 +70,7 @@ async def _try(site: Site, revision: Revision, desired: Obj, everything: bool) -
     live = live or await site.api.get(resource, *key_of(desired))
     if ownership.is_shared(site, desired, live):
         return None
-    adopting = live is not None and ownership.must_adopt(site, live)
+    adopting = live is not None and await ownership.may_adopt(site, resource, live)
     if live and is_terminating(live):
         return Rehearsal(desired, live, None)
     try:

@@ -7,6 +7,7 @@ from typing import Self
 from outlast.api.objects import Key, Obj
 from outlast.api.operand import OperandSpec
 from outlast.api.record import Record
+from outlast.decisions.adoption.leave import NO_PERMIT, Permit
 from outlast.decisions.operand.revisions import redact
 from outlast.kube.client import Api
 from outlast.kube.mirror import View
@@ -23,11 +24,12 @@ class Site:
     view: View
     around: Surroundings
     on_warning: Callable[[str], None] | None = None  # hears what the API server warns of
+    permit: Permit | None = NO_PERMIT  # None for a command, which acts with its user's own rights
 
     @classmethod
     def live(cls, api: Api, record: Record) -> Self:
         """For a command, which has no caches."""
-        return cls(record, record.operand_spec, View(api), Surroundings(api))
+        return cls(record, record.operand_spec, View(api), Surroundings(api), permit=None)
 
     @property
     def key(self) -> Key:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from copy import copy
+from functools import partial
 from typing import Self
 
 from outlast.api import labels
@@ -9,14 +10,26 @@ from outlast.api.errors import InvalidValues
 from outlast.api.objects import Key, Obj, Ref, annotation, dig, group_of, label
 from outlast.api.operand import ValueSource
 from outlast.decisions import outputs
+from outlast.decisions.adoption.writers import Rights, rights_of
 from outlast.decisions.handover import has_let_go
 from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
-from outlast.kube.resources import AUTOSCALERS, BUDGETS, CONFIG_MAPS, OPERANDS, SECRETS
+from outlast.kube.resources import (
+    AUTOSCALERS,
+    BUDGETS,
+    CLUSTER_ROLE_BINDINGS,
+    CLUSTER_ROLES,
+    CONFIG_MAPS,
+    OPERANDS,
+    ROLE_BINDINGS,
+    ROLES,
+    SECRETS,
+)
 from outlast.records.store import Store
 from outlast.rendering.request import SourcedValue
 
 CONFIG = {"Secret": SECRETS, "ConfigMap": CONFIG_MAPS}
+_RBAC_BYTES = 32 << 20  # of each kind
 
 
 def scale_target(autoscaler: Obj) -> Ref:
@@ -34,6 +47,7 @@ class Surroundings:
         """`neighbours` are the Operands of the namespace, where they are known."""
         self._api = api
         self._neighbours = neighbours
+        self._rights: dict[str, Rights] = {}
 
     def among(self, neighbours: Mapping[Key, Obj]) -> Self:
         """The same, with the Operands of the namespace known."""
@@ -49,6 +63,15 @@ class Surroundings:
         """A Secret or ConfigMap, only if its owner has labelled it for outlast to read."""
         found = await self._api.get(CONFIG[ref.kind], ref.namespace, ref.name)
         return found if found and label(found, labels.WATCH) == "true" else None
+
+    async def rights(self, namespace: str) -> Rights:
+        """What RBAC lets each subject do in a namespace. Even the operator reads this live, as it seldom needs it."""
+        if namespace not in self._rights:
+            listed = partial(self._api.list, most=_RBAC_BYTES)
+            bindings = await listed(ROLE_BINDINGS, namespace) + await listed(CLUSTER_ROLE_BINDINGS)
+            roles = await listed(ROLES, namespace) + await listed(CLUSTER_ROLES)
+            self._rights[namespace] = rights_of(namespace, bindings, roles)
+        return self._rights[namespace]
 
     def is_offered(self, live: Obj) -> bool:
         """Whether to treat an object as annotated with outlast.dev/adoptable-by. Only a preview does so."""

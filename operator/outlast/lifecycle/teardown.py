@@ -13,7 +13,7 @@ from outlast.decisions.health.builtin import job_outcome
 from outlast.decisions.hooks.runs import is_past_the_objects
 from outlast.decisions.operand.inventory import removal_order
 from outlast.kube.errors import ApiError
-from outlast.lifecycle.handover import has_moved, kept_notices
+from outlast.lifecycle.handover import has_moved, kept_notices, seal_kept
 from outlast.lifecycle.hooks.deletion import not_run, run_delete_hooks
 from outlast.lifecycle.hooks.failures import why_it_failed
 from outlast.lifecycle.objects.converge import converge
@@ -54,6 +54,8 @@ async def _advance(site: Site, since: float) -> Progress:
             return progress
         entries = {ref: entry for ref, entry in entries.items() if ref not in first}
     progress = await _chart_hooks(site, "post", since) or await _take_down(site, entries, since)
+    if progress is None:
+        await seal_kept(site)
     return progress or Progress(notices=await kept_notices(site))
 
 

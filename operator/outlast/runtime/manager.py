@@ -12,6 +12,7 @@ from typing import TypeVar
 from outlast.api.labels import GROUP
 from outlast.api.objects import Key, Obj
 from outlast.controllers.events import Events
+from outlast.controllers.guard import Guard
 from outlast.controllers.metrics import Metrics
 from outlast.controllers.operand.early_repair import repair_early
 from outlast.controllers.operand.independence import Independence
@@ -79,6 +80,7 @@ class Manager:
             independence=Independence(api, os.environ.get("POD_NAMESPACE"), self._wake_all),
             events=Events(partial(watched.poster.post, watched.api_services), busy=lambda: len(self._operands) > 0),
             metrics=metrics,
+            guard=Guard(api),
         )
         self._operand_reconciler = OperandReconciler(self._services)
         self._template_reconciler = TemplateReconciler(self._caches, self._catalog, fleet, sandbox)
@@ -100,8 +102,10 @@ class Manager:
                     services.sandbox.warm()
                 if (pod := os.environ.get("POD_NAME")) and (namespace := os.environ.get("POD_NAMESPACE")):
                     tasks.create_task(keep_releaser(self._api, namespace, pod))
+                tasks.create_task(services.guard.keep())
                 await self._watched.synced()
                 services.sandbox.warm()
+                await services.guard.tried()
                 await services.policies.start()
                 services.fleet.expect(self._caches.operands.keys())
                 self._metrics.lead(self._caches.operands.keys(), services.halted_rollouts)

@@ -13,10 +13,25 @@ from outlast.admin.moving import releases, rights
 from outlast.admin.moving.releases import HelmRelease
 from outlast.api import labels
 from outlast.api.errors import OutlastError
-from outlast.api.objects import CRD, Key, Obj, Ref, annotation, helm_release_of, key_of, label, owner_of, ref_of
+from outlast.api.objects import (
+    CRD,
+    Key,
+    Obj,
+    Ref,
+    annotation,
+    condition_of,
+    dig,
+    helm_release_of,
+    key_of,
+    label,
+    owner_of,
+    ref_of,
+)
 from outlast.api.operand import OperandSpec
 from outlast.api.template import TemplateSpec
 from outlast.authoring.folder import template_object
+from outlast.decisions.adoption.guards import is_vouched
+from outlast.decisions.adoption.leave import stamp_of
 from outlast.decisions.takeover import Deliverer, deliverer_of
 from outlast.kube.client import Api
 from outlast.kube.resources import OPERANDS, SECRETS, WORKLOADS, Resource
@@ -133,13 +148,17 @@ async def plan(
         rival = await unless(403, releases.read(api, other)) if other and other != key else None
         if rival:
             raise OutlastError(f"{ref} belongs to the Helm release {other}; an Operand takes its release's name")
-    outside = {ref: found for ref, found in (taken | remains).items() if ref.namespace != home}
+    unvouched = {
+        ref: (resource, live)
+        for ref, (resource, live) in (taken | remains).items()
+        if ref.namespace != home or not is_vouched(resource.group, resource.plural)
+    }
     # Whatever is rendered and not yet ours is among the differences.
     foreign = [ref for ref, (_, live) in installed.items() if not owner_of(live)]
     return Plan(
         seen,
         [live for _, live in taken.values()],
-        {ref: found for ref, found in outside.items() if around.is_offered(found[1])},
+        {ref: found for ref, found in unvouched.items() if around.is_offered(found[1])},
         await rights.lacking(api, (resource for resource, _ in (taken | remains).values())),
         [ref for ref in foreign if ref not in {each.ref for each in seen.differences}],
     )
@@ -154,6 +173,17 @@ async def begin(api: Api, wanted: Draft, plan: Plan, existing: Obj | None) -> Ob
     if wanted.secret:
         await api.apply(SECRETS, wanted.secret, manager="kubectl")  # the user edits it from now on
     return existing or await api.create(OPERANDS, wanted.operand)
+
+
+async def confirm_if_asked(api: Api, planned: Obj) -> None:
+    """Say that what the Operand would adopt is meant, unless someone has changed it since the plan was shown."""
+    live = await api.get(OPERANDS, *key_of(planned))
+    if live is None or stamp_of(live) != stamp_of(planned):
+        return
+    if labels.CONFIRM_ADOPT in (dig(condition_of(live, "Ready"), "message") or ""):
+        asked = {labels.CONFIRM_ADOPT: stamp_of(live)[:6]}
+        metadata = {"resourceVersion": live["metadata"]["resourceVersion"], "annotations": asked}
+        await api.patch(OPERANDS, *key_of(live), {"metadata": metadata})
 
 
 def refuse_if_upgraded_since(operand: Obj, release: HelmRelease | None) -> None:

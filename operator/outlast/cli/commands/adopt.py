@@ -106,7 +106,8 @@ async def _adopt(api: Api, key: Key, choices: Choices, lookup: Lookup) -> None:
         adopting.refuse_if_upgraded_since(operand, release)
         out.note(f"Operand {key} exists, so this goes on with its adoption.")
 
-    if not operand or choices.template or (release and choices.chart):
+    is_planned = not operand or bool(choices.template or (release and choices.chart))
+    if is_planned:
         operand = await _begin(api, key, operand, release, choices, lookup)
     elif release and not choices.dry_run:
         out.confirm(f"Make Helm forget {key} once the Operand is Ready?", yes=choices.yes)
@@ -114,7 +115,7 @@ async def _adopt(api: Api, key: Key, choices: Choices, lookup: Lookup) -> None:
         return
     assert operand
     try:
-        await _wait_until_ready(api, operand, choices.timeout)
+        await _wait_until_ready(api, operand, choices.timeout, is_planned=is_planned)
     except Failure as error:
         kept = "Helm still has the release. " if release else ""
         advice = f"{kept}Mend the cause and run this again, or give up with `outlast eject {key.name}"
@@ -123,8 +124,11 @@ async def _adopt(api: Api, key: Key, choices: Choices, lookup: Lookup) -> None:
     out.say(f"{key} is adopted{', and Helm has forgotten the release' if release else ''}.")
 
 
-async def _wait_until_ready(api: Api, operand: Obj, timeout: float) -> None:
-    """A refusal gets a second try: it may be an old one, or the operator may not yet have seen what was just made."""
+async def _wait_until_ready(api: Api, operand: Obj, timeout: float, *, is_planned: bool) -> None:
+    """A refusal gets a second try: it may be an old one, or the operator may not yet have seen what was just made.
+
+    A user who has agreed to the plan has also confirmed the adoption, should the operator ask for that.
+    """
     target = Target(OPERANDS, *key_of(operand))
     try:
         await conclude(api, [(target, operand)], timeout, None)
@@ -132,6 +136,8 @@ async def _wait_until_ready(api: Api, operand: Obj, timeout: float) -> None:
         if error.code != Exit.NO:
             raise
         await asyncio.sleep(_CACHE_PAUSE)
+        if is_planned:
+            await adopting.confirm_if_asked(api, operand)
         await conclude(api, [(target, await request_pass(api, target))], timeout, None)
 
 

@@ -62,7 +62,8 @@ class Actor:
             yield seen
 
     async def _save(self, seen: Observation) -> Observation:
-        if not (seen.is_stored or seen.record.current or seen.record.rebuilt):
+        has_sources = seen.record.leave and seen.record.leave.sources  # which must be known after a restart
+        if not (seen.is_stored or seen.record.current or seen.record.rebuilt or has_sources):
             return seen
         operand = seen.operand
         if not has_finalizer(operand):  # first, so that no record is ever left without one

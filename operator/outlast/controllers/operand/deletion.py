@@ -9,7 +9,7 @@ from outlast.api.notices import Notice
 from outlast.api.objects import Key, Obj, is_terminating
 from outlast.api.record import Record
 from outlast.api.times import epoch_of
-from outlast.decisions.operand import inventory
+from outlast.decisions.adoption.leave import why_not_heir
 from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
 from outlast.kube.finalizers import drop_finalizer
@@ -17,7 +17,7 @@ from outlast.kube.resources import CRDS, OPERANDS
 from outlast.lifecycle import grants
 from outlast.lifecycle.hooks.deletion import deadline
 from outlast.lifecycle.orphan import orphan
-from outlast.lifecycle.rebuild import labelled_objects, rebuild
+from outlast.lifecycle.rebuild import completed, rebuild
 from outlast.lifecycle.site import Site
 from outlast.lifecycle.teardown import tear_down
 from outlast.records.store import Slot
@@ -71,8 +71,7 @@ class Deletions:
         if slot.secret is None:
             site = site.with_record(await rebuild(site.api, site.record, operand))
         elif slot.was_put_back:  # it may be older than what runs
-            found = await labelled_objects(site.api, site.key)
-            site = site.with_record(inventory.entered(site.record, found, reachable=True))
+            site = site.with_record(await completed(site.api, site.record, operand))
         site = site.with_record(await grants.checked(site.record, grantor))
         progress, record = await tear_down(site, slot, begins)
         again = max(deadline(site.with_record(record), begins) - time.time(), 0) or 60
@@ -85,10 +84,9 @@ async def _why_orphan(site: Site, slot: Slot, operand: Obj) -> str | None:
     if await _goes_with_its_crd(site.api, operand):
         return "the Operand goes with its CRD"
     try:
-        await slot.load()
+        return why_not_heir(await slot.load(), operand)
     except RecordLost as error:
         return str(error)
-    return None
 
 
 async def _goes_with_its_crd(api: Api, operand: Obj) -> bool:

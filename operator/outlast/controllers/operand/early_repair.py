@@ -8,6 +8,7 @@ from outlast.api.errors import OutlastError
 from outlast.api.objects import Key, Obj
 from outlast.controllers.operand.reporting import tell
 from outlast.controllers.operand.services import Services
+from outlast.decisions.adoption.leave import why_not_heir
 from outlast.decisions.operand.effects import SERVER_WARNING
 from outlast.decisions.operand.resting import revision_at_rest
 from outlast.kube.mirror import Mirror, View
@@ -37,7 +38,7 @@ async def repair_early(services: Services, key: Key) -> None:
     with suppress(OutlastError):
         operand, slot = await caches.api.get(OPERANDS, *key), await caches.store.slot(key, live=True)
         record = None if slot.was_put_back else await slot.load()
-        if operand and record and (revision := revision_at_rest(operand, record)):
+        if operand and record and not why_not_heir(record, operand) and (revision := revision_at_rest(operand, record)):
             revision = revision.but(revoked=True)  # only the catalog knows that it is not
             view, around = _LiveView(caches.mirror), Surroundings(caches.api)
             site = Site(record.but(current=revision, previous=None), record.operand_spec, view, around)

@@ -7,17 +7,27 @@ from contextlib import suppress
 from dataclasses import replace
 
 from outlast.api.conditions import Condition
-from outlast.api.errors import ApplyFailed, InvalidValues, OutlastError, RecordLost, Refused, StepError
+from outlast.api.errors import (
+    ApplyFailed,
+    InvalidValues,
+    OutlastError,
+    OwnershipConflict,
+    RecordLost,
+    Refused,
+    StepError,
+)
 from outlast.api.objects import Key, Obj, Ref, has_finalizer, is_terminating, key_of
 from outlast.api.operand import OperandSpec
 from outlast.api.record import Record
 from outlast.controllers.caches import KINDS, CachedSurroundings
 from outlast.controllers.operand.acting import Actor
 from outlast.controllers.operand.deletion import Deletions
+from outlast.controllers.operand.permits import permitted
 from outlast.controllers.operand.reporting import publish_status, tell
 from outlast.controllers.operand.services import Services
 from outlast.controllers.operand.world import CachedWorld
 from outlast.controllers.stubs import is_stub
+from outlast.decisions.adoption.leave import why_not_heir
 from outlast.decisions.operand import status
 from outlast.decisions.operand.actions import Publish, Rest, RollBack
 from outlast.decisions.operand.facts import Observation
@@ -91,6 +101,8 @@ class OperandReconciler:
             operand = await caches.operands.fetch(*key)
             if operand is None or is_terminating(operand) or (stored := await slot.load()) is None:
                 return False
+            if why_not_heir(stored, operand):
+                return False
             # Drift that was tolerated until this edit may be just what the edit asks for.
             if any(stored.spec.get(field) != operand["spec"].get(field) for field in ("suspend", "drift")):
                 return False
@@ -118,7 +130,9 @@ class OperandReconciler:
         services, key = self._services, slot.key
         try:
             stored = await slot.load()
-        except RecordLost as error:
+            if why := why_not_heir(stored, operand):
+                raise OwnershipConflict(why)
+        except (RecordLost, OwnershipConflict) as error:
             services.fleet.note(key, None)
             services.policies.book.forget(key)
             await self._release_held(key)
@@ -131,6 +145,8 @@ class OperandReconciler:
         seen = await observe(
             site, operand, world, is_stored=stored is not None, was_put_back=slot.was_put_back, refusal=refusal
         )
+        if refusal is None:  # or else the spec is not the one that was last written
+            site, seen = await permitted(services.guard, site, seen)
         if not services.fleet.knows(key):
             services.fleet.note(key, standing_of(seen))
         until = None
@@ -185,9 +201,8 @@ class OperandReconciler:
         services.policies.book.forget(slot.key)
         services.judge.forget(slot.key)
         services.caches.note_reach(slot.key, None)
-        leaving = await self._deletions.proceed(
-            self._site(operand, None), slot, operand, CachedWorld(services, operand)
-        )
+        site = self._site(operand, None)
+        leaving = await self._deletions.proceed(site, slot, operand, CachedWorld(services, operand))
         tell(services, operand, leaving.record, leaving.notices)
         if leaving.waiting is None:
             return None

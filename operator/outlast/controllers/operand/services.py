@@ -8,6 +8,7 @@ from outlast.api.objects import Key
 from outlast.controllers.caches import Caches
 from outlast.controllers.catalog import Catalog
 from outlast.controllers.events import Events
+from outlast.controllers.guard import Guard
 from outlast.controllers.metrics import Metrics
 from outlast.controllers.operand.fights import Fights
 from outlast.controllers.operand.independence import Independence
@@ -31,6 +32,7 @@ class Services:
     independence: Independence
     events: Events
     metrics: Metrics
+    guard: Guard
     fights: Fights = field(default_factory=Fights)
     # Whether each waiting upgrade fits, by its inputs, so that a repair meanwhile renders nothing.
     renders: dict[Key, dict[str, StepError | None]] = field(default_factory=dict)

@@ -148,7 +148,9 @@ def entered(record: Record, manifests: Iterable[Obj]) -> Record:
         if ref in objects and ref.id in inventory:
             inventory[ref.id] = inventory[ref.id].but(reachable=True)
         else:
-            inventory[ref.id] = Entry(api_version=manifest["apiVersion"], keep=is_kept(manifest), hook=True)
+            entry = inventory.get(ref.id) or Entry(api_version="", pending=True)
+            fresh = {"api_version": manifest["apiVersion"], "keep": is_kept(manifest), "phase": 0, "reachable": True}
+            inventory[ref.id] = entry.but(**fresh, hook=True)
     return record if inventory == record.inventory else record.but(inventory=inventory)
 
 

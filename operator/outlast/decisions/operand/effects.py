@@ -7,8 +7,9 @@ from outlast.api.errors import Refused, RolledBack, StepError
 from outlast.api.notices import Notice
 from outlast.api.objects import Obj, digest, ref_of
 from outlast.api.record import Record, Revision, Upgrade
+from outlast.decisions.adoption import leave
 from outlast.decisions.hooks import runs
-from outlast.decisions.operand import revisions
+from outlast.decisions.operand import inventory, revisions
 from outlast.decisions.operand.actions import (
     Amend,
     Arrive,
@@ -73,6 +74,7 @@ def taken(seen: Observation, action: Bookkeeping) -> Observation:
             )
         case Settle():
             assert current
+            record = inventory.confirmed(record, seen.deployed.live.values() if seen.deployed else ())
             return replace(seen, record=soaking.after_settling(seen, revisions.settle(record, current)))
         case Watch(soak):
             assert record.upgrade
@@ -131,6 +133,9 @@ def rendered(seen: Observation, result: Revision | StepError) -> Observation:
         return replace(seen, renders={**seen.renders, proposal.inputs: result})
     if proposal.cause is WITHDRAWAL and seen.record.current:
         result = with_crds_of(seen.record.current.objects, result).but(restored=True)
+    if seen.spec.adopt and isinstance(seen.inputs, Inputs):
+        result = result.but(sources=leave.sources_digest(seen.inputs.sourced))
+        seen = replace(seen, record=leave.with_names(seen.record, result))
     proposals = (replace(proposal, revision=result.but(adopts=seen.spec.adopt)), *seen.proposals[1:])
     return replace(seen, renders={**seen.renders, proposal.inputs: None}, proposals=proposals)
 

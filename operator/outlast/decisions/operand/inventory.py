@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from itertools import groupby
 
-from outlast.api.objects import JOB, POD, WITH_PODS, Obj, Ref, ref_of
+from outlast.api.objects import JOB, POD, WITH_PODS, Obj, Ref, owner_of, ref_of
 from outlast.api.record import Entry, Record, Revision
 from outlast.manifests.ordering import Stage, is_kept, phase, stage
 
@@ -14,10 +14,26 @@ def entered(record: Record, objects: list[Obj], *, reachable: bool = False) -> R
     for obj in objects:
         old = inventory.get(id := ref_of(obj).id)
         is_reachable = reachable or (old is not None and old.reachable)
-        inventory[id] = Entry(
-            api_version=obj["apiVersion"], keep=is_kept(obj), phase=phase(obj), reachable=is_reachable
+        inventory[id] = (old or Entry(api_version="", pending=True)).but(
+            api_version=obj["apiVersion"], keep=is_kept(obj), phase=phase(obj), reachable=is_reachable, hook=False
         )
     return record.but(inventory=inventory)
+
+
+def confirmed(record: Record, live: Iterable[Obj]) -> Record:
+    """The record with the UIDs of these live objects, which were found to be the Operand's. A shared CRD is not."""
+    found = {ref_of(obj).id: obj["metadata"].get("uid") for obj in live if owner_of(obj) == record.key}
+    uids = {id: uid for id, uid in found.items() if uid and id in record.inventory}
+    entries = {id: record.inventory[id].but(pending=False, foreign="") for id in uids}
+    return record.but(inventory=record.inventory | entries, uids=record.uids | uids) if uids else record
+
+
+def with_foreign(record: Record, ref: Ref, uid: str) -> Record:
+    """The record with a note that this UID is someone else's, so that no label makes it ours. "" withdraws the note."""
+    entry = record.inventory.get(ref.id)
+    if entry is None or entry.foreign == uid or (uid and not entry.pending):
+        return record
+    return record.but(inventory=record.inventory | {ref.id: entry.but(foreign=uid)})
 
 
 def reached(record: Record, refs: Iterable[Ref]) -> Record:
@@ -28,7 +44,10 @@ def reached(record: Record, refs: Iterable[Ref]) -> Record:
 
 def without(record: Record, refs: Iterable[Ref]) -> Record:
     gone = {ref.id for ref in refs}
-    return record.but(inventory={id: e for id, e in record.inventory.items() if id not in gone}) if gone else record
+    if not gone:
+        return record
+    inventory = {id: entry for id, entry in record.inventory.items() if id not in gone}
+    return record.but(inventory=inventory, uids={id: uid for id, uid in record.uids.items() if id in inventory})
 
 
 def leftovers(record: Record, revision: Revision) -> dict[Ref, Entry]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 import orjson
@@ -10,7 +10,7 @@ import orjson
 from outlast.api import labels, limits
 from outlast.api.base import SEMVER
 from outlast.api.errors import InvalidValues
-from outlast.api.objects import CLAIM, JOB, SECRET, Obj, annotation, group_kind, has_finalizer
+from outlast.api.objects import CLAIM, JOB, SECRET, Obj, annotation, dig, group_kind, has_finalizer, ref_of
 from outlast.api.record import Change, Past, Record, Revision
 from outlast.api.times import epoch_of
 from outlast.decisions import fields
@@ -18,6 +18,7 @@ from outlast.decisions.health.builtin import assess
 from outlast.decisions.hooks import runs
 from outlast.decisions.operand import inventory, revisions
 from outlast.decisions.operand.facts import Observation
+from outlast.decisions.ownership import SEALED, holds, was_labelled_by_outlast
 from outlast.manifests.ordering import in_apply_order, is_kept
 from outlast.rendering import generated
 
@@ -85,7 +86,7 @@ def rebuilt(old: Record, found: list[Obj], shown: Obj, now: float) -> Record:
     for secret in (obj for obj in trusted if group_kind(obj) == SECRET):
         values = values | generated.read_back(secret)
     current = _running([obj for obj in trusted if not _is_hook(obj)], values, history, now)
-    record = inventory.entered(old, found, reachable=True)
+    record = with_found(old, found)
     record = runs.entered(record.but(current=current), filter(_is_hook, found)).but(
         hook_run=None,
         previous=None,
@@ -98,6 +99,31 @@ def rebuilt(old: Record, found: list[Obj], shown: Obj, now: float) -> Record:
         rebuilt=True,
     )
     return revisions.conclude(record, current, "Healthy", None) if current and current.settled else record
+
+
+def believer(record: Record, operand: Obj | None) -> Callable[[Obj], bool]:
+    """Tells which of the objects with the Operand's labels a record may take in.
+
+    Another namespace counts only if the record or the status knows of objects there: whoever may create an object can
+    give it every mark. With no Operand to ask, a command shows its user what was found.
+    """
+    known = {"", record.namespace, *(ref.namespace for ref in record.entries())}
+    known |= {entry.get("namespace", "") for entry in dig(operand, "status", "objects") or ()}
+
+    def is_believed(obj: Obj) -> bool:
+        # Controllers copy labels and annotations to what they make: Endpoints, ReplicaSets, ControllerRevisions.
+        is_copy = any(owner.get("controller") for owner in obj["metadata"].get("ownerReferences", ()))
+        if is_copy or annotation(obj, labels.DIGEST) in (None, SEALED):
+            return False
+        if ref_of(obj).id in record.inventory:
+            return holds(record, obj)
+        return was_labelled_by_outlast(obj) and (operand is None or ref_of(obj).namespace in known)
+
+    return is_believed
+
+
+def with_found(record: Record, found: list[Obj]) -> Record:
+    return inventory.confirmed(inventory.entered(record, found, reachable=True), found)
 
 
 def _is_hook(live: Obj) -> bool:

@@ -33,7 +33,7 @@ class ClusterReader:
         found = await self._read(kind, namespace, name)
         if name and not found and (recorded := self._recorded(Ref(kind.group, kind.kind, namespace, name))):
             return [Seen(recorded, own=True)] if self._is_in_reach(recorded) else []
-        seen = [Seen(obj, self._is_own(obj)) for obj in found]
+        seen = [Seen(_as_shown(obj), self._is_own(obj)) for obj in found]
         if self._is_open:
             return seen
         seen = [each for each in seen if each.own or self._is_watched(each.obj)]
@@ -42,7 +42,9 @@ class ClusterReader:
 
     async def counterpart(self, kind: Kind, namespace: str, name: str) -> Obj | None:
         found = await self._read(kind, namespace, name)
-        return next((obj for obj in found if self._is_ours(obj) or not why_not_adopted(self._site, obj)), None)
+        return next(
+            (_as_shown(obj) for obj in found if self._is_ours(obj) or not why_not_adopted(self._site, obj)), None
+        )
 
     async def _read(self, kind: Kind, namespace: str, name: str) -> list[Obj]:
         api, resource = self._site.api, Resource(*kind)
@@ -59,8 +61,6 @@ class ClusterReader:
             what = " ".join(filter(None, (kind.kind, "/".join(filter(None, (namespace, name))))))
             advice = f"; grant it in a ClusterRole labelled {labels.AGGREGATE}" if error.code == 403 else ""
             raise RenderFailed(f"the chart looks up {what}, which outlast cannot read: {error}{advice}") from None
-        for obj in found:
-            obj["metadata"].pop("managedFields", None)
         return [obj for obj in found if self._is_in_reach(obj)]
 
     def _is_in_reach(self, obj: Obj) -> bool:
@@ -107,3 +107,7 @@ class ClusterReader:
     def _is_watched(self, obj: Obj) -> bool:
         is_home = ref_of(obj).namespace == self._site.key.namespace
         return is_home and group_kind(obj) in (SECRET, CONFIG_MAP) and label(obj, labels.WATCH) == "true"
+
+
+def _as_shown(obj: Obj) -> Obj:
+    return {**obj, "metadata": {key: value for key, value in obj["metadata"].items() if key != "managedFields"}}

@@ -1,6 +1,9 @@
 """Telling an install from an adoption, which runs no hooks and takes over what Helm's hooks left behind."""
 
+from contextlib import suppress
+
 from outlast.api import labels
+from outlast.api.errors import OwnershipConflict
 from outlast.api.objects import Obj, key_of, ref_of
 from outlast.api.record import HookRun, Record, Revision
 from outlast.decisions.hooks import runs
@@ -35,8 +38,9 @@ async def _adopt(site: Site, revision: Revision, run: HookRun) -> Record:
     left = []
     for manifest in {ref_of(manifest): manifest for manifest in revision.hooks}.values():
         found = await _find(site, manifest)
-        if found and is_hook(found[1]) and not ownership.why_not_adopted(site, found[1]):
-            left.append((manifest, *found))
+        with suppress(OwnershipConflict):  # the hook meets it again when it is due
+            if found and is_hook(found[1]) and await ownership.may_adopt(site, *found):
+                left.append((manifest, *found))
     if (record := runs.entered(site.record, [manifest for manifest, _, _ in left])) is not site.record:
         return record
     for _, resource, live in left:

@@ -106,7 +106,7 @@ async def _entered(site: Site, revision: Revision, run: HookRun, hook: Hook) -> 
 
 async def _lingers_after_making_way(site: Site, resource: Resource, hook: Hook, old: Obj) -> bool:
     """Delete the object that has the hook's name, if it is to be replaced. Raises OwnershipConflict."""
-    if ownership.must_adopt(site, old):
+    if await ownership.may_adopt(site, resource, old):
         await adoption.label(site, resource, old)  # so that the watch sees it go
     if is_terminating(old):
         return True

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from outlast.api import objects
-from outlast.api.errors import AwaitsHandover
+from outlast.api.errors import AwaitsHandover, OwnershipConflict
 from outlast.api.notices import Notice
 from outlast.api.objects import Obj, Ref, dig, has_finalizer, is_terminating, key_of, owner_of, ref_of
 from outlast.api.record import Record, Revision
@@ -112,9 +112,16 @@ class _Step:
         site, desired, revision = self.site, self.desired, self.revision
         if ownership.is_shared(site, desired, live):
             return Outcome(live, True)
-        adopting = live is not None and ownership.must_adopt(site, live)
+        try:
+            adopting = live is not None and await ownership.may_adopt(site, self.resource, live)
+        except OwnershipConflict:
+            if live and (noted := self._with_foreign(live["metadata"]["uid"])):
+                return noted
+            raise
         if adopting and predates_adoption(site.record, site.spec):
             raise AwaitsHandover(f"{ref_of(desired)} exists already, and is adopted once all else can be")
+        if adopting and (cleared := self._with_foreign("")):
+            return cleared
         if self.resource.group_kind == objects.JOB:
             return await self._job(live, adopting)
         notices = await make_way.displace(site, await make_way.dropped_autoscalers(site, revision, desired), desired)
@@ -138,6 +145,10 @@ class _Step:
         if self.resource.group_kind == objects.STATEFUL_SET:
             outcome = await replacing.roll_misfits(site, revision, outcome)
         return outcome.telling(*notices)
+
+    def _with_foreign(self, uid: str) -> Outcome | None:
+        record = inventory.with_foreign(self.site.record, ref_of(self.desired), uid)
+        return None if record is self.site.record else Outcome(to_record=record)
 
     async def _create(self, *, has_lingered: bool) -> Outcome:
         site, revision, kind = self.site, self.revision, self.resource.group_kind
@@ -185,7 +196,7 @@ class _Step:
         changes = drift.changes(desired, live, ignored)
         applied = write.is_applied(desired, live) and not unscaled
         repairs = site.spec.drift.mode == "Repair"
-        due = not applied or not owner_of(live) or restart.is_due(site, live)
+        due = not applied or owner_of(live) != site.key or restart.is_due(site, live)
         if not due and not (changes and repairs and self.may_repair(ref)):
             return Outcome(live, True, changes)
         outcome = await self._update(desired, live, ignored, unscaled=unscaled)
@@ -205,7 +216,7 @@ class _Step:
             return Outcome(ended, True)
         if live and (is_terminating(live) or await jobs.make_way(site, desired, live)):
             return Outcome(None, False)
-        if live is None or not write.is_applied(desired, live) or not owner_of(live):
+        if live is None or not write.is_applied(desired, live) or owner_of(live) != site.key:
             live = await write.send(site, self.resource, jobs.without_ttl(desired), live)
         return Outcome(live, True)
 
