@@ -55,7 +55,7 @@ class Extension:
 
 @pytest.fixture
 def olm(crane):
-    """Starts OLM on a cluster. A failure shows its logs."""
+    """Starts OLM on a cluster, and shows its logs. It ends with the cluster, since `site` needs it to uninstall."""
     started = []
 
     def start(cluster):
@@ -66,7 +66,6 @@ def olm(crane):
     for daemon in (daemon for each in started for daemon in each.daemons):
         if daemon.running:
             print(daemon.tail(15))
-            daemon.kill()
 
 
 @pytest.fixture
