@@ -45,11 +45,11 @@ generate: $(VENV) ## rewrite the CRDs, the installers and the reference
 	$(BIN)/python -m tools.generate
 
 dist: $(VENV) ## build a release into dist/; takes REPOSITORY=, TAG= and BUILDER=
-	$(BIN)/python -m tools.release build $(if $(REPOSITORY),--repository '$(REPOSITORY)') $(if $(TAG),--tag '$(TAG)') \
+	@$(BIN)/python -m tools.release build $(if $(REPOSITORY),--repository '$(REPOSITORY)') $(if $(TAG),--tag '$(TAG)') \
 		$(if $(BUILDER),--builder '$(BUILDER)') $(ARGS)
 
 publish: $(VENV) ## push and sign the release that is in dist/
-	$(BIN)/python -m tools.release publish $(ARGS)
+	@$(BIN)/python -m tools.release publish $(ARGS)
 
 olm-v1: $(VENV) ## try the bundle with the real OLM v1; takes PROGRAMS= and LAST_RELEASE=
 	@test -x '$(PROGRAMS)/operator-controller' || { echo 'set PROGRAMS to a build of OLM v1: see docs/releasing.md'; exit 1; }
