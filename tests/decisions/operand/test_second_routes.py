@@ -10,6 +10,7 @@ import pytest
 from outlast.api import labels
 from outlast.api.objects import ref_of
 from outlast.api.record import ChartState, JobRun, Record
+from outlast.controllers.metrics import Metrics
 from outlast.controllers.operand import reconciler
 from outlast.decisions.operand import actions
 from outlast.decisions.operand.facts import Deployed
@@ -189,5 +190,6 @@ def test_the_traceback_of_a_bug_shows_no_secret(monkeypatch, caplog):
 
     monkeypatch.setattr(reconciler, "publish_status", publish_status)
     slot, error = SimpleNamespace(key=hello.key, record=record), KeyError("Very-secret-1")
-    asyncio.run(reconciler.OperandReconciler(None)._report_mishap(hello.operand, slot, error))
+    services = SimpleNamespace(metrics=Metrics({}, lambda: True))
+    asyncio.run(reconciler.OperandReconciler(services)._report_mishap(hello.operand, slot, error))
     assert json.loads(_Formatter().format(caplog.records[0]))["traceback"].strip() == "KeyError: '<hidden>'"
