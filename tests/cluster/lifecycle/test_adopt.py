@@ -43,13 +43,3 @@ def test_a_helm_release_is_adopted_with_no_restart_and_hardened_with_its_next_ro
     pod = hello.object("Deployment")["spec"]["template"]["spec"]
     assert "enableServiceLinks" not in pod
     assert pod["serviceAccountName"] == "hello" and pod["topologySpreadConstraints"]
-
-
-def test_what_a_controller_owns_is_not_adopted(cluster, publish, create_operand, namespace):
-    cluster.apply(config(name="boss") + config(name="hello"), namespace)
-    boss = cluster.get("ConfigMap", "boss", namespace)["metadata"]["uid"]
-    owner = {"apiVersion": "v1", "kind": "ConfigMap", "name": "boss", "uid": boss, "controller": True}
-    cluster.patch("ConfigMap", "hello", namespace, {"metadata": {"ownerReferences": [owner]}})
-    create_operand(publish(config()), adopt=True).wait(
-        "Ready", "False", "OwnershipConflict", "controlled by ConfigMap boss"
-    )

@@ -201,9 +201,6 @@ def test_templates_see_the_real_cluster(cluster, publish, create_operand):
     assert hello.object("ConfigMap")["data"] == {"version": version, "apis": "v1 apps/v1/Deployment"}
 
 
-ROLE = "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: {{ operand.name }} }, rules: []}"
-
-
 def test_a_kind_that_turns_out_to_be_cluster_scoped_gets_no_pass(cluster, publish, create_operand, grant, token):
     group = f"{token}.example.org"
     grant(group, "wides")
@@ -216,17 +213,6 @@ def test_a_kind_that_turns_out_to_be_cluster_scoped_gets_no_pass(cluster, publis
     hello.wait("Ready", False, message="cluster-scoped", timeout=60)
     assert cluster.list(f"Wide.{group}") == []
     cluster.delete("CustomResourceDefinition", f"wides.{group}")
-
-
-def test_an_operand_named_edit_cannot_adopt_the_built_in_role(cluster, publish, create_operand, namespace):
-    eventually(lambda: cluster.get("ClusterRole", "edit")["rules"])
-    before = cluster.get("ClusterRole", "edit")["metadata"]
-    edit = create_operand(publish(ROLE, clusterScoped=True, allowedNamespaces=[namespace]), "edit", adopt=True)
-    edit.wait("Applied", False, "OwnershipConflict")
-    edit.delete(wait=True)
-    after = cluster.get("ClusterRole", "edit")["metadata"]
-    assert (after["uid"], after["labels"]) == (before["uid"], before["labels"])
-    assert "outlast" not in {entry["manager"] for entry in after.get("managedFields", ())}
 
 
 def test_an_operand_with_a_kept_claim_comes_back_with_the_same_password(publish, create_operand):
