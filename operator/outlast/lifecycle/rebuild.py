@@ -6,7 +6,7 @@ import time
 from outlast.api import labels
 from outlast.api.objects import JOB, Obj, annotation, group_kind, owner_of
 from outlast.api.record import Record
-from outlast.decisions.operand.rebuilding import believer, rebuilt, with_found
+from outlast.decisions.operand.rebuilding import believer, known_namespaces, rebuilt, with_found
 from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
 from outlast.kube.resources import Resource
@@ -21,11 +21,14 @@ async def _applied_objects(api: Api, record: Record, operand: Obj | None) -> lis
     survey, places = await api.discovery.survey(), asyncio.Semaphore(_AT_ONCE)
 
     selector, is_believed = labels.owner_selector(*record.key), believer(record, operand)
+    # A tenant can bring this about with a forged finalizer, so it must not cost a walk of the whole cluster.
+    is_local = operand is not None and known_namespaces(record, operand) == {"", record.namespace}
+    namespace = record.namespace if is_local else ""
 
     async def of_kind(resource: Resource) -> list[Obj]:
         try:
             async with places:
-                return await api.list(resource, labels=selector, keep=is_believed, most=_MOST_BYTES)
+                return await api.list(resource, namespace, labels=selector, keep=is_believed, most=_MOST_BYTES)
         except ApiError as error:
             if error.code in (403, 404, 405):  # a kind that we cannot list, we cannot have applied
                 return []

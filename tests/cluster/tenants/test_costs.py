@@ -3,6 +3,7 @@
 import pytest
 
 from outlast.api import labels, limits
+from testkit.harness.handles import Operand
 from testkit.harness.waiting import eventually
 from testkit.sample import config
 
@@ -103,6 +104,14 @@ def test_a_dense_ring_of_dependencies_is_reported_and_opens_when_it_is_cut(note,
         operand.wait("Ready", False, "DependencyNotReady", "dependsOn has a cycle")
     ring[-1].patch(dependsOn=[])
     ring[0].wait("Ready")
+
+
+def test_a_forged_finalizer_has_objects_looked_for_within_the_namespace(cluster, operator, namespace, note):
+    metadata = {"name": "forged", "namespace": namespace, "finalizers": [labels.FINALIZER]}
+    spec = {"package": note.package}
+    cluster.create({"apiVersion": labels.API_VERSION, "kind": "Operand", "metadata": metadata, "spec": spec})
+    Operand(cluster, "forged", namespace).wait("Ready")
+    eventually(lambda: any((call.verb, call.resource) == ("list", "services") for call in operator.requests(namespace)))
 
 
 @pytest.mark.exclusive

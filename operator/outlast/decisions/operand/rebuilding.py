@@ -101,14 +101,19 @@ def rebuilt(old: Record, found: list[Obj], shown: Obj, now: float) -> Record:
     return revisions.conclude(record, current, "Healthy", None) if current and current.settled else record
 
 
+def known_namespaces(record: Record, operand: Obj | None) -> set[str]:
+    """Where the record or the status knows of objects. "" stands for the cluster-scoped ones."""
+    shown = (entry.get("namespace", "") for entry in dig(operand, "status", "objects") or ())
+    return {"", record.namespace, *(ref.namespace for ref in record.entries()), *shown}
+
+
 def believer(record: Record, operand: Obj | None) -> Callable[[Obj], bool]:
     """Tells which of the objects with the Operand's labels a record may take in.
 
     Another namespace counts only if the record or the status knows of objects there: whoever may create an object can
     give it every mark. With no Operand to ask, a command shows its user what was found.
     """
-    known = {"", record.namespace, *(ref.namespace for ref in record.entries())}
-    known |= {entry.get("namespace", "") for entry in dig(operand, "status", "objects") or ()}
+    known = known_namespaces(record, operand)
 
     def is_believed(obj: Obj) -> bool:
         # Controllers copy labels and annotations to what they make: Endpoints, ReplicaSets, ControllerRevisions.
