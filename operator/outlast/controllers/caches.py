@@ -6,6 +6,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Protocol
 
+import orjson
+
 from outlast.api import labels, limits
 from outlast.api.errors import RecordLost
 from outlast.api.objects import (
@@ -30,7 +32,7 @@ from outlast.decisions.budgets import BudgetIndex, labels_to_search
 from outlast.decisions.handover import has_let_go
 from outlast.kube import resources
 from outlast.kube.client import Api
-from outlast.kube.informer import Informer
+from outlast.kube.informer import Informer, without_managed_fields
 from outlast.kube.mirror import Mirror
 from outlast.kube.shelf import Bounds, Space
 from outlast.lifecycle.surroundings import CONFIG, Surroundings, is_added, scale_target
@@ -39,6 +41,7 @@ from outlast.rendering.request import SourcedValue
 
 KINDS = "kinds"  # the topic of an Operand that waits for a kind to be served
 _DISCOVERY_LAG = 0.3
+_FIRST_WRITERS_BYTES = 4 * limits.KIB
 _NOWHERE: frozenset[str] = frozenset()
 
 
@@ -60,6 +63,7 @@ class Caches:
             api,
             resources.OPERANDS,
             self._operand_changed,
+            keep=_with_first_writers,
             bounds=Bounds(room, stubs.of_operand, packs=True),
             index=self.roster.operand_is,
         )
@@ -278,6 +282,13 @@ def _either(old: Obj | None, new: Obj | None) -> Obj:
     obj = new or old
     assert obj is not None
     return obj
+
+
+def _with_first_writers(operand: Obj) -> Obj:
+    """Keep a new Operand's managedFields if they are small, which saves its first revision a read."""
+    is_new = not has_finalizer(operand)
+    is_kept = is_new and len(orjson.dumps(operand["metadata"].get("managedFields"))) <= _FIRST_WRITERS_BYTES
+    return operand if is_kept else without_managed_fields(operand)
 
 
 def _is_edit(old: Obj, new: Obj) -> bool:

@@ -17,6 +17,8 @@ def decode(data: bytes) -> Obj:
     """What lies too deep becomes null. Otherwise one such object would fail every list of its kind."""
     with suppress(orjson.JSONDecodeError, orjson.JSONEncodeError):
         value: Obj = orjson.loads(data)
+        if data.count(b"{") + data.count(b"[") - data.count(b"{}") < _DEEPEST:  # too few brackets to be deep
+            return value
         probe: Any = value
         for _ in range(_ORJSON_WRITES - _DEEPEST):  # orjson measures depth many times faster than a walk could
             probe = [probe]

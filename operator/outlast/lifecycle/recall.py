@@ -32,14 +32,15 @@ async def with_recalls(site: Site, seen: Observation, world: "World") -> Observa
     return with_withdrawal(seen, package, offer_of)
 
 
-async def writers(site: Site, revision: Revision) -> changes.Writers:
-    """Who has written the Operand and the configuration that changed. No cache holds that, so it is read live."""
-    wanted = {"": (OPERANDS, site.key.name)}
+async def writers(site: Site, revision: Revision, operand: Obj) -> changes.Writers:
+    """Who has written the Operand and the configuration that changed. It is read live, unless `operand` says."""
+    known = operand["metadata"].get("managedFields")
+    found: dict[str, list[Obj]] = {"": known[-FIELD_MANAGERS:]} if known else {}
+    wanted = {} if known else {"": (OPERANDS, site.key.name)}
     for source in sorted(changes.sources_changed(site.record.current, revision))[:_SOURCES_ASKED]:
         kind, _, name = source.partition(" ")
         if kind in CONFIG:
             wanted[source] = CONFIG[kind], name
-    found: dict[str, list[Obj]] = {}
     for source, (resource, name) in wanted.items():
         with suppress(ApiError):  # a revision does not wait for its author's name
             live = await site.api.get(resource, site.key.namespace, name, metadata_only=True)

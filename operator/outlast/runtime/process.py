@@ -6,6 +6,7 @@ import logging
 import os
 import secrets
 import socket
+from asyncio import sslproto
 from contextlib import AsyncExitStack
 from typing import Any
 
@@ -22,6 +23,7 @@ from outlast.runtime.standby import Standby
 from outlast.runtime.watched import Watched
 
 log = logging.getLogger(__name__)
+_TLS_BUFFER = 32 * 1024  # two records of the largest size
 
 
 class Candidate:
@@ -119,6 +121,8 @@ async def operate(login: Login, address: tuple[str, int] | None) -> None:
     # Decoding JSON makes containers by the million and no cycles, so the collector's default pace is all cost.
     gc.freeze()
     gc.set_threshold(20_000, 10, 10)
+    # By default asyncio holds 256 KiB for each TLS connection, and allocates as much again for each read.
+    sslproto.SSLProtocol.max_size = _TLS_BUFFER
     async with AsyncExitStack() as stack:
         api = await stack.enter_async_context(connect(login))
         signalled = asyncio.Event()

@@ -88,7 +88,7 @@ class Actor:
                 if offer := proposal.offer:
                     await services.caches.archive.keep(offer.digest, offer.template, services.catalog.fetch)
                 if isinstance(action, actions.Begin) and proposal.revision:
-                    seen = replace(seen, writers=await recall.writers(site, proposal.revision))
+                    seen = replace(seen, writers=await recall.writers(site, proposal.revision, seen.operand))
                 seen = effects.taken(replace(seen, now=time.time()), action)
                 return replace(seen, record=await _reach(site, seen.record))
             case actions.Converge():
