@@ -49,4 +49,4 @@ async def measure(options: Options) -> AsyncIterator[Result]:
     detail = f"the median of {', '.join(map(duration, times))}"
     measure = f"leader's clean stop until an edit is undone, {size} / bare list"
     yield ratio(measure, statistics.median(times), listed, 0.25, detail)
-    yield none_of("writes by a standby", unwanted)
+    yield none_of("writes by a standby", +unwanted)
