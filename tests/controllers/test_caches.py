@@ -11,6 +11,7 @@ from outlast.api.objects import Key
 from outlast.api.record import Entry, Record
 from outlast.controllers.caches import Caches
 from outlast.controllers.operand.dependencies import dependencies_of
+from outlast.controllers.operand.independence import Independence
 from outlast.kube import resources
 from outlast.kube.informer import Informer
 from outlast.records.store import record_name
@@ -135,3 +136,18 @@ async def test_nothing_is_left_of_what_has_come_and_gone(fed):
 
     cycle(0)
     assert kept_by(lambda: cycle(1000)) < 10 * limits.KIB
+
+
+async def test_an_installers_label_wakes_only_the_operands_that_need_that_object(fed):
+    independence = Independence(None, "outlast-system", fed.caches.interests)
+    independence._synced = True
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": VICTIM._asdict(), "spec": {"serviceAccountName": "used"}}
+    accounts = independence._informers[0]
+    assert (await independence.check(VICTIM, [pod])).status == "True"
+    fed.give(accounts, "noisy", "used")
+    assert not fed.woken
+    fed.give(accounts, VICTIM.namespace, "used")
+    assert fed.woken == [VICTIM]
+    assert (await independence.check(VICTIM, [pod])).reason == "NeedsInstallerObject"
+    fed.give(accounts, VICTIM.namespace, "used", type="DELETED")
+    assert (await independence.check(VICTIM, [pod])).status == "True"

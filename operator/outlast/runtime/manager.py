@@ -77,7 +77,7 @@ class Manager:
             sandbox=sandbox,
             judge=Judge(sandbox, self._pods, self._subscriptions),
             subscriptions=self._subscriptions,
-            independence=Independence(api, os.environ.get("POD_NAMESPACE"), self._wake_all),
+            independence=Independence(api, os.environ.get("POD_NAMESPACE"), self._caches.interests),
             events=Events(partial(watched.poster.post, watched.api_services), busy=lambda: len(self._operands) > 0),
             metrics=metrics,
             guard=Guard(api),

@@ -1,15 +1,20 @@
 """The condition Independent: whether an uninstall would take something that an operand needs."""
 
-from collections.abc import Callable, Container, Iterator
+from collections import Counter
+from collections.abc import Container, Iterator
 
 from outlast.api.conditions import Condition
 from outlast.api.errors import OutlastError
 from outlast.api.labels import GROUP
 from outlast.api.objects import BINDINGS, POD, Key, Obj, Ref, group_kind, label, pod_template, ref_of
+from outlast.controllers.caches import for_notes
+from outlast.controllers.interests import Interests
+from outlast.controllers.stubs import of_object
 from outlast.installers.access import DEFAULT_NAMESPACE, RBAC, SELECTOR
 from outlast.kube import resources
 from outlast.kube.client import Api
 from outlast.kube.informer import Informer
+from outlast.kube.shelf import Bounds
 from outlast.rendering.hardening.checksums import config_used
 
 TYPE = "Independent"
@@ -23,23 +28,17 @@ _KINDS = (
 
 
 class Independence:
-    """Its watches start with the first check. `on_change` hears when a check may come out differently."""
+    """Its watches start with the first check. An Operand is woken when its check may come out differently."""
 
-    def __init__(self, api: Api, operator_namespace: str | None, on_change: Callable[[], None] | None = None) -> None:
+    def __init__(self, api: Api, operator_namespace: str | None, interests: Interests) -> None:
         self._namespace = operator_namespace or DEFAULT_NAMESPACE
-        self._on_change = on_change
-        self._owned: set[Ref] = set()
+        self._interests = interests
+        self._owned: Counter[Ref] = Counter()  # a role may be selected by two watches
         self._started = False
         self._synced = False
-        self._informers = [  # elsewhere a tenant could forge the label, and so have every Operand checked again
-            Informer(
-                api,
-                kind,
-                self._changed,
-                namespace=self._namespace if kind.namespaced else "",
-                labels=SELECTOR,
-                metadata_only=True,
-            )
+        bounds = Bounds(for_notes())  # a tenant can forge the label
+        self._informers = [
+            Informer(api, kind, self._changed, labels=SELECTOR, metadata_only=True, keep=of_object, bounds=bounds)
             for kind in _KINDS
         ]
         # Each OLM names and labels the operator's roles itself.
@@ -57,6 +56,8 @@ class Independence:
                 await self._sync()
             except OutlastError as error:
                 return Condition(TYPE, "Unknown", "LookupFailed", str(error))
+        for needed in (ref for obj in objects for ref in _needs(obj)):
+            self._interests.note(key, (TYPE, needed))
         return judge(key, objects, self._owned, self._namespace)
 
     def close(self) -> None:
@@ -73,11 +74,13 @@ class Independence:
         self._synced = True
 
     def _changed(self, old: Obj | None, new: Obj | None) -> None:
-        if (old is None) == (new is None):
+        if (old and new) or (obj := old or new) is None:
             return
-        self._owned = {ref_of(obj) for informer in self._informers for obj in informer}
-        if self._synced and self._on_change:
-            self._on_change()
+        ref = ref_of(obj)
+        self._owned[ref] += 1 if new else -1
+        if not self._owned[ref]:
+            del self._owned[ref]
+        self._interests.changed((TYPE, ref))
 
 
 def _ours(role: Obj) -> Obj | None:
