@@ -3,6 +3,8 @@
 import contextlib
 import os
 import re
+import secrets
+import signal
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -25,8 +27,8 @@ class Cap:
 
 @contextlib.contextmanager
 def capped(mib: int = LIMIT_MIB) -> Iterator[Cap]:
-    """A control group for whatever is started through its `launcher`. All of that must end before the block does."""
-    name, own = f"outlast-bench-{os.getpid()}", Path("/proc/self/cgroup").read_text()
+    """A control group for whatever is started through its `launcher`. What is left of that is killed at the end."""
+    name, own = f"outlast-bench-{secrets.token_hex(4)}", Path("/proc/self/cgroup").read_text()
     if version_1 := re.search(r"^\d+:memory:/(.*)", own, re.MULTILINE):
         group, limit, events = _ROOT / "memory" / version_1[1] / name, "memory.limit_in_bytes", "memory.oom_control"
     else:  # in version 2, a group that has processes cannot limit its children, so ours goes beside it
@@ -37,7 +39,10 @@ def capped(mib: int = LIMIT_MIB) -> Iterator[Cap]:
         (group / limit).write_text(str(mib << 20))
         yield Cap(group, events)
     finally:
-        deadline = time.monotonic() + 10
-        while (group / "cgroup.procs").read_text() and time.monotonic() < deadline:
+        deadline = time.monotonic() + 30
+        while (left := (group / "cgroup.procs").read_text().split()) and time.monotonic() < deadline:
+            for pid in left:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(int(pid), signal.SIGKILL)
             time.sleep(0.1)
         group.rmdir()

@@ -41,8 +41,8 @@ async def _keep_changing_status(tenant: Tenant, count: int) -> None:
 
 @noise
 async def number(tenant: Tenant) -> None:
-    await tenant.create(map(operand, range(2000)))
-    await tenant.keep(lambda n: tenant.api.creating(operand(2000 + n)))
+    await tenant.create(map(operand, range(limits.NAMESPACE_OPERANDS)))
+    await tenant.keep(lambda n: tenant.api.creating(operand(limits.NAMESPACE_OPERANDS + n)))
 
 
 @noise
@@ -205,6 +205,18 @@ async def forged_labels(tenant: Tenant) -> None:
 async def drift(tenant: Tenant) -> None:
     await tenant.create(map(operand, range(300)))
     await tenant.keep(lambda n: tenant.editing("Deployment", n % 300, {"spec": {"replicas": 3 + n}}))
+
+
+@noise
+async def long_lists(tenant: Tenant) -> None:
+    """Each edit adds thousands of entries to a list of a managed object, all of which are drift."""
+
+    def call(n: int) -> Call:
+        path, env = "/spec/template/spec/containers/0/env", [{"name": f"E{n}_{k}"} for k in range(5000)]
+        return tenant.editing("Deployment", n % 30, [{"op": "replace", "path": path, "value": env}])
+
+    await tenant.create(map(operand, range(30)))
+    await tenant.keep(call, 4 * limits.MIB)
 
 
 @noise

@@ -62,7 +62,7 @@ class Tenant:
         self.begin()
         await asyncio.gather(*(connection() for _ in range(_CONNECTIONS)))
 
-    def editing(self, kind: str, number: int, patch: Object, subresource: str = "") -> Call:
+    def editing(self, kind: str, number: int, patch: Object | list[Object], subresource: str = "") -> Call:
         return self.api.patching(kind, key(number), patch, subresource, manager="kubectl-edit")
 
 
