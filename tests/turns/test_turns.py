@@ -308,6 +308,32 @@ async def test_a_large_repair_finds_room_that_no_waiting_pass_can_take():
         assert (repaired, list(waits.open)) == (NOISY[:3], NOISY[:1])
 
 
+async def test_a_heavy_flows_thread_stands_still_too():
+    waits, calls, enough = Waits(), [0], threading.Event()
+
+    def count():
+        while not enough.is_set():
+            calls[0] += 1
+
+    async def work(key):
+        if key == NOISY[0]:
+            await bulk.off_loop(MIB, count)
+        elif key != ("quiet", "earlier"):
+            await waits.new(key)
+
+    async with running(work, [("quiet", "earlier"), *NOISY]) as passes:
+        try:
+            await until(lambda: calls[0])
+            passes.add(QUIET)
+            before = calls[0]
+            await asyncio.sleep(0.02)
+            assert calls[0] <= before + 1
+            await waits.end(QUIET)
+            await until(lambda: calls[0] > before + 1)
+        finally:
+            enough.set()
+
+
 async def test_large_data_is_decoded_beside_the_event_loop_and_to_the_same_value():
     value = [{"text": "ü\u2028" * 100, "numbers": [1, 2.5, 2**63, None], "empty": {}}] * 2000
     found = asyncio.get_running_loop().create_future()

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import orjson
 
@@ -10,6 +11,7 @@ from outlast.api.objects import GroupKind, Obj, group_of
 from outlast.kube.errors import ApiError, UnknownKind
 from outlast.kube.resources import Resource
 from outlast.kube.transport import JSON, Transport
+from outlast.turns.turn import call
 
 _AGGREGATED = f"{JSON};g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
 
@@ -30,34 +32,36 @@ class Discovery:
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
         self._survey: Survey | None = None
-        self._stale = True
+        # Surveys are numbered as they begin: the last that has, the one that is held, and the first that will do.
+        self._begun, self._held, self._needed = 0, 0, 1
         self._lock = asyncio.Lock()
 
     def invalidate(self) -> None:
-        self._stale = True
+        self._needed = self._begun + 1
 
     async def survey(self) -> Survey:
-        async with self._lock:
-            if self._stale or self._survey is None:
-                self._stale = False
-                try:
-                    self._survey = await self._ask()
-                except BaseException:
-                    self._stale = True
-                    raise
-            return self._survey
+        return await self._since(self._needed)
+
+    async def _since(self, number: int) -> Survey:
+        if self._held < number:
+            async with self._lock:
+                if self._held < number:
+                    self._begun += 1
+                    self._survey, self._held = await self._ask(), self._begun
+        assert self._survey
+        return self._survey
 
     async def resource(self, api_version: str, kind: str) -> Resource:
         """Find the resource that serves a kind.
 
         Raises UnknownKind only on the server's word that there is no such kind.
         """
-        if self._survey and not self._stale and (known := self._survey.resources.get((api_version, kind))):
+        is_current = self._begun >= self._needed
+        if self._survey and is_current and (known := self._survey.resources.get((api_version, kind))):
             return known
         survey = await self.survey()
-        if (api_version, kind) not in survey.resources:
-            self.invalidate()
-            survey = await self.survey()
+        if (api_version, kind) not in survey.resources:  # only those who miss a kind wait for the next survey
+            survey = await call(partial(self._since, self._begun + 1), 0)
         if found := survey.resources.get((api_version, kind)):
             return found
         if api_version in survey.failed:

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterable, AsyncIterator
 from outlast.api import limits
 
 _FIRST_PAGE = 64  # objects. The server builds a whole page before it sends any, so the first is a cautious one
-_TURN = 0.005  # seconds for which a watch may keep the event loop
+_TURN = 0.002  # seconds for which a watch may keep the event loop
 
 
 class Pager:

@@ -11,6 +11,7 @@ from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
 from outlast.kube.resources import Resource
 from outlast.lifecycle.site import Site
+from outlast.turns.turn import along
 
 _AT_ONCE = 8
 _MOST_BYTES = 64 << 20  # of one kind; a whole render is 12 MiB at most
@@ -35,7 +36,7 @@ async def _applied_objects(api: Api, record: Record, operand: Obj | None) -> lis
             raise
 
     kinds = [survey.preferred[kind] for kind in survey.listable if kind[1] != "Event"]
-    found = [obj for listed in await asyncio.gather(*map(of_kind, kinds)) for obj in listed]
+    found = [obj for listed in await asyncio.gather(*(along(of_kind(kind)) for kind in kinds)) for obj in listed]
     return list({obj["metadata"]["uid"]: obj for obj in found}.values())
 
 

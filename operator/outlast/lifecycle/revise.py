@@ -117,9 +117,10 @@ async def render(
     if record.rebuilt:
         _refuse_new_passwords(rendering, known, rotated, why_value_is_missing(record))
 
-    config = await config_digests(site, checksums.external_config(rendering.objects))
+    config = await config_digests(site, await off_loop(rendering.size, checksums.external_config, rendering.objects))
     # A Secret or ConfigMap that has gone keeps its last digest, and so rolls nothing.
-    watched = checksums.watched_by(rendering.objects, config, record.current.watched if record.current else {})
+    earlier = record.current.watched if record.current else {}
+    watched = await off_loop(rendering.size, checksums.watched_by, rendering.objects, config, earlier)
     spared = await _spared(site, rendering.objects, watched, rendering.size)
 
     def finished() -> list[Obj]:

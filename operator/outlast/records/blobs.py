@@ -14,13 +14,13 @@ from outlast.api.record import FORMAT
 from outlast.kube.client import Api
 from outlast.kube.resources import SECRETS
 from outlast.turns.bulk import off_loop
+from outlast.turns.turn import LARGE
 
 _FORMAT = f"{labels.GROUP}/format"
 _PARTS = f"{labels.GROUP}/parts"
 _PART_OF = f"{labels.GROUP}/part-of"
 _SWEPT = f"{labels.GROUP}/swept"
 _PART_BYTES = 900 * KIB  # a Secret takes 1 MiB
-_EXPANSION = 4  # of manifests, about
 
 
 class Unreadable(RecordLost):
@@ -42,7 +42,7 @@ async def read(api: Api, head: Obj) -> bytes:
     secrets = [head, *[await api.get(SECRETS, labels.STATE_NAMESPACE, name) or {} for name in _parts(head)]]
     try:
         texts = [secret["data"]["data"] for secret in secrets]
-        return await off_loop(_EXPANSION * sum(map(len, texts)), _unpacked, texts)
+        return _if_small(texts) or await off_loop(LARGE, _unpacked, texts)
     except (KeyError, binascii.Error, zlib.error):
         raise damaged(head) from None
 
@@ -50,6 +50,15 @@ async def read(api: Api, head: Obj) -> bytes:
 def stored_bytes(head: Obj) -> int:
     """About how much `read` has to fetch."""
     return len(_parts(head)) * _PART_BYTES
+
+
+def _if_small(texts: list[str]) -> bytes | None:
+    """Megabytes can be packed into a few KiB, so only trying tells."""
+    if len(texts[0]) >= LARGE:
+        return None
+    unpacker = zlib.decompressobj()
+    data = unpacker.decompress(base64.b64decode(texts[0]), 2 * LARGE)
+    return data if unpacker.eof else None
 
 
 def _unpacked(texts: list[str]) -> bytes:

@@ -27,6 +27,7 @@ from outlast.controllers.policy.reconciler import PolicyReconciler
 from outlast.controllers.source.reconciler import SourceReconciler
 from outlast.controllers.template.reconciler import TemplateReconciler
 from outlast.controllers.template.shipped import publish_shipped
+from outlast.controllers.turn_metrics import TurnMetrics
 from outlast.decisions.fleet import Fleet
 from outlast.decisions.policies.book import PolicyBook
 from outlast.kube.errors import ApiError
@@ -93,6 +94,7 @@ class Manager:
         services = self._services
         self._metrics.queues.update(operands=self._operands, templates=self._packages, sources=self._sources)
         self._metrics.queues.update(policies=self._policies, packages=self._listings)
+        self._metrics.registry.register(turns := TurnMetrics(self._operands.shares))
         try:
             async with services.sandbox, asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._operands.run())
@@ -119,6 +121,7 @@ class Manager:
                 for worker in (*queues, services.events):
                     tasks.create_task(worker.run())
         finally:
+            self._metrics.registry.unregister(turns)
             for watcher in (services.policies, self._pods):
                 watcher.stop()
             services.independence.close()

@@ -17,7 +17,7 @@ from outlast.rendering.request import Path, Rendering, Request, SourcedValue
 from outlast.sandbox.budget import Budget
 from outlast.sandbox.lookups import Lookups, Reader, helm_program, scratch_folder
 from outlast.sandbox.scheduler import Job, Memory, Scheduler
-from outlast.turns.bulk import decoded
+from outlast.turns.bulk import decoded, off_loop
 from outlast.turns.turn import claim_room, current
 
 T = TypeVar("T")
@@ -180,8 +180,8 @@ class Sandbox:
         if _is_lost(answer):  # a worker may have been killed while it was idle, or to get its memory back
             answer = await once(is_large or "evicted" in answer)
         if "packed" in answer:
-            claim_room(size := len(answer["packed"]))
-            answer = await decoded(answer.pop("packed")) | {"size": size}
+            claim_room(size := answer["size"])
+            answer = await decoded(await off_loop(size, b"".join, answer.pop("packed"))) | {"size": size}
         return answer
 
     def _name(self, template: TemplateSpec) -> str:

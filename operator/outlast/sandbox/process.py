@@ -7,6 +7,7 @@ import resource
 import signal
 import sys
 from collections.abc import Callable
+from itertools import chain, islice
 from pathlib import Path
 from typing import cast
 
@@ -18,6 +19,7 @@ from outlast.turns.turn import LARGE
 
 # A worker needs no credential, so it inherits none.
 _INHERITED = ("PYTHON", "LD_", "DYLD_", "LANG", "LC_", "HOME", "PATH", "COVERAGE_")
+_RESULT, _LAST = b'{"last":', b'{"last":true'  # how a worker begins a result
 _LOW_PRIORITY = 10  # about a tenth of a processor that something else wants; at 19, jobs would run out of time
 
 
@@ -26,7 +28,8 @@ class Process(asyncio.SubprocessProtocol):
 
     def __init__(self, on_message: Callable[["Process", Obj], None], on_exit: Callable[["Process", int], None]) -> None:
         self._on_message, self._on_exit = on_message, on_exit
-        self._buffer = bytearray()
+        self._pieces: list[bytes] = []  # of the message that is arriving; joining megabytes would hold the event loop
+        self._missing, self._is_header = HEADER.size, True
         self._transport: asyncio.SubprocessTransport | None = None
         self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
@@ -69,24 +72,33 @@ class Process(asyncio.SubprocessProtocol):
         self._transport = cast(asyncio.SubprocessTransport, transport)
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
-        self._buffer += data
-        while len(self._buffer) >= HEADER.size:
-            end = HEADER.size + HEADER.unpack_from(self._buffer)[0]
-            if len(self._buffer) < end:
+        while data:
+            piece, data = data[: self._missing], data[self._missing :]
+            self._pieces.append(piece)
+            self._missing -= len(piece)
+            if self._missing:
                 return
-            with memoryview(self._buffer) as view:
-                body = bytes(view[HEADER.size : end])
-            del self._buffer[:end]
-            # A large result is left for whoever asked for it to decode, in their own turn.
-            is_left = len(body) >= LARGE and body.startswith(b'{"last":')
-            message = {"last": body.startswith(b'{"last":true'), "packed": body} if is_left else orjson.loads(body)
-            self._on_message(self, message)
+            pieces, self._pieces, self._is_header = self._pieces, [], not self._is_header
+            if self._is_header:
+                self._missing = HEADER.size
+                self._on_message(self, _message(pieces))
+            else:
+                (self._missing,) = HEADER.unpack(b"".join(pieces))
 
     def connection_lost(self, exc: Exception | None) -> None:
         assert self._transport is not None
         self._transport.close()
         self._on_exit(self, self._transport.get_returncode() or 0)
         self.ended.set_result(None)
+
+
+def _message(pieces: list[bytes]) -> Obj:
+    """A large result is left `packed`, for whoever asked for it to decode in their own turn."""
+    start = bytes(islice(chain.from_iterable(pieces), len(_LAST)))
+    if (size := sum(map(len, pieces))) >= LARGE and start.startswith(_RESULT):
+        return {"last": start == _LAST, "packed": pieces, "size": size}
+    message: Obj = orjson.loads(b"".join(pieces))
+    return message
 
 
 def _children(pid: int) -> list[str]:

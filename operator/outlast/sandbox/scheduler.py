@@ -1,7 +1,6 @@
 """Which worker runs which job. One worker does all while jobs are quick; a slow job gets the others a second.
 
-A heavy flow's jobs go to workers of low priority once they are slow or a light flow is about.
-One of ordinary priority stays warm for light flows.
+A heavy flow's slow jobs go to workers of low priority, and one of ordinary priority stays warm for everyone else.
 """
 
 import asyncio
@@ -19,6 +18,8 @@ from outlast.turns.turn import Turn, along
 
 WORKERS = 3
 _PATIENCE_SECONDS = 0.25  # about what starting another worker takes
+_HABIT = 2  # long jobs in a row. One may be long only because its worker had the template to compile
+_LONG_SECONDS, _WARY_SECONDS = 0.08, 30.0  # after a job that long, a flow stays out of light flows' way for this long
 _SPARE_IDLE_SECONDS = 3.0
 _STUCK_SECONDS = 120.0  # by the clock, for a worker that uses no CPU, having been stopped, say
 _REMEMBERED_SLOW = 1000
@@ -44,14 +45,23 @@ class Job:
     is_large: bool = False  # it takes much memory, so only one such runs at each priority
     flow: Flow = field(init=False)
     charged: float | None = None  # while it runs: until when its flow has paid for it
+    is_long: bool = False
 
     @property
     def is_lowered(self) -> bool:
-        return self.turn is not None and self.flow.is_heavy and (self.flow.has_slow_jobs or self.turn.must_share)
+        flow = self.flow
+        if self.turn is None or not flow.is_heavy:
+            return False
+        return flow.long_jobs >= _HABIT or (
+            time.monotonic() < flow.long_job_at + _WARY_SECONDS and self.turn.must_share
+        )
 
     def charge(self) -> None:
         now = time.monotonic()
-        self.flow.charge(now - (self.charged or now))
+        self.flow.charge(seconds := now - (self.charged or now))
+        if seconds > _LONG_SECONDS and not self.is_long:
+            self.is_long, self.flow.long_job_at = True, now
+            self.flow.long_jobs += 1
         self.charged = now
 
 
@@ -206,13 +216,14 @@ class Scheduler:
     def _lose_patience(self, process: Process) -> None:
         slot = self._slots[process]
         assert slot.job is not None
-        slot.slow = slot.job.flow.has_slow_jobs = True
+        slot.slow = True
         slot.job.charge()
         self._slow[slot.job.code] = None
         if len(self._slow) > _REMEMBERED_SLOW:
             del self._slow[next(iter(self._slow))]
         self._after(process, _STUCK_SECONDS, Process.kill)
-        self._keep_one_warm(slot.job)
+        if slot.job.flow.long_jobs >= _HABIT:
+            self._keep_one_warm(slot.job)
         self._dispatch()
 
     def _end_if_spare(self, process: Process) -> None:
@@ -260,7 +271,8 @@ class Scheduler:
                 job.answer.set_result(message)
             if not slot.slow:
                 self._slow.pop(job.code, None)
-                job.flow.has_slow_jobs = False
+            if not job.is_long:
+                job.flow.long_jobs = 0
         slot.ready, slot.job, slot.slow = True, None, False
         # More quick ones than the width are too many, however long the queue: the operator is the bottleneck.
         alike = (s for p, s in self._slots.items() if p is not process and s.lowered == slot.lowered)

@@ -12,11 +12,13 @@ from typing import Any, TypeVar
 import orjson
 
 from outlast.api.objects import Obj
+from outlast.turns.pacer import SLICE
 from outlast.turns.turn import LARGE, checkpoint, current
 
 T = TypeVar("T")
 
 _SWITCH_SECONDS = 0.0002  # the event loop waits this long for the interpreter after each system call
+_MANY_OBJECTS = 200
 _DECODED_AT_ONCE = 4 * LARGE
 
 
@@ -27,14 +29,22 @@ async def off_loop(size: int, work: Callable[..., T], *arguments: Any) -> T:
     """
     if size < LARGE or (turn := current()) is None:
         return work(*arguments)
-    used = 0.0
+    used, must_share, pacer = 0.0, turn.must_share, turn.shares.pacer
+
+    def stand_still(*_: object) -> None:
+        """The thread's checkpoint, at each call of a function. Otherwise it would slow a light flow's pass by half."""
+        while pacer.is_serving():
+            time.sleep(SLICE)
 
     def measured() -> T:
         nonlocal used
-        begun = time.thread_time()
+        begun, tracer = time.thread_time(), sys.gettrace()
+        if must_share:
+            sys.settrace(stand_still)
         try:
             return work(*arguments)
         finally:
+            sys.settrace(tracer)
             used = time.thread_time() - begun
 
     await checkpoint()
@@ -42,6 +52,11 @@ async def off_loop(size: int, work: Callable[..., T], *arguments: Any) -> T:
         return await asyncio.get_running_loop().run_in_executor(_thread(turn.flow.is_heavy), measured)
     finally:
         turn.flow.charge(used)
+
+
+async def over_objects(count: int, work: Callable[..., T], *arguments: Any) -> T:
+    """The same, for work whose length goes by the number of objects and not by their size."""
+    return await off_loop(count * LARGE // _MANY_OBJECTS, work, *arguments)
 
 
 def is_bulky(data: bytes) -> bool:

@@ -24,13 +24,14 @@ class Flow:
     visit them all to let their usage fade.
     """
 
-    __slots__ = ("_is_costly", "backlog", "has_slow_jobs", "level", "rests_until")
+    __slots__ = ("_is_costly", "backlog", "level", "long_job_at", "long_jobs", "rests_until")
 
     def __init__(self) -> None:
         self.level = -math.inf
         self.backlog = 0  # keys that wait, run, or have given way
         self.rests_until = 0.0  # after a step that nothing could interrupt
-        self.has_slow_jobs = False  # its last job in the sandbox was slow
+        self.long_jobs = 0  # in a row, in the sandbox
+        self.long_job_at = -math.inf  # when it last had one
         self._is_costly = False
 
     def charge(self, seconds: float) -> None:
@@ -61,7 +62,9 @@ class Flows:
         return flow
 
     def heavy(self) -> list[Hashable]:
-        return [name for name, flow in self._flows.items() if flow.is_heavy]
+        """The names of the heavy flows, the costliest first."""
+        names = (name for name, flow in self._flows.items() if flow.is_heavy)
+        return sorted(names, key=lambda name: -self._flows[name].level)
 
     def expect(self, flow: Flow) -> None:
         """Note that a light flow is at work."""

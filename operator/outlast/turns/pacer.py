@@ -22,6 +22,7 @@ class Pacer:
         self._flows = flows
         self._line: Line[asyncio.Future[None]] = Line()
         self._spent = 0.0  # by heavy flows, in this round of the loop
+        self._is_shared = False  # light flows are about, so rounds are half as long
         self._next: asyncio.Handle | None = None
         self._served: dict[object, tuple[Flow, float]] = {}  # the passes with the right of way, and until when
         self._credit, self._credited = _HOLDING_BURST, time.monotonic()
@@ -46,7 +47,8 @@ class Pacer:
         penalty = max(seconds - _LONG_STEP, 0) * _PENALTY
         flow.charge(seconds + penalty)
         if flow.is_heavy:
-            if penalty and self._flows.must_share(flow):
+            self._is_shared = self._flows.must_share(flow)
+            if penalty and self._is_shared:
                 now = time.monotonic()
                 flow.rests_until = min(max(flow.rests_until, now) + penalty, now + _LONGEST_REST)
             self._spent += seconds
@@ -54,14 +56,18 @@ class Pacer:
 
     def holds(self, flow: Flow) -> bool:
         """Whether a heavy flow is to stand still."""
+        return time.monotonic() < flow.rests_until or self.is_serving()
+
+    def is_serving(self) -> bool:
+        """Whether a light flow's pass has the right of way. Any thread may ask."""
+        if not self._served:
+            return False
         now = time.monotonic()
-        if now < flow.rests_until:
-            return True
-        return bool(self._served) and any(now < until and not light.is_heavy for light, until in self._served.values())
+        return any(now < until and not light.is_heavy for light, until in list(self._served.values()))
 
     def is_over(self, flow: Flow, running: float) -> bool:
         """Whether a heavy flow's step that has run for so long must stop here."""
-        return self._spent + running > SLICE or self.holds(flow)
+        return self._spent + running > SLICE / (1 + self._is_shared) or self.holds(flow)
 
     async def wait(self, flow: Flow, *, urgent: bool) -> None:
         turn: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -82,7 +88,7 @@ class Pacer:
     def _end_round(self) -> None:
         """Each step that this lets go on brings about the next round."""
         self._spent, self._next = 0.0, None
-        for _ in range(_PER_ROUND):
+        for _ in range(_PER_ROUND // (1 + self._is_shared)):
             if self._line and (turn := self._line.pop(self._may_go_on)) and not turn.done():
                 turn.set_result(None)
         if self._line:

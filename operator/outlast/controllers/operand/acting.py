@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from outlast.api.notices import Notice
-from outlast.api.objects import has_finalizer, key_of, ref_of
+from outlast.api.objects import has_finalizer, is_terminating, key_of, ref_of
 from outlast.api.record import Record
 from outlast.controllers.operand.services import Services
 from outlast.decisions.operand import actions, effects, inventory
@@ -24,7 +24,8 @@ from outlast.lifecycle.observe import World
 from outlast.lifecycle.prune import prune
 from outlast.lifecycle.site import Site
 from outlast.records.store import Slot
-from outlast.turns.turn import checkpoint, current
+from outlast.turns.bulk import over_objects
+from outlast.turns.turn import GiveWay, checkpoint, current
 
 _STEPS = 256  # a pass takes about ten, two more for each Job that it sees finish, and one for each hook
 
@@ -46,6 +47,8 @@ class Actor:
             if seen.record is not before or isinstance(action, Rest):
                 seen = await self._save(seen)
             yield action, seen
+            if isinstance(action, actions.Render | actions.Assess) and await self._is_called_off(seen):
+                raise GiveWay
             if isinstance(action, Rest):
                 return
         raise ApiError(409, "the pass has not come to rest")
@@ -60,6 +63,14 @@ class Actor:
             if seen.record is not before:
                 seen = await self._save(seen)
             yield seen
+
+    async def _is_called_off(self, seen: Observation) -> bool:
+        """Whether the Operand was suspended or deleted during a wait for the sandbox, which can take minutes."""
+        operands = self.services.caches.operands
+        if operands.version(seen.key) == seen.operand["metadata"]["resourceVersion"]:
+            return False
+        now = await operands.fetch(*seen.key)
+        return now is None or is_terminating(now) or (bool(now["spec"].get("suspend")) and not seen.spec.suspend)
 
     async def _save(self, seen: Observation) -> Observation:
         has_sources = seen.record.leave and seen.record.leave.sources  # which must be known after a restart
@@ -89,7 +100,8 @@ class Actor:
                     await services.caches.archive.keep(offer.digest, offer.template, services.catalog.fetch)
                 if isinstance(action, actions.Begin) and proposal.revision:
                     seen = replace(seen, writers=await recall.writers(site, proposal.revision, seen.operand))
-                seen = effects.taken(replace(seen, now=time.time()), action)
+                count = len(proposal.revision.objects) if proposal.revision else 0
+                seen = await over_objects(count, effects.taken, replace(seen, now=time.time()), action)
                 return replace(seen, record=await _reach(site, seen.record))
             case actions.Converge():
                 if turn := current():
@@ -159,4 +171,4 @@ async def _reach(site: Site, record: Record) -> Record:
             with suppress(ApiError):  # the apply meets it again, and reports it
                 await site.find(obj)
                 found.append(ref_of(obj))
-    return inventory.reached(record, found)
+    return await over_objects(len(found), inventory.reached, record, found)
