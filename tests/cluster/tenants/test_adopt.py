@@ -181,3 +181,19 @@ def test_an_operand_that_was_written_with_no_policy_in_force_adopts_nothing_new(
             cluster.get("ValidatingAdmissionPolicyBinding", "outlast-adopt")["spec"]["validationActions"] == ["Deny"]
         )
     )
+
+
+@pytest.mark.exclusive
+def test_an_operator_that_may_not_make_the_policy_adopts_nothing(cluster, operator, tenant, leaky, plant):
+    is_untouched, kind = plant("hello"), "validatingadmissionpolicybindings"
+    rules = cluster.get("ClusterRole", "outlast-operator")["rules"]
+    fewer = [{**rule, "resources": [each for each in rule["resources"] if each != kind]} for rule in rules]
+    operator.stop()
+    cluster.patch("ClusterRole", "outlast-operator", None, {"rules": fewer})
+    cluster.delete(kind, "outlast-adopt")
+    operator.start()
+    hello = eventually(lambda: tenant.create_operand(leaky, adopt=True))
+    hello.wait("Ready", False, "OwnershipConflict", "cannot check anyone's right to adopt")
+    cluster.patch("ClusterRole", "outlast-operator", None, {"rules": rules})
+    hello.wait("Ready", False, "OwnershipConflict", "was not in force")
+    assert is_untouched()
