@@ -192,7 +192,19 @@ async def test_heavy_flows_have_few_seats_at_the_api_server_unless_they_are_alon
             await waits.end()
 
 
-async def test_a_call_that_hangs_gives_up_its_seat(monkeypatch):
+async def test_small_calls_with_large_answers_go_one_at_a_time():
+    waits = Waits()
+    async with running(calling(waits), [("quiet", "earlier"), *NOISY]):
+        for _ in range(20):  # those that were in line before the first answer came
+            await until(lambda: waits.open)
+            for answer in list(waits.open.values()):
+                answer.set_result(bytes(MIB))
+            await rounds()
+        await until(lambda: waits.open)
+        assert len(waits.open) == 1
+
+
+async def test_a_answerthat_hangs_gives_up_its_seat(monkeypatch):
     monkeypatch.setattr(seats, "_PATIENCE", 0.001)
     waits = Waits()
     async with running(calling(waits), [("quiet", "earlier"), *NOISY]):

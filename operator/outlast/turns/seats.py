@@ -9,7 +9,8 @@ from outlast.turns.line import Line
 
 _SEATS = 3
 _BYTES_A_SEAT = 64 * KIB
-_PATIENCE = 0.1  # for each seat. A call that takes longer waits for a webhook or was throttled, and gives its seats up
+# For each _BYTES_A_SEAT, up to so many times. A call that takes longer waits for a webhook, and gives its seats up.
+_PATIENCE, _MOST_PATIENCE = 0.1, 10
 
 
 class Seats:
@@ -21,7 +22,7 @@ class Seats:
         return len(self._line)
 
     async def take(self, flow: Flow, size: int, *, urgent: bool) -> Callable[[], None]:
-        """Wait until a call with a body of this size may be made. Returns what gives its seats back."""
+        """Wait until a call of this size may be made. Returns what gives its seats back."""
         loop, width = asyncio.get_running_loop(), min(1 + size // _BYTES_A_SEAT, _SEATS)
         seated: asyncio.Future[None] = loop.create_future()
         self._line.push(flow, (seated, width), first=urgent)
@@ -38,7 +39,7 @@ class Seats:
             patience.cancel()
             self._free(held.pop() if held else 0)
 
-        patience = loop.call_later(_PATIENCE * width, leave)
+        patience = loop.call_later(_PATIENCE * min(1 + size // _BYTES_A_SEAT, _MOST_PATIENCE), leave)
         return leave
 
     def _free(self, width: int) -> None:

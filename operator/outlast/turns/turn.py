@@ -226,7 +226,7 @@ async def call(send: Callable[[], Awaitable[T]], size: int) -> T:
     leave = None
     await checkpoint()
     while turn.must_share:
-        leave = await turn.shares.seats.take(turn.flow, size, urgent=turn.urgent)
+        leave = await turn.shares.seats.take(turn.flow, max(size, turn.flow.answered), urgent=turn.urgent)
         if not turn.shares.pacer.holds(turn.flow):
             break
         leave()
@@ -238,5 +238,7 @@ async def call(send: Callable[[], Awaitable[T]], size: int) -> T:
         turn.flow.charge((time.monotonic() - begun) * _CALL_SHARE)
         if leave:
             leave()
+    # A small patch to a large object costs the server as much as the object, and only the answer shows that.
+    turn.flow.answered = max(len(answer) if isinstance(answer, bytes) else 0, turn.flow.answered // 2)
     await checkpoint()
     return answer
