@@ -36,6 +36,9 @@ COPIED_BYTES = 3 * MIB  # an object after a patch's `copy`; the API server takes
 FIELD_MANAGERS = 32  # of one object, whose fields are told apart
 TRACKED_VALUES = 1000  # whose changes the history tells one by one
 TRACKED_PATH_CHARS = 128 * KIB  # of all their paths
+SECRET_TEXTS = 5000  # of one revision, with their disguises. Past this, a message is hidden whole
+SECRET_SEARCH_CHARS = 64 * MIB  # their number times the length of a text that is searched for them
+POD_SECRETS_BYTES = MIB  # of the Secrets' data, as base64, that is hidden in what a failed pod said
 OBJECT_CONDITIONS_BYTES = 256 * KIB  # of the conditions in status.objects
 
 # Of one namespace, unless its annotations say otherwise.

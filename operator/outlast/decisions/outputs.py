@@ -31,7 +31,7 @@ def published(record: Record, revision: Revision, read: Mapping[str, Published])
             outputs[name] = last.but(sensitive=last.sensitive or output.sensitive)
             continue
         holds_secret = found.text is not None and generated.reveals(found.text, revision.sensitive)
-        problem = "" if output.sensitive else generated.redact(found.problem, revision.sensitive)
+        problem = "" if output.sensitive else generated.redact_message(found.problem, revision.sensitive)
         outputs[name] = Published(text=found.text, sensitive=output.sensitive or holds_secret, problem=problem)
     return outputs
 

@@ -88,11 +88,14 @@ async def _claims_of_stateful_sets(site: Site) -> list[Ref]:
         for template in dig(obj, "spec", "volumeClaimTemplates") or () if group_kind(obj) == STATEFUL_SET else ():
             namespace, name = key_of(obj)
             names.setdefault(namespace, set()).add(f"{dig(template, 'metadata', 'name')}-{name}")
-    found = []
+    found: list[Ref] = []
     for namespace, prefixes in names.items():
         with suppress(ApiError):
-            for claim in await site.api.list(CLAIMS, namespace, metadata_only=True):
-                is_going = is_terminating(claim) or claim["metadata"].get("ownerReferences")
-                if re.sub(r"-[0-9]+$", "", claim["metadata"]["name"]) in prefixes and not is_going:
-                    found.append(ref_of(claim))
+            async for claims, _ in site.api.pages(CLAIMS, namespace, metadata_only=True):
+                found += (ref_of(claim) for claim in claims if _stays(claim, prefixes))
     return found
+
+
+def _stays(claim: Obj, prefixes: set[str]) -> bool:
+    is_going = is_terminating(claim) or claim["metadata"].get("ownerReferences")
+    return re.sub(r"-[0-9]+$", "", claim["metadata"]["name"]) in prefixes and not is_going

@@ -7,13 +7,14 @@ from __future__ import annotations
 
 import base64
 import re
-from collections.abc import Iterable, Iterator, Mapping
+import string
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, unquote_plus
 
 import orjson
 
-from outlast.api import labels
+from outlast.api import labels, limits
 from outlast.api.objects import SECRET, Obj, annotation, clone, group_kind
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 CERTIFICATE_PARTS = ("crt", "key", "ca", "cakey")
 HIDDEN = "<hidden>"
 _WORD = 6
+_ALPHANUMERIC = frozenset(string.ascii_letters + string.digits)
 
 
 def encode(text: str) -> str:
@@ -177,17 +179,22 @@ def disguises(texts: Iterable[str]) -> list[str]:
     return [form for form in dict.fromkeys(forms) if form.strip()]
 
 
-def reveals(text: str, sensitive: Iterable[str]) -> bool:
-    """Whether a text holds a secret: as it is, escaped for a URL, or within base64, as a login often is."""
+def can_search(length: int, sensitive: Collection[str]) -> bool:
+    """Whether a text of this length is quickly searched for all of these. A tenant chooses both."""
+    return len(sensitive) <= limits.SECRET_TEXTS and length * len(sensitive) <= limits.SECRET_SEARCH_CHARS
+
+
+def reveals(text: str, sensitive: Collection[str]) -> bool:
+    """Whether a text may hold a secret: as it is, escaped for a URL, or within base64, as a login often is."""
     runs = (run[: len(run) - (len(run) % 4 == 1)] for run in re.findall("[A-Za-z0-9+/]{8,}", text))
     attempts = (base64.b64decode(f"{run}==").decode(errors="replace") for run in runs)
     decoded = (each for each in attempts if "\N{REPLACEMENT CHARACTER}" not in each)  # a long word decodes to noise
     readings = "\n".join({text, unquote(text), unquote_plus(text), *decoded})
-    return redact(readings, sensitive) != readings
+    return not can_search(len(readings), sensitive) or redact(readings, sensitive) != readings
 
 
 def redact(message: str, sensitive: Iterable[str]) -> str:
-    """Hide the secrets in a message.
+    """Hide the secrets in a text.
 
     A short secret is hidden only as a whole word, or the gaps in other words would spell it.
     """
@@ -195,5 +202,28 @@ def redact(message: str, sensitive: Iterable[str]) -> str:
         if len(text) >= _WORD:
             message = message.replace(text, HIDDEN)
         elif text and text in message:
-            message = re.sub(rf"(?<![A-Za-z0-9]){re.escape(text)}(?![A-Za-z0-9])", HIDDEN, message)
+            message = _without_word(message, text)
     return message
+
+
+def redact_message(message: str, sensitive: Collection[str]) -> str:
+    """As `redact`, in bounded time: what it cannot search, it leaves out."""
+    if can_search(len(message), sensitive):
+        return redact(message, sensitive)
+    if not can_search(0, sensitive):
+        return f"{HIDDEN}, since the values hold more than {limits.SECRET_TEXTS:,} secret texts"
+    end = limits.SECRET_SEARCH_CHARS // len(sensitive)
+    across = (message.find(text, max(end - len(text) + 1, 0), end + len(text) - 1) for text in sensitive if text)
+    return redact(message[: min((start for start in across if start >= 0), default=end)], sensitive) + "..."
+
+
+def _without_word(message: str, word: str) -> str:
+    """It uses no pattern, since compiling one for each of many words would take long."""
+    kept, done, start = [], 0, message.find(word)
+    while start >= 0:
+        end = start + len(word)
+        if _ALPHANUMERIC.isdisjoint(message[start - 1 : start] + message[end : end + 1]):
+            kept.append(message[done:start])
+            done = end
+        start = message.find(word, max(start + 1, done))
+    return HIDDEN.join([*kept, message[done:]])

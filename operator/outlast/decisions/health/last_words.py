@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from outlast.api.objects import Obj, dig
 from outlast.decisions.health.causes import exit_of
-from outlast.rendering.generated import HIDDEN, disguises, redact
+from outlast.rendering.generated import HIDDEN, disguises, redact_message
 
 _HEAD, _TAIL = 100, 200  # characters shown of a longer message; a log has its error at the end
 _READ = 16 * 1024  # the kubelet keeps 4 KiB for a container, so only a forged message is longer
@@ -85,7 +85,8 @@ def quoted(words: LastWords, sensitive: Iterable[str]) -> str:
     """One line of bounded length. Secrets are hidden before it is cut, or a part of one could remain."""
     if len(words.text) > _READ:
         return words.ending
-    text = redact(words.text, {form for secret in sensitive for form in (secret, quote(secret, safe=""))})
+    forms = (form for secret in sensitive for form in (secret, quote(secret, safe="")))
+    text = redact_message(words.text, {form for form in forms if form in words.text})
     text = _CREDENTIALS.sub(lambda found: (found["before"] or found["name"]) + HIDDEN, text)
     text = " ".join("".join(c if c.isprintable() else " " for c in text).split())
     if len(text) > _HEAD + _TAIL:

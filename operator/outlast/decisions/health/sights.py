@@ -8,9 +8,10 @@ import orjson
 from outlast.api.objects import Obj, Ref
 from outlast.api.record import Revision
 from outlast.api.rules import ConditionRule
-from outlast.rendering.generated import redact
+from outlast.rendering.generated import HIDDEN, can_search, redact
 
 _DISTINCT = 8  # a shorter secret, such as "True", is likelier to be in a status by chance
+_CHARS_A_TRY = 64  # searching one string for one secret takes as long as so many characters do
 
 
 class Sights:
@@ -32,18 +33,23 @@ class Sights:
 
 
 def _masked(obj: Obj, sensitive: set[str]) -> Obj:
-    whole = orjson.dumps(obj) if sensitive else b""
-    if not (present := [text for text in sensitive if orjson.dumps(text)[1:-1] in whole]):
-        return obj
-    distinct = [text for text in present if len(text) >= _DISTINCT]
+    """Where the search would take too long, every string is hidden."""
+    whole, present, distinct = orjson.dumps(obj) if sensitive else b"", None, None
+    if can_search(len(whole), sensitive):
+        if not (found := [text for text in sensitive if orjson.dumps(text)[1:-1] in whole]):
+            return obj
+        if can_search(whole.count(b'"') * _CHARS_A_TRY, found):
+            present, distinct = found, [text for text in found if len(text) >= _DISTINCT]
     hidden = {part: _hide(value, distinct if part == "status" else present) for part, value in obj.items()}
     named = {field: obj["metadata"][field] for field in ("name", "namespace") if field in obj["metadata"]}
     return hidden | {"apiVersion": obj["apiVersion"], "kind": obj["kind"], "metadata": hidden["metadata"] | named}
 
 
-def _hide(value: Any, texts: list[str]) -> Any:
+def _hide(value: Any, texts: list[str] | None) -> Any:
     if isinstance(value, dict):
         return {key: _hide(item, texts) for key, item in value.items()}
     if isinstance(value, list):
         return [_hide(item, texts) for item in value]
-    return redact(value, texts) if isinstance(value, str) else value
+    if not isinstance(value, str):
+        return value
+    return HIDDEN if texts is None else redact(value, texts)

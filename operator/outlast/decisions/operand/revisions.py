@@ -116,7 +116,7 @@ def failed_upgrade(upgrade: Upgrade, offer: Offer | None, *, at_fault: bool, evi
 
 def redact(record: Record, message: str) -> str:
     for revision in record.revisions:
-        message = generated.redact(message, revision.sensitive)
+        message = generated.redact_message(message, revision.sensitive)
     return message
 
 

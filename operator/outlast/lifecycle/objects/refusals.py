@@ -8,7 +8,7 @@ from outlast.api.objects import Obj, group_kind, ref_of
 from outlast.api.record import Revision
 from outlast.decisions.updates.replacement import HOLDS_DATA
 from outlast.kube.errors import ApiError
-from outlast.rendering.generated import redact
+from outlast.rendering.generated import redact_message
 
 _IMMUTABLE = re.compile(
     "immutable|cannot change roleRef|may not change once set|may not be changed|updates to .* are forbidden"
@@ -49,7 +49,7 @@ def _about_job_labels(obj: Obj, cause: Obj) -> bool:
 def refused(obj: Obj, error: ApiError, revision: Revision) -> Refused:
     ref = ref_of(obj)
     where = f"{ref} ({revision.origins[ref.id]})" if ref.id in revision.origins else str(ref)
-    message = redact(f"{where}: {_why(obj, error)}", revision.sensitive)
+    message = redact_message(f"{where}: {_why(obj, error)}", revision.sensitive)
     return Refused(
         message,
         transient=error.transient,
