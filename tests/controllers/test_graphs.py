@@ -82,3 +82,14 @@ def test_a_pass_over_each_operand_of_a_dense_graph_takes_linear_time():
         return lambda: asyncio.run(work())
 
     assert growth(passes, 300) < 2
+
+
+async def test_a_search_that_a_takeover_interrupts_is_made_again():
+    graphs = graphs_of(ring(1000))
+    graphs.stop()
+    standby = asyncio.create_task(graphs.catch_up())
+    await asyncio.sleep(0)
+    standby.cancel()
+    await asyncio.wait([standby])
+    await graphs.catch_up()
+    assert graphs.cycle(Key("team", "n5")) == (True, ["n5", "n6", "...", "n5"])

@@ -82,9 +82,9 @@ class Graphs:
     async def _search(self, namespace: str, graph: _Graph) -> float:
         """Returns the processor time that it took."""
         async with graph.lock:
-            if not graph.unsearched:
+            graph.searching, graph.unsearched = graph.searching | graph.unsearched, set()  # the last may be cut short
+            if not graph.searching:
                 return 0
-            graph.searching, graph.unsearched = graph.unsearched, set()
             found: dict[str, str] = {}
             spent = -time.thread_time()
             for step, _ in enumerate(cycles.search(dict(graph.edges), found), 1):
