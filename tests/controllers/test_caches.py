@@ -3,15 +3,18 @@
 import gc
 import random
 import tracemalloc
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
 from outlast.api import labels, limits
-from outlast.api.objects import Key
+from outlast.api.objects import Key, condition_of
 from outlast.api.record import Entry, Record
 from outlast.controllers.caches import Caches
 from outlast.controllers.operand.dependencies import dependencies_of
 from outlast.controllers.operand.independence import Independence
+from outlast.controllers.operand.reconciler import OperandReconciler
 from outlast.kube import resources
 from outlast.kube.informer import Informer
 from outlast.records.store import record_name
@@ -151,3 +154,23 @@ async def test_an_installers_label_wakes_only_the_operands_that_need_that_object
     assert (await independence.check(VICTIM, [pod])).reason == "NeedsInstallerObject"
     fed.give(accounts, VICTIM.namespace, "used", type="DELETED")
     assert (await independence.check(VICTIM, [pod])).status == "True"
+
+
+@pytest.mark.parametrize("token", ["", "\N{ROCKET}" * limits.REQUEST_CHARS], ids=["plain", "long-status"])
+async def test_refusing_a_stub_asks_for_no_further_pass(fed, token):
+    """A dict stands in for the API server."""
+    key, caches = Key("noisy", "large"), fed.caches
+    caches.roster.namespace_is(key.namespace, {"metadata": {"annotations": {labels.MAX_OPERANDS: "0"}}})
+    metadata = {"generation": 1, "creationTimestamp": "0", "annotations": {labels.REQUESTED_AT: token, "other": "x"}}
+    stored = {"spec": {"package": "p", "values": {"text": noise(200_000)}}}
+    fed.give(caches.operands, *key, metadata=metadata, **stored)
+
+    async def patch(resource, _namespace, _name, operations, subresource):
+        written = metadata | key._asdict() | {"uid": key.name, "resourceVersion": "100"}
+        kind = {"apiVersion": resource.api_version, "kind": resource.kind}
+        return stored | kind | {"metadata": written, subresource: operations[-1]["value"]}
+
+    caches.api = SimpleNamespace(patch=patch)
+    reconciler = OperandReconciler(Mock(caches=caches))
+    assert [await reconciler.reconcile(key) for _ in range(2)] == [None, None]
+    assert condition_of(caches.operands.get(*key), "Ready")["reason"] == "LimitExceeded"

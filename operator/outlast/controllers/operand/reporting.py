@@ -8,6 +8,7 @@ from outlast.api.operand import OperandStatus
 from outlast.api.record import Record
 from outlast.controllers.operand.services import Services
 from outlast.controllers.status import write_status
+from outlast.controllers.stubs import is_stub, of_operand
 from outlast.decisions.operand.revisions import redact
 from outlast.kube.errors import ApiError
 from outlast.kube.resources import OPERANDS
@@ -40,7 +41,7 @@ async def publish_status(services: Services, operand: Obj, status: OperandStatus
         reason = "Ready" if ready["status"] == "True" else ready["reason"]
         services.events.record(operand, reason, ready["message"], warning=ready["reason"] not in _ROUTINE)
     # Our own write is not announced, and its result may hold a change that this pass has not seen.
-    return 0 if _asked_of(written) != _asked_of(operand) else None
+    return 0 if _asked_of(of_operand(written) if is_stub(operand) else written) != _asked_of(operand) else None
 
 
 def _asked_of(operand: Obj) -> list[object]:
