@@ -1,6 +1,9 @@
 """An Operand's leave to adopt, and how far it reaches."""
 
+import re
+
 import pytest
+from cel_expr_python import cel
 
 from outlast.api import labels
 from outlast.api.objects import Ref
@@ -52,6 +55,43 @@ def test_an_operand_that_was_restored_unchecked_can_drop_adopt_but_has_no_leave(
     record = lapsed().but(leave=leave.suspended(lapsed(), restored))
     assert leave.why_not_heir(record, without) is None
     assert record.leave.stamp != leave.stamp_of(restored)
+
+
+@pytest.mark.parametrize(("status", "is_refused"), [({}, True), ({"history": [{"revision": 1}]}, False)])
+def test_an_orphan_that_adopted_under_an_earlier_release_passes_to_no_new_operand_without_adopt(status, is_refused):
+    record = Record(namespace="a", name="hello", spec={"adopt": True}, current=revision(""))
+    assert bool(leave.why_not_heir(record, operand(adopt=False) | {"status": status})) is is_refused
+    assert leave.why_not_heir(record, operand()) is None
+    assert leave.why_not_heir(record.but(spec={}), operand(adopt=False)) is None
+
+
+def edited(old, **metadata):
+    return old | {"metadata": old["metadata"] | metadata}
+
+
+OWNED = edited(operand(), ownerReferences=[{"kind": "ConfigMap", "name": "none", "uid": "0"}])
+WRITES = {
+    "a creation": (None, operand(), True),
+    "a creation without adopt": (None, operand(adopt=False), False),
+    "a label": (OWNED, edited(OWNED, labels={"team": "a"}), False),
+    "a finalizer": (operand(), edited(operand(), finalizers=[]), False),
+    "an owner, for which the garbage collector would delete it": (operand(), OWNED, True),
+    "an owner, without adopt": (operand(adopt=False), OWNED | {"spec": {}}, False),
+    "taking adopt off before the status shows what it took": (operand(), operand(2, adopt=False), True),
+    "a deletion before the status shows what it took": (operand(), None, True),
+    "a deletion without adopt": (operand(adopt=False), None, False),
+}
+
+
+@pytest.mark.parametrize("write", WRITES)
+def test_the_policy_asks_for_rights_at_each_write_that_decides_over_adopted_objects(write):
+    """CEL's own library evaluates it here, for a user who may not write records."""
+    old, new, is_checked = WRITES[write]
+    [condition] = guards.guards()[0]["spec"]["matchConditions"]
+    expression = re.sub(r"authorizer\.[^&|]*allowed\(\)", "false", condition["expression"])
+    data = {"object": new, "oldObject": old, "request": {"namespace": "a"}}
+    program = cel.NewEnv(variables=dict.fromkeys(data, cel.Type.DYN)).compile(expression)
+    assert program.eval(data=data).plain_value() is is_checked
 
 
 def test_the_policy_stays_within_the_cost_that_kubernetes_allows():

@@ -49,13 +49,15 @@ def _adopt_policy() -> Obj:
     def adopts(obj: str) -> str:
         return f"(has({obj}.spec)&&has({obj}.spec.adopt)&&{obj}.spec.adopt==true)"
 
-    def history(obj: str) -> str:
-        return f"(has({obj}.status)&&has({obj}.status.history)?{obj}.status.history:[])"
+    def differ(part: str, field: str) -> str:
+        return "!=".join(f"(has({o}.{part})&&has({o}.{part}.{field})?{o}.{part}.{field}:[])" for o in (_NEW, _OLD))
 
     requests = f"{orjson.dumps(_REQUESTS).decode()}.exists(key,{_differs('annotations', 'key')})"
-    changes = f"{_NEW}.metadata.generation!={_OLD}.metadata.generation||{requests}||{history(_NEW)}!={history(_OLD)}"
-    # One that has never had a revision has taken nothing, so anyone may delete it or take `adopt` off.
-    has_taken = f"oldObject!=null&&{adopts(_OLD)}&&size({history(_OLD)})>0"
+    edit = f"{_NEW}.metadata.generation!={_OLD}.metadata.generation"
+    # The garbage collector deletes what names an owner that does not exist.
+    changes = "||".join((edit, requests, differ("status", "history"), differ("metadata", "ownerReferences")))
+    # Whatever its status says: that is written only after the pass that adopts, and a restore drops it.
+    has_taken = f"oldObject!=null&&{adopts(_OLD)}"
     concerns = f"object==null?{has_taken}:oldObject==null?{adopts(_NEW)}:({adopts(_NEW)}||{has_taken})&&({changes})"
     validations = []
     for group, plural in ((group, plural) for group, plurals in VOUCHED.items() for plural in plurals):

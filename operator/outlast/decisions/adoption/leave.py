@@ -101,8 +101,11 @@ def _advice(operand: Obj) -> str:
 
 def why_not_heir(record: Record | None, operand: Obj) -> str | None:
     """Why a new Operand may not have the orphan of its name: that has adopted, and nobody has taken `adopt` off it."""
-    if record is None or record.leave is None or record.current is None or dig(operand, "spec", "adopt"):
+    if record is None or record.current is None or dig(operand, "spec", "adopt"):
         return None
-    if record.leave.uid == operand["metadata"]["uid"]:
+    if record.leave and record.leave.uid == operand["metadata"]["uid"]:
+        return None
+    # One that adopted under an earlier release has no leave, so only a history tells it from a new Operand.
+    if not record.leave and (not record.spec.get("adopt") or dig(operand, "status", "history")):
         return None
     return f"the orphan {record.key} was left by an Operand with spec.adopt; set spec.adopt to take it over"
