@@ -62,6 +62,12 @@ def test_the_record_says_whose_an_object_is(case):
     assert holds(known, obj) is is_held
 
 
+def test_an_object_that_was_created_again_and_then_stripped_of_every_mark_is_still_held():
+    """A repair gives it a new UID, and `kubectl replace` takes the marks."""
+    assert holds(record(uid="0"), live([], None, None), was_seen_labelled=True)
+    assert not holds(record(uid="0"), live([], None, None))
+
+
 BELIEVED = {
     "applied": (live(APPLIED), [], True),
     "restored": (live(RESTORED), [], True),

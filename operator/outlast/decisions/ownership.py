@@ -31,9 +31,9 @@ def holds(record: Record, live: Obj, *, was_seen_labelled: bool = False) -> bool
     if entry.pending:  # the operator may have made it a moment ago, or before a crash
         applied = [each for each in fields.entries(live) if fields.is_ours(each)]
         return has_manifest and bool(owner or was_seen_labelled) and any(_owns(each, _DIGEST) for each in applied)
-    if ref.id in record.uids:
-        return uid == record.uids[ref.id] or has_manifest
-    return is_labelled or has_manifest or (owner is None and was_seen_labelled)  # an earlier release noted no UID
+    if has_manifest or (owner is None and was_seen_labelled):  # a repair or a restore may have given it a new UID
+        return True
+    return uid == record.uids[ref.id] if ref.id in record.uids else is_labelled  # an earlier release noted no UID
 
 
 def is_sealed(live: Obj) -> bool:

@@ -91,6 +91,17 @@ def test_an_object_whose_marks_are_changed_is_repaired_and_passes_to_nobody(clus
     assert not rival.is_ready()
 
 
+def test_an_object_that_was_created_again_is_repaired_after_it_loses_every_mark(cluster, namespace, editor, publish):
+    hello = editor.create_operand(publish(config()))
+    hello.wait()
+    editor.delete("ConfigMap", "hello", namespace)
+    eventually(lambda: hello.object("ConfigMap"))
+    hello.next_pass()
+    marks = {"labels": None, "annotations": None}
+    editor.patch("ConfigMap", "hello", namespace, {"metadata": marks, "data": {"greeting": "x"}})
+    eventually(lambda: cluster.get("ConfigMap", "hello", namespace)["data"] == {"greeting": "hello"})
+
+
 def test_objects_restored_without_their_record_or_managed_fields_are_taken_back(cluster, namespace, publish, tenant):
     template = publish(config())
     hello = tenant.create_operand(template, deletionPolicy="Orphan")
