@@ -121,6 +121,7 @@ class Revision(Stored):
     looked_up: list[str] = []  # the names of the watched Secrets that its chart found
     reversible: bool = True
     revoked: bool = False  # the namespace has lost the use of its template; see `decisions.grants`
+    former: list["Revision"] = []  # if it was rebuilt, those that it replaced, without objects: it is revoked with them
     started: float = 0
     settled: bool = False  # it has been healthy
     restored: bool = False  # it is a rollback

@@ -25,14 +25,29 @@ def with_revocations(record: Record, package_of: Callable[[str], Package], depar
 
     `departed` has, by digest, the last terms of templates that have been deleted.
     """
+
+    def checked(revision: Revision) -> Revision:
+        package = package_of(revision.package or record.spec["package"])
+        former = list(map(checked, revision.former))
+        revoked = is_revoked(revision, record.namespace, package, departed.get(revision.template))
+        revoked = revoked or any(each.revoked for each in former)
+        is_same = (revoked, former) == (revision.revoked, revision.former)
+        return revision if is_same else revision.but(revoked=revoked, former=former)
+
     changes = {}
     for field in ("current", "previous", "before_soak"):
-        if revision := getattr(record, field):
-            package = package_of(revision.package or record.spec["package"])
-            revoked = is_revoked(revision, record.namespace, package, departed.get(revision.template))
-            if revoked != revision.revoked:
-                changes[field] = revision.but(revoked=revoked)
+        if (revision := getattr(record, field)) and (anew := checked(revision)) is not revision:
+            changes[field] = anew
     return record.but(**changes) if changes else record
+
+
+def templates_run(record: Record) -> list[Revision]:
+    """For each template that the record's objects may come from, a revision that says no more than which."""
+    known = (each for revision in record.revisions for each in (revision, *revision.former) if each.template)
+    return [
+        Revision(package=each.package, version=each.version, template=each.template, revoked=each.revoked, objects=[])
+        for each in {each.template: each for each in known}.values()
+    ]
 
 
 def is_revoked(revision: Revision, namespace: str, package: Package, departed: Release | None) -> bool:

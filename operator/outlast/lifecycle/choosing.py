@@ -5,7 +5,7 @@ from functools import partial
 
 from outlast.api.errors import OwnershipConflict, Refused, StepError
 from outlast.api.notices import Notice
-from outlast.api.objects import Obj
+from outlast.api.objects import Obj, ref_of
 from outlast.decisions.operand import effects
 from outlast.decisions.operand.actions import Amend, Begin, DryRun, Hold, Keep, Rebuild, Render
 from outlast.decisions.operand.decide import decide
@@ -22,14 +22,14 @@ from outlast.sandbox.pool import Sandbox
 
 async def rebuilt(site: Site, seen: Observation, world: World) -> Observation:
     """Rebuild the record and observe everything anew, since what runs decides which version is chosen."""
-    record = await rebuild(site.api, seen.record, seen.operand)
+    record = await rebuild(site.api, seen.record, seen.operand, seen.visited)
     notices = []
     if record.rebuilt and record.current and record.current is not seen.record.current:
         what = "was older than what runs" if seen.is_stored else "was lost"
         message = f"the record {what}, and is rebuilt from {len(record.inventory)} labelled objects"
         notices.append(Notice("RecordRebuilt", message, warning=True))
     anew = await observe(site.with_record(record), seen.operand, world, is_stored=seen.is_stored)
-    return effects.did(anew, Rebuild(), None, *notices)
+    return effects.did(replace(anew, visited=seen.visited), Rebuild(), None, *notices)
 
 
 async def rendered(site: Site, seen: Observation, action: Render, world: World, sandbox: Sandbox) -> Observation:
@@ -40,12 +40,12 @@ async def rendered(site: Site, seen: Observation, action: Render, world: World, 
     except StepError as error:
         return effects.rendered(seen, error)
     # An Operand with no record may have objects already: kept ones, or ones restored from a backup.
-    if (
-        not (seen.is_stored and seen.record.inventory)
-        and Rebuild not in seen.done
-        and await has_strangers(site, revision.objects)
-    ):
-        return replace(seen, has_strangers=True)
+    if not (seen.is_stored and seen.record.inventory):
+        # Only the render tells in which other namespaces to look, so a rebuild that found nothing gets a second try.
+        visited = frozenset(ref_of(obj).namespace for obj in revision.objects) - {"", site.key.namespace}
+        may_find = Rebuild not in seen.done or (bool(visited) and not seen.visited and not seen.record.rebuilt)
+        if may_find and await has_strangers(site, revision.objects):
+            return replace(seen, has_strangers=True, visited=visited, done=seen.done - {Rebuild})
     return effects.rendered(seen, revision)
 
 

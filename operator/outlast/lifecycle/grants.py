@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from outlast.api.record import Record
-from outlast.decisions.grants import with_revocations
+from outlast.decisions.grants import templates_run, with_revocations
 from outlast.decisions.versions import Package, Release
 
 
@@ -17,8 +17,8 @@ class Grantor(Protocol):
 async def checked(record: Record, grantor: Grantor) -> Record:
     """Whatever applies a recorded revision, or runs its hooks, starts from the record that this returns."""
     departed = {}
-    for revision in record.revisions:
-        if revision.template and not revision.revoked:
+    for revision in templates_run(record):
+        if not revision.revoked:
             published = grantor.package(revision.package or record.spec["package"]).of_version(revision.version)
             is_missing = all(release.content != revision.template for release in published)
             if is_missing and (release := await grantor.departed(revision.template)):

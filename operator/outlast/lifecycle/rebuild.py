@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Collection
 
 from outlast.api import labels
 from outlast.api.objects import JOB, Obj, annotation, group_kind, owner_of
@@ -17,13 +18,13 @@ _AT_ONCE = 8
 _MOST_BYTES = 64 << 20  # of one kind; a whole render is 12 MiB at most
 
 
-async def _applied_objects(api: Api, record: Record, operand: Obj | None) -> list[Obj]:
+async def _applied_objects(api: Api, record: Record, operand: Obj | None, visited: Collection[str] = ()) -> list[Obj]:
     """Every object of every kind that outlast applied for this Operand. It costs a request for each kind."""
     survey, places = await api.discovery.survey(), asyncio.Semaphore(_AT_ONCE)
 
-    selector, is_believed = labels.owner_selector(*record.key), believer(record, operand)
+    selector, is_believed = labels.owner_selector(*record.key), believer(record, operand, visited)
     # A tenant can bring this about with a forged finalizer, so it must not cost a walk of the whole cluster.
-    is_local = operand is not None and known_namespaces(record, operand) == {"", record.namespace}
+    is_local = operand is not None and known_namespaces(record, operand, visited) == {"", record.namespace}
     namespace = record.namespace if is_local else ""
 
     async def of_kind(resource: Resource) -> list[Obj]:
@@ -40,10 +41,13 @@ async def _applied_objects(api: Api, record: Record, operand: Obj | None) -> lis
     return list({obj["metadata"]["uid"]: obj for obj in found}.values())
 
 
-async def rebuild(api: Api, record: Record, operand: Obj | None) -> Record:
-    """A record that describes what runs, in place of one that is empty or out of date."""
+async def rebuild(api: Api, record: Record, operand: Obj | None, visited: Collection[str] = ()) -> Record:
+    """A record that describes what runs, in place of one that is empty or out of date.
+
+    `visited` are further namespaces, which the Operand's template renders into.
+    """
     shown = (operand or {}).get("status") or {}
-    return rebuilt(record, await _applied_objects(api, record, operand), shown, time.time())
+    return rebuilt(record, await _applied_objects(api, record, operand, visited), shown, time.time())
 
 
 async def completed(api: Api, record: Record, operand: Obj) -> Record:

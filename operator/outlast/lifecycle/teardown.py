@@ -14,7 +14,7 @@ from outlast.decisions.hooks.runs import is_past_the_objects
 from outlast.decisions.operand.inventory import removal_order
 from outlast.kube.errors import ApiError
 from outlast.lifecycle.handover import has_moved, kept_notices, seal_kept
-from outlast.lifecycle.hooks.deletion import not_run, run_delete_hooks
+from outlast.lifecycle.hooks.deletion import not_run, run_delete_hooks, why_not_run
 from outlast.lifecycle.hooks.failures import why_it_failed
 from outlast.lifecycle.objects.converge import converge
 from outlast.lifecycle.objects.delete import delete_all
@@ -89,8 +89,8 @@ async def _run_hooks(site: Site, since: float) -> Progress | None:
     revision = record.healthy or record.current
     if revision is None or record.hooks_done or not (hooks := [o for o in revision.objects if is_teardown_hook(o)]):
         return None
-    if revision.revoked:
-        return Progress(notices=tuple(not_run(hook, site) for hook in hooks), to_record=record.but(hooks_done=True))
+    if reason := await why_not_run(site, revision):
+        return Progress(notices=tuple(not_run(hook, reason) for hook in hooks), to_record=record.but(hooks_done=True))
     overdue = time.time() > since + seconds(site.spec.timeout)
     problems = []
     for hook in hooks:

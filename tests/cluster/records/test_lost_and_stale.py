@@ -34,6 +34,18 @@ def test_nothing_is_pruned_until_a_rendered_revision_is_healthy(cluster, publish
     assert uid(cluster.get("Deployment", "far", other)) == before
 
 
+def test_a_password_that_was_kept_in_a_target_namespace_stays(cluster, publish, create_operand, create_namespace):
+    other = create_namespace("other")
+    place = f'", namespace: {other}, annotations: {{outlast.dev/keep: "true"}}}}\nstringData'
+    template = publish(secret("a").replace('"}\nstringData', place), targetNamespaces=[other], allowedNamespaces=["*"])
+    hello = create_operand(template)
+    hello.wait()
+    password = cluster.get("Secret", "hello", other)["data"]
+    hello.delete(wait=True)
+    create_operand(template).wait()
+    assert cluster.get("Secret", "hello", other)["data"] == password
+
+
 def test_a_malformed_rotation_on_a_lost_record_is_a_condition(publish, create_operand):
     hello = create_operand(publish(app() + secret("password"), parameters=PARAMETERS))
     hello.wait()

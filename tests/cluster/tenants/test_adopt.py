@@ -7,7 +7,7 @@ import pytest
 from testkit.clusters.client import ApiError
 from testkit.harness.looking import record_of, secret_value
 from testkit.harness.waiting import eventually
-from testkit.sample import ACCOUNT, NAME, PARAMETERS, PASSWORD, ROLE, config
+from testkit.sample import ACCOUNT, NAME, PARAMETERS, PASSWORD, ROLE, config, job
 
 pytestmark = pytest.mark.cannot("Adopt what they may not touch")
 
@@ -70,6 +70,7 @@ def test_a_tenant_cannot_steer_or_delete_an_operand_that_adopts(cluster, create_
         {"spec": {"values": {"extra": "other"}}},
         {"spec": {"valuesFrom": [{"kind": "Operand", "name": "mine", "key": "name", "path": "extra"}]}},
         {"spec": {"adopt": False}},
+        {"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "ConfigMap", "name": "none", "uid": "0"}]}},
         *(
             {"metadata": {"annotations": {f"outlast.dev/{key}": "1"}}}
             for key in ("rollback", "rotate", "confirm-adopt")
@@ -84,6 +85,26 @@ def test_a_tenant_cannot_steer_or_delete_an_operand_that_adopts(cluster, create_
     hello.patch(adopt=False)  # the administrator hands it over
     tenant.patch(*address, {"spec": {"values": {"greeting": "mine"}}})
     hello.wait()
+
+
+def test_a_tenant_cannot_take_adopt_off_before_the_status_shows_a_revision(tenant, editor):
+    address = "Operand", "hello", editor.create_operand("unpublished", adopt=True).namespace
+    refused(tenant.patch, *address, {"spec": {"adopt": False}})
+    refused(tenant.delete, *address)
+
+
+@pytest.mark.cannot("Run a teardown Job as someone else's ServiceAccount")
+def test_the_teardown_job_of_a_failed_install_is_not_run_as_the_account_in_its_way(cluster, namespace, tenant, publish):
+    cluster.apply(ACCOUNT.replace(NAME, "hello"), namespace)
+    farewell = job("farewell", "job:1", "{outlast.dev/hook: teardown}", pod="serviceAccountName: hello")
+    hello = tenant.create_operand(publish(ACCOUNT + farewell))
+    hello.wait("Ready", False, "OwnershipConflict")
+    since = cluster.audit.position()
+    hello.delete(wait=True)
+    eventually(lambda: any("is someone else's" in event["message"] for event in hello.events()))
+    writes = (request for request in cluster.audit.requests(since) if request.verb in ("create", "patch"))
+    written = {write.resource for write in writes if write.namespace == namespace}
+    assert "operands" in written and "jobs" not in written
 
 
 def test_a_namespace_goes_with_an_operand_that_adopts(cluster, namespace, create_operand, publish):

@@ -6,12 +6,13 @@ import pytest
 
 from outlast.api.objects import Ref
 from outlast.api.operand import Drift
-from outlast.api.record import Revision
+from outlast.api.record import Record, Revision
 from outlast.api.rules import ConditionRule
-from outlast.decisions.grants import is_revoked, may_write
+from outlast.decisions.grants import is_revoked, may_write, with_revocations
 from outlast.decisions.health.last_words import keys_given
 from outlast.decisions.health.sights import Sights
 from outlast.decisions.operand import actions
+from outlast.decisions.operand.rebuilding import rebuilt
 from outlast.decisions.tolerance import tolerated
 from outlast.decisions.versions import Package, Release
 from outlast.lifecycle import apply
@@ -141,6 +142,25 @@ def test_a_revocation_outlasts_the_template_a_restart_and_other_errors():
     model.publish("1.0.0")
     model.run()
     assert not hello.record.current.revoked
+
+
+def test_a_forged_status_that_has_the_record_rebuilt_lifts_no_revocation():
+    model, hello = running()
+    record = hello.record
+    found = [obj | {"metadata": obj["metadata"] | {"uid": "1"}} for obj in hello.live.values()]
+    for _ in range(2):
+        record = rebuilt(record.but(spec={"package": "unknown"}), found, {}, model.now)
+    assert not record.current.is_rendered
+
+    def is_revoked_now(record):
+        def package_of(name):
+            return model.package(name) if name == "app" else Package(name, ())
+
+        return with_revocations(record, package_of, {}).current.revoked
+
+    assert not is_revoked_now(record)
+    model.allow("1.0.0", [])
+    assert is_revoked_now(Record.model_validate_json(record.model_dump_json(exclude_defaults=True)))
 
 
 def test_a_failed_move_to_an_allowed_version_does_not_bring_the_old_grants_back():

@@ -96,6 +96,7 @@ class Observation:
     renewed: tuple[Revision, Revision] | None = None  # the current one, and it with a chart's renewal a step on
     misplaced: bool = False  # the current revision took a kind to be namespaced that has turned out not to be
     has_strangers: bool = False  # objects that carry its labels are unknown to the record
+    visited: frozenset[str] = frozenset()  # the other namespaces of a render that has met such objects
     withdrawal: Withdrawal | None = None
     request: RollbackRequest | None = None  # one that may be granted
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 
 import orjson
@@ -14,6 +14,7 @@ from outlast.api.objects import CLAIM, JOB, SECRET, Obj, annotation, dig, group_
 from outlast.api.record import Change, Past, Record, Revision
 from outlast.api.times import epoch_of
 from outlast.decisions import fields
+from outlast.decisions.grants import templates_run
 from outlast.decisions.health.builtin import assess
 from outlast.decisions.hooks import runs
 from outlast.decisions.operand import inventory, revisions
@@ -86,6 +87,7 @@ def rebuilt(old: Record, found: list[Obj], shown: Obj, now: float) -> Record:
     for secret in (obj for obj in trusted if group_kind(obj) == SECRET):
         values = values | generated.read_back(secret)
     current = _running([obj for obj in trusted if not _is_hook(obj)], values, history, now)
+    current = current and current.but(former=templates_run(old))  # or a forged status would lift a revocation
     record = with_found(old, found)
     record = runs.entered(record.but(current=current), filter(_is_hook, found)).but(
         hook_run=None,
@@ -101,19 +103,19 @@ def rebuilt(old: Record, found: list[Obj], shown: Obj, now: float) -> Record:
     return revisions.conclude(record, current, "Healthy", None) if current and current.settled else record
 
 
-def known_namespaces(record: Record, operand: Obj | None) -> set[str]:
-    """Where the record or the status knows of objects. "" stands for the cluster-scoped ones."""
+def known_namespaces(record: Record, operand: Obj | None, visited: Iterable[str] = ()) -> set[str]:
+    """Where the record, the status or a render knows of objects. "" stands for the cluster-scoped ones."""
     shown = (entry.get("namespace", "") for entry in dig(operand, "status", "objects") or ())
-    return {"", record.namespace, *(ref.namespace for ref in record.entries()), *shown}
+    return {"", record.namespace, *(ref.namespace for ref in record.entries()), *shown, *visited}
 
 
-def believer(record: Record, operand: Obj | None) -> Callable[[Obj], bool]:
+def believer(record: Record, operand: Obj | None, visited: Iterable[str] = ()) -> Callable[[Obj], bool]:
     """Tells which of the objects with the Operand's labels a record may take in.
 
-    Another namespace counts only if the record or the status knows of objects there: whoever may create an object can
-    give it every mark. With no Operand to ask, a command shows its user what was found.
+    Another namespace counts only if it is among the `known_namespaces`: whoever may create an object can give it every
+    mark. With no Operand to ask, a command shows its user what was found.
     """
-    known = known_namespaces(record, operand)
+    known = known_namespaces(record, operand, visited)
 
     def is_believed(obj: Obj) -> bool:
         # Controllers copy labels and annotations to what they make: Endpoints, ReplicaSets, ControllerRevisions.

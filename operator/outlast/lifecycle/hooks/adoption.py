@@ -28,7 +28,7 @@ async def is_adoption(site: Site, revision: Revision) -> bool:
     Kept objects have no say: claims and CRDs also remain where nothing runs.
     """
     for obj in (obj for obj in revision.objects if not is_kept(obj)):
-        found = await _find(site, obj)
+        found = await find_live(site, obj)
         if found and not is_hook(found[1]) and ownership.must_adopt(site, found[1]):
             return True
     return False
@@ -37,7 +37,7 @@ async def is_adoption(site: Site, revision: Revision) -> bool:
 async def _adopt(site: Site, revision: Revision, run: HookRun) -> Record:
     left = []
     for manifest in {ref_of(manifest): manifest for manifest in revision.hooks}.values():
-        found = await _find(site, manifest)
+        found = await find_live(site, manifest)
         with suppress(OwnershipConflict):  # the hook meets it again when it is due
             if found and is_hook(found[1]) and await ownership.may_adopt(site, *found):
                 left.append((manifest, *found))
@@ -54,7 +54,8 @@ async def label(site: Site, resource: Resource, live: Obj) -> None:
     await site.api.patch(resource, *key_of(live), {"metadata": metadata})
 
 
-async def _find(site: Site, obj: Obj) -> tuple[Resource, Obj] | None:
+async def find_live(site: Site, obj: Obj) -> tuple[Resource, Obj] | None:
+    """Past the view, which holds nothing that is unlabelled."""
     try:
         resource = await site.api.discovery.resource_of(obj)
         live = await site.api.get(resource, *key_of(obj))

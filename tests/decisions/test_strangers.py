@@ -1,0 +1,130 @@
+"""What a teardown and a first render do about objects that the record does not have. The API is a stand-in."""
+
+import asyncio
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+
+from outlast.api import labels
+from outlast.api.objects import key_of
+from outlast.api.record import HookRun, Record, Revision
+from outlast.decisions.operand import actions, inventory
+from outlast.decisions.operand.decide import decide
+from outlast.decisions.operand.revisions import mirrored
+from outlast.kube.mirror import View
+from outlast.lifecycle import choosing, teardown
+from outlast.lifecycle.hooks import deletion
+from outlast.lifecycle.hooks.run import Stepped
+from outlast.lifecycle.objects.outcome import Outcome
+from outlast.lifecycle.site import Site
+from tests.decisions.operand.model import Model
+from tests.decisions.test_ownership import APPLIED, live
+
+
+def manifest(kind, api_version="v1", name="x", **annotations):
+    metadata = {"name": name, "namespace": "a", "annotations": annotations}
+    return {"apiVersion": api_version, "kind": kind, "metadata": metadata}
+
+
+class StandInApi:
+    """Holds these objects. A kind stands for its own resource."""
+
+    def __init__(self, *objects):
+        self.objects, self.discovery = objects, self
+
+    async def resource_of(self, obj):
+        return obj["kind"]
+
+    async def survey(self):
+        kinds = {("", obj["kind"]): obj["kind"] for obj in self.objects}
+        return SimpleNamespace(preferred=kinds, listable=list(kinds))
+
+    async def get(self, kind, namespace, name):
+        return next((obj for obj in self.objects if (obj["kind"], key_of(obj)) == (kind, (namespace, name))), None)
+
+    async def list(self, kind, namespace, keep, **_):
+        found = (obj for obj in self.objects if obj["kind"] == kind and namespace in ("", key_of(obj).namespace))
+        return list(filter(keep, found))
+
+
+def site_of(record, *objects):
+    return Site(record, record.operand_spec, View(StandInApi(*objects)), None)
+
+
+ACCOUNT = manifest("ServiceAccount")
+OURS, THEIRS = (obj | {"kind": "ServiceAccount"} for obj in (live(APPLIED), live([], None, None)))
+ACCOUNTS = {"none": ([], True), "its own": ([OURS], True), "someone else's": ([THEIRS], False)}
+
+
+def failed_install(objects, hooks=(), run=None):
+    revision = Revision(version="1.0.0", objects=objects, hooks=list(hooks))
+    record = Record(namespace="a", name="hello", spec={"package": "app"}, current=revision, hook_run=run)
+    return inventory.entered(record, [ACCOUNT])
+
+
+@pytest.mark.parametrize("account", ACCOUNTS)
+def test_the_teardown_job_of_a_failed_install_does_not_run_as_the_account_that_was_in_its_way(monkeypatch, account):
+    (there, is_run), made = ACCOUNTS[account], []
+
+    async def converge(site, obj, revision, may_repair):
+        made.append(obj)
+        return Outcome()
+
+    monkeypatch.setattr(teardown, "converge", converge)
+    record = failed_install([ACCOUNT, manifest("Job", "batch/v1", **{labels.HOOK: "teardown"})])
+    progress = asyncio.run(teardown._run_hooks(site_of(record, *there), 0))
+    assert bool(made) is is_run
+    assert is_run or "ServiceAccount a/x is someone else's" in progress.notices[0].message
+
+
+@pytest.mark.parametrize("account", ACCOUNTS)
+@pytest.mark.parametrize("is_hook", [False, True])
+def test_nor_does_a_charts_delete_hook(monkeypatch, account, is_hook):
+    (there, is_run), taken = ACCOUNTS[account], []
+
+    async def take(site, revision, step):
+        taken.append(step)
+        return Stepped(site.record)
+
+    monkeypatch.setattr(deletion, "take", take)
+    hooks = [manifest("ServiceAccount", **{"helm.sh/hook": "pre-install"})] * is_hook
+    hooks.append(manifest("Job", "batch/v1", **{"helm.sh/hook": "pre-delete"}))
+    record = failed_install([] if is_hook else [ACCOUNT], hooks, HookRun(operation="delete", started=0))
+    asyncio.run(deletion.run_delete_hooks(site_of(record, *there), "pre", 0))
+    assert bool(taken) is is_run
+
+
+@pytest.mark.parametrize("finalizers", [[], [labels.FINALIZER]], ids=["created again", "restored without its status"])
+def test_an_operand_with_no_record_finds_what_it_left_in_a_target_namespace(monkeypatch, finalizers):
+    """Only a rebuilt record keeps the passwords that live Secrets hold."""
+    model, left = Model(), live(APPLIED, namespace="b", keep=True)
+    model.publish("1.0.0")
+    hello = model.create()
+    hello.operand["metadata"]["finalizers"] = finalizers
+    site = site_of(mirrored(None, hello.operand, 0), left)
+
+    async def observe(site, operand, world, is_stored):
+        return model.observe(hello, site.record, is_stored)
+
+    async def render(*_):
+        return Revision(version="1.0.0", objects=[live([], digest="new", namespace="b")])
+
+    async def choose():
+        world, seen = SimpleNamespace(template=render), model.observe(hello, site.record, is_stored=False)
+        for _ in range(8):
+            match action := decide(seen):
+                case actions.Rebuild():
+                    seen = await choosing.rebuilt(site, seen, world)
+                case actions.Render():
+                    seen = await choosing.rendered(site.with_record(seen.record), seen, action, world, None)
+                case _:
+                    return seen
+        raise AssertionError("it never chooses a revision")
+
+    monkeypatch.setattr(choosing, "observe", observe)
+    monkeypatch.setattr(choosing, "render_with_policies", render)
+    record = asyncio.run(choose()).record
+    assert record.rebuilt and list(record.inventory) == ["/ConfigMap/b/x"]
+    site = replace(site, view=View(StandInApi(left | {"metadata": left["metadata"] | {"managedFields": []}})))
+    assert not asyncio.run(choose()).record.rebuilt, "labels alone are not believed"
