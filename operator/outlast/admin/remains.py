@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Container
 
 from outlast.api import labels
-from outlast.api.objects import CLAIM, Key, Obj, Ref, is_terminating, owner_of, ref_of
+from outlast.api.objects import CLAIM, Key, Obj, Ref, controller_of, is_terminating, owner_of, ref_of
 from outlast.decisions.ownership import was_labelled_by_outlast
 from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
@@ -32,8 +32,7 @@ async def find_remains(api: Api, namespace: str | None, besides: Container[Key])
     kinds = [survey.preferred[kind] for kind in survey.listable if kind[1] != "Event"]
     found: dict[Key, list[Ref]] = {}
     for obj in (obj for listed in await asyncio.gather(*map(of_kind, kinds)) for obj in listed):
-        is_copy = any(owner.get("controller") for owner in obj["metadata"].get("ownerReferences", ()))
-        is_left = is_kept(obj) and was_labelled_by_outlast(obj) and not (is_copy or is_terminating(obj))
+        is_left = is_kept(obj) and was_labelled_by_outlast(obj) and not (controller_of(obj) or is_terminating(obj))
         if (key := owner_of(obj)) and key not in besides and is_left:
             found.setdefault(key, []).append(ref_of(obj))
     return {key: sorted(found[key], key=lambda ref: (ref.group_kind != CLAIM, ref)) for key in sorted(found)}

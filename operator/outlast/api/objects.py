@@ -110,6 +110,11 @@ def owner_of(obj: Obj) -> Key | None:
     return Key(namespace, name) if name and namespace else None
 
 
+def controller_of(obj: Obj) -> Obj | None:
+    """The owner reference of the controller that made the object, and may have copied its own labels to it."""
+    return next((owner for owner in obj["metadata"].get("ownerReferences", ()) if owner.get("controller")), None)
+
+
 def requested_at(operand: Obj) -> str | None:
     """An Operand's request for a pass, cut short, since its status, its record and the fleet each keep a copy."""
     token = annotation(operand, labels.REQUESTED_AT)

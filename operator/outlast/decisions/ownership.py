@@ -1,7 +1,7 @@
 """Whose a live object is. The record decides, since whoever may write an object can put any label on it."""
 
 from outlast.api import labels
-from outlast.api.objects import Obj, Ref, annotation, dig, owner_of, ref_of
+from outlast.api.objects import Obj, Ref, annotation, controller_of, dig, owner_of, ref_of
 from outlast.api.record import Record
 from outlast.api.times import epoch_of
 from outlast.decisions import fields
@@ -46,11 +46,10 @@ def was_labelled_by_outlast(live: Obj, *, as_hook: bool = False) -> bool:
     This is all that can be known where no record says more. Labels that were added or changed later do not pass, and
     neither do those that a controller has copied, as to a ReplicaSet. What a chart's hook left is only labelled.
     """
-    is_copy = any(ref.get("controller") for ref in live["metadata"].get("ownerReferences", ()))
     for entry in (entry for entry in fields.entries(live) if _owns(entry, _OWNER)):
         if fields.is_ours(entry) or (as_hook and entry.get("manager") == labels.MANAGER):
             return True
-        if not is_copy and _owns(entry, _ALL_MARKS) and _created(entry, live):
+        if not controller_of(live) and _owns(entry, _ALL_MARKS) and _created(entry, live):
             return True
     return False
 

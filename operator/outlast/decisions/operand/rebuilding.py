@@ -10,7 +10,18 @@ import orjson
 from outlast.api import labels, limits
 from outlast.api.base import SEMVER
 from outlast.api.errors import InvalidValues
-from outlast.api.objects import CLAIM, JOB, SECRET, Obj, annotation, dig, group_kind, has_finalizer, ref_of
+from outlast.api.objects import (
+    CLAIM,
+    JOB,
+    SECRET,
+    Obj,
+    annotation,
+    controller_of,
+    dig,
+    group_kind,
+    has_finalizer,
+    ref_of,
+)
 from outlast.api.record import Change, Past, Record, Revision
 from outlast.api.times import epoch_of
 from outlast.decisions import fields
@@ -119,8 +130,7 @@ def believer(record: Record, operand: Obj | None, visited: Iterable[str] = ()) -
 
     def is_believed(obj: Obj) -> bool:
         # Controllers copy labels and annotations to what they make: Endpoints, ReplicaSets, ControllerRevisions.
-        is_copy = any(owner.get("controller") for owner in obj["metadata"].get("ownerReferences", ()))
-        if is_copy or annotation(obj, labels.DIGEST) in (None, SEALED):
+        if controller_of(obj) or annotation(obj, labels.DIGEST) in (None, SEALED):
             return False
         if ref_of(obj).id in record.inventory:
             return holds(record, obj)

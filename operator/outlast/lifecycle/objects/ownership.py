@@ -2,7 +2,17 @@
 
 from outlast.api import labels
 from outlast.api.errors import AwaitsHandover, OwnershipConflict
-from outlast.api.objects import CRD, Obj, annotation, group_kind, helm_release_of, label, owner_of, ref_of
+from outlast.api.objects import (
+    CRD,
+    Obj,
+    annotation,
+    controller_of,
+    group_kind,
+    helm_release_of,
+    label,
+    owner_of,
+    ref_of,
+)
 from outlast.decisions import crds
 from outlast.decisions.adoption.guards import is_vouched
 from outlast.decisions.adoption.writers import is_in_doubt
@@ -22,11 +32,11 @@ def _is_left_by_neighbour(site: Site, live: Obj) -> bool:
 
     That holds outside the namespace too: an Operand with the other's name would get the object as well.
     """
-    owner, metadata = owner_of(live), live["metadata"]
+    owner = owner_of(live)
     if owner is None or owner == site.key or owner.namespace != site.key.namespace or label(live, labels.COMPONENT):
         return False
-    is_copy = any(ref.get("controller") for ref in metadata.get("ownerReferences", ()))
-    return not is_copy and metadata.get("namespace") != labels.STATE_NAMESPACE and site.around.has_let_go(owner, live)
+    is_free = not controller_of(live) and ref_of(live).namespace != labels.STATE_NAMESPACE
+    return is_free and site.around.has_let_go(owner, live)
 
 
 def _has_left_us(site: Site, live: Obj) -> bool:
@@ -50,13 +60,12 @@ def _why_not_permitted(site: Site, live: Obj, state: str) -> str | None:
 def why_not_adopted(site: Site, live: Obj) -> str | None:
     if _has_left_us(site, live):
         return _why_not_permitted(site, live, f"was left by Operand {owner_of(live)}")
-    controller = next((ref for ref in live["metadata"].get("ownerReferences", ()) if ref.get("controller")), None)
     is_offered = annotation(live, labels.ADOPTABLE_BY) == str(site.key)
     is_crd = group_kind(live) == CRD  # it outlives its Operand, so it can be handed on to one that shares it
     owner = owner_of(live)
     if owner not in (None, site.key) and not (is_crd and is_offered) and not _is_left_by_neighbour(site, live):
         return f"belongs to Operand {owner}" + (", whose schema for it differs" if is_crd else "")
-    if controller:
+    if controller := controller_of(live):
         return f"is controlled by {controller['kind']} {controller['name']}"
     if label(live, labels.COMPONENT) or ref_of(live).namespace == labels.STATE_NAMESPACE:
         return "belongs to outlast itself"
