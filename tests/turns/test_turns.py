@@ -304,6 +304,20 @@ async def test_large_passes_share_a_bounded_room_and_all_get_it_in_the_end():
         assert seen == set(keys)
 
 
+async def test_two_floods_of_smaller_passes_do_not_keep_a_large_one_from_the_room():
+    waits = Waits()
+
+    async def work(key):
+        claim_room(8 * MIB if key == QUIET else 2 * MIB)
+        await waits.new(key)
+
+    async with running(work, [(namespace, number) for namespace in "ab" for number in range(30)]) as passes:
+        passes.add(QUIET)
+        await rounds()
+        await waits.end(next(iter(waits.open)))
+        assert QUIET in waits.open
+
+
 async def test_a_large_repair_finds_room_that_no_waiting_pass_can_take():
     waits, repaired = Waits(), []
 

@@ -12,7 +12,7 @@ K = TypeVar("K", bound=Hashable)
 
 class Allowance(Generic[K]):
     def __init__(self, wake: Callable[[K], None], *, each: int, total: int, sure: int) -> None:
-        """A flow may hold `each`, and all together `total`, but a flow that holds nothing can always have `sure`.
+        """A flow may hold `each`, and all together `total` and one share more. Any flow can always have `sure`.
 
         `wake` is called for a key that has waited, once its share has been set aside.
         """
@@ -67,5 +67,7 @@ class Allowance(Generic[K]):
         return self._fits(*self._wanted[key], 0)
 
     def _fits(self, flow: Flow, amount: int, had: int) -> bool:
-        held = self._held[flow] + amount - had
-        return held <= self._sure or (held <= self._each and self._sum + amount - had <= self._total)
+        """A flow's only share needs no more than that the total is not exceeded yet, or small ones would starve it."""
+        others = self._held[flow] - had
+        held, of_all = others + amount, self._sum - had + (amount if others else 0)
+        return held <= self._sure or (held <= self._each and of_all <= self._total)
