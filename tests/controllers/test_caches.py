@@ -9,10 +9,12 @@ from unittest.mock import Mock
 import pytest
 
 from outlast.api import labels, limits
+from outlast.api.conditions import Condition
 from outlast.api.objects import Key, condition_of
 from outlast.api.record import Entry, Record
 from outlast.controllers.caches import Caches
 from outlast.controllers.operand.dependencies import dependencies_of
+from outlast.controllers.operand.evaluations import Evaluations
 from outlast.controllers.operand.independence import Independence
 from outlast.controllers.operand.reconciler import OperandReconciler
 from outlast.kube import resources
@@ -20,6 +22,7 @@ from outlast.kube.informer import Informer
 from outlast.records.store import record_name
 
 VICTIM = Key("quiet", "hello")
+REVISION = "deployment.kubernetes.io/revision"
 
 
 class Fed:
@@ -109,6 +112,30 @@ async def test_a_label_forged_in_another_namespace_wakes_only_an_operand_that_ha
     assert {key.namespace for key in (*fed.woken, *fed.caches.held)} == {"noisy"}
     fed.labelled("target", "c", VICTIM)
     assert fed.woken[-1] == VICTIM
+
+
+@pytest.mark.parametrize(
+    ("annotations", "is_urgent"),
+    [
+        ({"ours": "1", REVISION: "2", "added": "1"}, False),
+        ({"ours": "2", REVISION: "1"}, True),
+        ({REVISION: "1"}, True),
+    ],
+)
+async def test_an_edit_to_an_annotation_is_repaired_first_unless_kubernetes_makes_it(fed, annotations, is_urgent):
+    fed.operand(VICTIM)
+    fed.labelled(*VICTIM, VICTIM, metadata={"annotations": {"ours": "1", REVISION: "1"}})
+    fed.caches._wake = wake = Mock()
+    fed.labelled(*VICTIM, VICTIM, metadata={"annotations": annotations})
+    wake.assert_called_once_with(VICTIM, urgent=is_urgent)
+
+
+def test_many_namespaces_together_have_a_bounded_memory_for_the_results_of_rules():
+    evaluations, results = Evaluations(), [Condition("Rule", "False", "Why", "x" * limits.KIB)] * 10_000
+    keys = [Key(f"team{number}", "a") for number in range(20)]
+    for key in keys:
+        evaluations.keep(key, False, "signature", results)
+    assert 0 < sum(evaluations.get(key, False, "signature") is not None for key in keys) < 6
 
 
 async def test_a_dependent_is_woken_only_when_readiness_changes(fed):

@@ -42,6 +42,7 @@ from outlast.rendering.request import SourcedValue
 KINDS = "kinds"  # the topic of an Operand that waits for a kind to be served
 _DISCOVERY_LAG = 0.3
 _FIRST_WRITERS_BYTES = 4 * limits.KIB
+_REVISION = "deployment.kubernetes.io/revision"
 _NOWHERE: frozenset[str] = frozenset()
 
 
@@ -301,7 +302,9 @@ def _is_edit(old: Obj, new: Obj) -> bool:
     if stubs.is_stub(old):
         same = "generation" in old["metadata"] and old["metadata"]["generation"] == new["metadata"].get("generation")
         return not same or is_terminating(old) != is_terminating(new)
-    return parts(old) != parts(new)
+    # Kubernetes adds annotations of its own, and then changes them.
+    lost = (old["metadata"].get("annotations") or {}).items() - (new["metadata"].get("annotations") or {}).items()
+    return parts(old) != parts(new) or any(name != _REVISION for name, _ in lost)
 
 
 def _only(field: str) -> Callable[[Obj], Obj]:
