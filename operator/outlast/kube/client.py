@@ -79,7 +79,7 @@ class Api:
             ) as response:
                 return await response.read()
 
-        return decode(await call(send, len(data or b"")))
+        return await decode(await call(send, len(data or b"")))
 
     async def get(self, resource: Resource, namespace: str, name: str, *, metadata_only: bool = False) -> Obj | None:
         """None only when the server says that the object does not exist."""
@@ -109,18 +109,23 @@ class Api:
             async with self.transport.exchange("GET", resource.path(namespace), params, None, headers) as response:
                 return await pager.read(response.content.iter_any())
 
-        while True:
-            params["limit"] = str(pager.size)
-            if (body := await call(send, 0)) is None:
-                continue
-            page = decode(body)
+        async def next_page() -> tuple[Objects, Obj]:
+            body = None
+            while body is None:
+                params["limit"] = str(pager.size)
+                body = await call(send, 0)
+            page = await decode(body)
             items = page.get("items") or []
             for item in items:
                 item.update(apiVersion=resource.api_version, kind=resource.kind)
-            yield items, page["metadata"].get("resourceVersion", "")
-            if not page["metadata"].get("continue"):
+            return items, page["metadata"]
+
+        while True:
+            items, metadata = await next_page()
+            yield items, metadata.get("resourceVersion", "")
+            if not metadata.get("continue"):
                 return
-            params["continue"] = page["metadata"]["continue"]
+            params["continue"] = metadata["continue"]
 
     async def list(
         self,
@@ -142,6 +147,7 @@ class Api:
             resource, namespace, labels=labels, fields=fields, metadata_only=metadata_only
         ):
             found += (kept := list(filter(keep, items)))
+            items.clear()  # or each pass that waits for its next page would hold the last
             if most is not None and (size := size + len(orjson.dumps(kept))) > most:
                 raise ApiError(413, f"the {resource.plural} that were looked for take more than {most // MIB} MiB")
         return found
@@ -177,7 +183,7 @@ class Api:
             "GET", resource.path(namespace), params, None, headers, seconds + 5
         ) as reply:
             async for line in streams.lines(reply.content.iter_any()):
-                event = decode(line)
+                event = await decode(line)
                 obj = event["object"]
                 if event["type"] == "ERROR":
                     raise ApiError(obj.get("code", 500), obj.get("message", "the watch failed"), obj)

@@ -7,13 +7,15 @@ from typing import Any
 import orjson
 
 from outlast.api.objects import Obj
+from outlast.turns.turn import checkpoint
 
 _DEEPEST = 160  # above any limit of ours, so what is cut is still refused; below pydantic's 200
 _ORJSON_WRITES = 254
+_TOKENS_AT_ONCE = 1000
 _TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[\[\]{}]')
 
 
-def decode(data: bytes) -> Obj:
+async def decode(data: bytes) -> Obj:
     """What lies too deep becomes null. Otherwise one such object would fail every list of its kind."""
     with suppress(orjson.JSONDecodeError, orjson.JSONEncodeError):
         value: Obj = orjson.loads(data)
@@ -24,13 +26,15 @@ def decode(data: bytes) -> Obj:
             probe = [probe]
         orjson.dumps(probe)
         return value
-    cut: Obj = orjson.loads(_shallow(data))
+    cut: Obj = orjson.loads(await _shallow(data))
     return cut
 
 
-def _shallow(data: bytes) -> bytes:
+async def _shallow(data: bytes) -> bytes:
     kept, start, depth = [], 0, 0
-    for token in _TOKEN.finditer(data):
+    for count, token in enumerate(_TOKEN.finditer(data)):
+        if not count % _TOKENS_AT_ONCE:
+            await checkpoint()
         if token[0] in (b"[", b"{"):
             depth += 1
             if depth == _DEEPEST + 1:
