@@ -16,6 +16,7 @@ from outlast.kube.resources import OPERANDS, Resource
 from outlast.lifecycle.apply import apply
 from outlast.lifecycle.site import Site
 from outlast.lifecycle.surroundings import Surroundings
+from outlast.turns.turn import claim_room
 
 
 class _LiveView(View):
@@ -34,7 +35,10 @@ async def repair_early(services: Services, key: Key) -> None:
 
     It writes neither the record nor the status. All else, and any failure, is left to the pass that soon follows.
     """
+    if not key.name:  # it stands for a namespace's forged labels, and its path is that of all the Operands there
+        return
     caches = services.caches
+    claim_room(caches.roster.bulk(key))
     with suppress(OutlastError):
         operand, slot = await caches.api.get(OPERANDS, *key), await caches.store.slot(key, live=True)
         record = None if slot.was_put_back else await slot.load()
