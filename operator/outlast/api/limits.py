@@ -55,6 +55,7 @@ NOTED_NAMESPACE_BYTES = 8 * MIB  # of stubs; and again of autoscalers, of budget
 NOTED_BYTES = 24 * MIB
 PAGE_BYTES = 4 * MIB  # of a list
 LISTED_BYTES = 32 * MIB  # that a pass keeps of one list
+REBUILT_BYTES = 48 * MIB  # of the live objects from which a lost record is rebuilt, by `turns.bulk.weight`
 LOG_LINES = 2000  # about one namespace, in a burst
 LOG_LINES_PER_SECOND = 20
 

@@ -15,6 +15,7 @@ from outlast.controllers.interests import Interests
 from outlast.decisions import quota
 from outlast.decisions.cycles import edges_of
 from outlast.decisions.outputs import has_gone_back
+from outlast.turns.bulk import weight
 
 log = logging.getLogger(__name__)
 
@@ -83,7 +84,8 @@ class Roster:
             edition = metadata["uid"], metadata["generation"]
             if member is None or member.edition != edition:
                 usage = quota.usage_of(spec)
-                member = _Member(edition, metadata["creationTimestamp"], usage, _bulk(spec, usage.spec_bytes))
+                bulk = usage.spec_bytes if usage.spec_bytes < _SMALL else weight(orjson.dumps(spec))
+                member = _Member(edition, metadata["creationTimestamp"], usage, bulk)
                 # Past the limit, edges are entered only by a pass that is not refused.
                 if self.graphs.size(key.namespace) <= self._limits.get(key.namespace, quota.DEFAULT).entries:
                     self.graphs.enter(key, edges_of(spec))
@@ -126,14 +128,6 @@ class Roster:
             self._wake(Key(namespace, name))
         if of_room:
             self._interests.changed(("room", namespace))
-
-
-def _bulk(spec: Obj, size: int) -> int:
-    """An empty list is two bytes of JSON and some sixty once it is decoded, so the size alone says too little."""
-    if size < _SMALL:
-        return size
-    text = orjson.dumps(spec)
-    return size + 16 * (text.count(b"[") + text.count(b"{")) + 4 * text.count(b",")
 
 
 def _readiness(operand: Obj) -> Readiness:

@@ -4,7 +4,9 @@ import asyncio
 import time
 from collections.abc import Collection
 
-from outlast.api import labels
+import orjson
+
+from outlast.api import labels, limits
 from outlast.api.objects import JOB, Obj, annotation, group_kind, owner_of
 from outlast.api.record import Record
 from outlast.decisions.operand.rebuilding import believer, known_namespaces, rebuilt, with_found
@@ -12,10 +14,10 @@ from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
 from outlast.kube.resources import Resource
 from outlast.lifecycle.site import Site
-from outlast.turns.turn import along
+from outlast.turns.bulk import weight
+from outlast.turns.turn import LARGE, along, claim_room
 
 _AT_ONCE = 8
-_MOST_BYTES = 64 << 20  # of one kind; a whole render is 12 MiB at most
 
 
 async def _applied_objects(api: Api, record: Record, operand: Obj | None, visited: Collection[str] = ()) -> list[Obj]:
@@ -27,17 +29,37 @@ async def _applied_objects(api: Api, record: Record, operand: Obj | None, visite
     is_local = operand is not None and known_namespaces(record, operand, visited) == {"", record.namespace}
     namespace = record.namespace if is_local else ""
 
+    held = claimed = 0
+
+    def is_taken(obj: Obj) -> bool:
+        """A tenant can create any amount that is believed, so it is bounded, and takes room like a large record."""
+        nonlocal held, claimed
+        if not is_believed(obj):
+            return False
+        if (held := held + weight(orjson.dumps(obj))) > limits.REBUILT_BYTES:
+            most = limits.REBUILT_BYTES // limits.MIB
+            raise ApiError(413, f"the objects with the labels of Operand {record.key} take more than {most} MiB")
+        if held - claimed >= LARGE:
+            more, claimed = held - claimed, held
+            claim_room(more)
+        return True
+
     async def of_kind(resource: Resource) -> list[Obj]:
         try:
             async with places:
-                return await api.list(resource, namespace, labels=selector, keep=is_believed, most=_MOST_BYTES)
+                return await api.list(resource, namespace, labels=selector, keep=is_taken, most=limits.REBUILT_BYTES)
         except ApiError as error:
             if error.code in (403, 404, 405):  # a kind that we cannot list, we cannot have applied
                 return []
             raise
 
     kinds = [survey.preferred[kind] for kind in survey.listable if kind[1] != "Event"]
-    found = [obj for listed in await asyncio.gather(*(along(of_kind(kind)) for kind in kinds)) for obj in listed]
+    lists = [asyncio.create_task(along(of_kind(kind))) for kind in kinds]
+    try:
+        found = [obj for listed in await asyncio.gather(*lists) for obj in listed]
+    finally:  # none may claim room for a pass that has ended
+        for task in lists:
+            task.cancel()
     return list({obj["metadata"]["uid"]: obj for obj in found}.values())
 
 

@@ -59,6 +59,11 @@ async def over_objects(count: int, work: Callable[..., T], *arguments: Any) -> T
     return await off_loop(count * LARGE // _MANY_OBJECTS, work, *arguments)
 
 
+def weight(data: bytes) -> int:
+    """The room that this JSON needs, in bytes of ordinary JSON. An empty list is two bytes, and sixty once decoded."""
+    return len(data) + 16 * (data.count(b"[") + data.count(b"{")) + 4 * data.count(b",")
+
+
 def is_bulky(data: bytes) -> bool:
     """Whether `decoded` would take this JSON to a thread."""
     return len(data) >= _DECODED_AT_ONCE and current() is not None
