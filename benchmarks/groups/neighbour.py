@@ -58,7 +58,8 @@ async def _beside(name: str, rig: Rig, cap: Cap, samples: int) -> AsyncIterator[
     memory.stop()
     bare = f"a bare apply: {percentile(noisy.applies, 95) / percentile(calm.applies, 95):.1f}x"
     yield ratio(f"{name}: a repair", percentile(noisy.repairs, 95), percentile(calm.repairs, 95), 3, bare)
-    busy = f"the operator used {share:.0%} of a core; {len(noisy.installs)} samples"
+    lag = duration(percentile(noisy.announcements, 95))
+    busy = f"the server announced it in {lag}; the operator used {share:.0%} of a core; {len(noisy.installs)} samples"
     yield ratio(f"{name}: an install", percentile(noisy.installs, 95), percentile(calm.installs, 95), 5, busy)
     yield Result(f"{name}: peak memory", memory.total, " MiB", LIMIT_MIB, f"{memory}; {await _reasons(rig)}")
     losses = renewals.losses + (gap > _RENEW_DEADLINE) + cap.kills()

@@ -18,7 +18,9 @@ _LONGEST = 40  # seconds; if the samples take longer, the first few have made th
 class Times:
     repairs: list[float] = field(default_factory=list)
     installs: list[float] = field(default_factory=list)
-    applies: list[float] = field(default_factory=list)  # bare ones, which show what the load does to the server itself
+    # What the load does to the server itself: a bare apply, and the time that it takes to announce a new Operand.
+    applies: list[float] = field(default_factory=list)
+    announcements: list[float] = field(default_factory=list)
 
 
 async def sample(rig: Rig, deployments: Watch, running: list[Key], new: list[Key], pause: float) -> Times:
@@ -29,7 +31,10 @@ async def sample(rig: Rig, deployments: Watch, running: list[Key], new: list[Key
         times.repairs.append(await rig.time_to_repair(deployments, old))
         times.applies.append(await rig.peer.timed(rig.peer.applying(fleet.twin_deployment(_TWIN, fresh.name))))
         await asyncio.sleep(chance.uniform(0.5, 1.5) * pause)
-        times.installs.append(await rig.time_to_install(fresh))
+        await rig.admin.send(rig.admin.creating(fleet.operand(fresh)))
+        created = time.perf_counter()
+        times.announcements.append(await rig.operands.until(bool, [fresh]) - created)
+        times.installs.append(await rig.operands.until(fleet.is_installed, [fresh]) - created)
         if time.monotonic() > end:
             break
     return times
