@@ -22,12 +22,15 @@ sandbox: $(VENV) ## keep a cluster with the operator up until Ctrl-C
 	@$(call SYSTEM_PACKAGES)
 	@$(BIN)/python -m tools.sandbox
 
+# Exclusive tests mostly wait, so the tests that need no cluster run beside them.
 test: $(VENV) ## run all tests
 	@$(call SYSTEM_PACKAGES,--all)
 	@$(COMPILE)
-	@failed=0; \
-	$(BIN)/pytest -q -rfEs -n $(WORKERS) --dist worksteal -m "not exclusive" tests || failed=1; \
+	@failed=0; log=$$(mktemp); \
+	$(BIN)/pytest -q -rfEs -n $(WORKERS) --dist worksteal -m "cluster and not exclusive" tests || failed=1; \
+	$(BIN)/pytest -q -rfEs -p no:cacheprovider -m "not cluster and not exclusive" tests >$$log 2>&1 & beside=$$!; \
 	$(BIN)/pytest -q -rfEs -m exclusive tests || failed=1; \
+	wait $$beside || failed=1; cat $$log; rm $$log; \
 	$(BIN)/pytest -q -rfEs e2e || failed=1; \
 	exit $$failed
 
