@@ -1,5 +1,6 @@
 """What the caches keep of the events that they are given, and whom they wake. No watch runs."""
 
+import asyncio
 import gc
 import random
 import tracemalloc
@@ -10,15 +11,17 @@ import pytest
 
 from outlast.api import labels, limits
 from outlast.api.conditions import Condition
-from outlast.api.objects import Key, condition_of
-from outlast.api.record import Entry, Record
-from outlast.controllers.caches import Caches
+from outlast.api.objects import Key, Ref, condition_of
+from outlast.api.record import Entry, Record, Revision
+from outlast.controllers.caches import CachedSurroundings, Caches
 from outlast.controllers.operand.dependencies import dependencies_of
 from outlast.controllers.operand.evaluations import Evaluations
 from outlast.controllers.operand.independence import Independence
 from outlast.controllers.operand.reconciler import OperandReconciler
 from outlast.kube import resources
 from outlast.kube.informer import Informer
+from outlast.lifecycle.apply import wanted_objects
+from outlast.lifecycle.revise import config_digests
 from outlast.records.store import record_name
 
 VICTIM = Key("quiet", "hello")
@@ -201,3 +204,35 @@ async def test_refusing_a_stub_asks_for_no_further_pass(fed, token):
     reconciler = OperandReconciler(Mock(caches=caches))
     assert [await reconciler.reconcile(key) for _ in range(2)] == [None, None]
     assert condition_of(caches.operands.get(*key), "Ready")["reason"] == "LimitExceeded"
+
+
+def many_sources(fed, site):
+    refs = [Ref("", "ConfigMap", VICTIM.namespace, f"n{number}") for number in range(1000)]
+    for ref in refs:
+        marked = {"labels": {labels.WATCH: "true"}}
+        fed.give(fed.caches.config[ref.kind], ref.namespace, ref.name, metadata=marked, data={"k": "x" * 30_000})
+    return config_digests(site, refs)
+
+
+def many_budgets(fed, site):
+    selector = {"matchExpressions": [{"key": "app", "operator": "In", "values": ["other"]}]}
+    budget, pods = {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget"}, {"labels": {"app": "a"}}
+    for number in range(1000):
+        metadata = {"namespace": VICTIM.namespace, "name": f"n{number}"}
+        fed.caches.budgets.add(budget | {"metadata": metadata, "spec": {"selector": selector}})
+    metadata = VICTIM._asdict() | {"annotations": {labels.ADDED: "true"}}
+    added = budget | {"metadata": metadata, "spec": {"selector": {"matchLabels": pods["labels"]}}}
+    spec = {"template": {"metadata": pods}}
+    workload = {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec}
+    return wanted_objects(site, Revision(version="1.0.0", objects=[workload, *[added] * 20]))
+
+
+@pytest.mark.parametrize("work", [many_sources, many_budgets])
+async def test_other_tasks_run_while_a_pass_reads_much_from_the_caches(fed, work):
+    reading = asyncio.ensure_future(work(fed, SimpleNamespace(around=CachedSurroundings(fed.caches, VICTIM))))
+    turns = 0
+    while not reading.done():
+        turns += 1
+        await asyncio.sleep(0)
+    assert reading.result()
+    assert turns > 3

@@ -38,6 +38,7 @@ from outlast.kube.shelf import Bounds, Space
 from outlast.lifecycle.surroundings import CONFIG, Surroundings, is_added, scale_target
 from outlast.records import archive, store
 from outlast.rendering.request import SourcedValue
+from outlast.turns.turn import checkpoint
 
 KINDS = "kinds"  # the topic of an Operand that waits for a kind to be served
 _DISCOVERY_LAG = 0.3
@@ -247,6 +248,7 @@ class CachedSurroundings(Surroundings):
     async def config(self, ref: Ref) -> Obj | None:
         self._caches.interests.note(self._key, ref)
         if self._config is None or self._config[0] != ref:
+            await checkpoint()
             found = await self._caches.config[ref.kind].fetch(ref.namespace, ref.name)
             self._config = ref, found if found and label(found, labels.WATCH) == "true" else None
         return self._config[1]

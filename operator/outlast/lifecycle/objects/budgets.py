@@ -7,11 +7,13 @@ from outlast.api.record import Revision
 from outlast.lifecycle.site import Site
 from outlast.lifecycle.surroundings import is_added
 from outlast.rendering.hardening.availability import pod_labels
+from outlast.turns.turn import checkpoint
 
 
 async def is_withdrawn(site: Site, obj: Obj, revision: Revision) -> bool:
     if group_kind(obj) != BUDGET or not is_added(obj):
         return False
+    await checkpoint()
     ref = ref_of(obj)
 
     @cache
