@@ -78,7 +78,7 @@ async def _try(site: Site, revision: Revision, desired: Obj, everything: bool) -
             return Rehearsal(desired, None, await write.send(site, resource, desired, None, dry_run=True))
         unscaled = bool(await make_way.dropped_autoscalers(site, revision, desired))
         ignored = await ignored_paths(site, revision, desired, live, unscaled=unscaled)
-        change = update_for(site, resource, desired, live, ignored, adopting=adopting, unscaled=unscaled)
+        change = await update_for(site, resource, desired, live, ignored, adopting=adopting, unscaled=unscaled)
         return Rehearsal(desired, live, (await change.plan(exact=everything)).result)
     except Unchangeable:
         if not (live and may_replace(desired, live, rolling_back=revision.restored)):

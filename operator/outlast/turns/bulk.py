@@ -19,6 +19,7 @@ T = TypeVar("T")
 
 _SWITCH_SECONDS = 0.0002  # the event loop waits this long for the interpreter after each system call
 _MANY_OBJECTS = 200
+_WALKING = 4  # a walk in Python takes so many times as long as other work on the same bytes
 _DECODED_AT_ONCE = 4 * LARGE
 
 
@@ -57,6 +58,11 @@ async def off_loop(size: int, work: Callable[..., T], *arguments: Any) -> T:
 async def over_objects(count: int, work: Callable[..., T], *arguments: Any) -> T:
     """The same, for work whose length goes by the number of objects and not by their size."""
     return await off_loop(count * LARGE // _MANY_OBJECTS, work, *arguments)
+
+
+async def over_object(obj: Obj | None, work: Callable[..., T], *arguments: Any) -> T:
+    """The same, for work that walks a live object, to which whoever may edit it can add thousands of fields."""
+    return await off_loop(len(orjson.dumps(obj)) * _WALKING if current() else 0, work, *arguments)
 
 
 def weight(data: bytes) -> int:

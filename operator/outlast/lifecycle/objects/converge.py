@@ -24,6 +24,7 @@ from outlast.lifecycle.objects.outcome import Outcome
 from outlast.lifecycle.objects.refusals import Unchangeable
 from outlast.lifecycle.site import Site
 from outlast.lifecycle.surroundings import Surroundings
+from outlast.turns.bulk import over_object
 
 MayRepair = Callable[[Ref], bool]
 _TRIES = 3
@@ -45,7 +46,8 @@ async def observe(site: Site, desired: Obj, revision: Revision) -> Outcome:
         return Outcome(ended or live, ended is not None or (live is not None and write.is_applied(desired, live)))
     if live is None or not write.is_applied(desired, live):
         return Outcome(live, False)
-    return Outcome(live, True, drift.changes(desired, live, await ignored_paths(site, revision, desired, live)))
+    ignored = await ignored_paths(site, revision, desired, live)
+    return Outcome(live, True, await over_object(live, drift.changes, desired, live, ignored))
 
 
 async def converge(site: Site, desired: Obj, revision: Revision, may_repair: MayRepair) -> Outcome:
@@ -180,7 +182,9 @@ class _Step:
         self, desired: Obj, live: Obj, ignored: list[str], *, adopting: bool = False, unscaled: bool = False
     ) -> Outcome:
         """Where a field cannot change, this may delete the object, so that the next pass creates it anew."""
-        change = update_for(self.site, self.resource, desired, live, ignored, adopting=adopting, unscaled=unscaled)
+        change = await update_for(
+            self.site, self.resource, desired, live, ignored, adopting=adopting, unscaled=unscaled
+        )
         try:
             return Outcome(await write.update(self.site, self.resource, change), True)
         except Unchangeable as error:
@@ -193,7 +197,7 @@ class _Step:
         if has_finalizer(desired) and not has_finalizer(live):  # by itself, so that it undoes no tolerated drift
             patch = add_finalizer(site.api, self.resource, live)
             live = await site.view.through(self.resource, *key_of(live), patch)
-        changes = drift.changes(desired, live, ignored)
+        changes = await over_object(live, drift.changes, desired, live, ignored)
         applied = write.is_applied(desired, live) and not unscaled
         repairs = site.spec.drift.mode == "Repair"
         due = not applied or owner_of(live) != site.key or restart.is_due(site, live)

@@ -12,6 +12,7 @@ from outlast.lifecycle.objects import ownership, restart
 from outlast.lifecycle.objects.plan import Update
 from outlast.lifecycle.objects.trials import Trials
 from outlast.lifecycle.site import Site
+from outlast.turns.bulk import over_object
 
 _REPLICAS = places.of_fields("spec", "replicas")
 
@@ -32,10 +33,16 @@ async def ignored_paths(
     )
 
 
-def update_for(
+async def update_for(
     site: Site, resource: Resource, desired: Obj, live: Obj, ignored: list[str], *, adopting: bool, unscaled: bool
 ) -> Update:
     """Describe the update of a live object. It takes over the fields of its installers, or those added by hand."""
+    return await over_object(live, _update_for, site, resource, desired, live, ignored, adopting, unscaled)
+
+
+def _update_for(
+    site: Site, resource: Resource, desired: Obj, live: Obj, ignored: list[str], adopting: bool, unscaled: bool
+) -> Update:
     absorbed = None
     if adopting and resource.group_kind != objects.JOB:  # a Job that lost a field would be replaced, and run again
         absorbed = drift.absorb(live, installers(desired, live).__contains__, ignored)

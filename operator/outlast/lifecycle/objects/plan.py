@@ -5,9 +5,9 @@ default of another choice. It leaves a default that was derived from the earlier
 that the manifest no longer has. Dry runs find all three, so nothing here knows the rules of any one kind.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from outlast.api import labels
 from outlast.api.objects import JOB, Obj, annotation, group_kind
@@ -17,6 +17,9 @@ from outlast.decisions.updates.places import Place, value_at
 from outlast.kube.errors import ApiError
 from outlast.lifecycle.objects.refusals import Unchangeable, refused_fields, says_immutable
 from outlast.lifecycle.objects.trials import Trials
+from outlast.turns.bulk import over_object
+
+T = TypeVar("T")
 
 _MOST_TRIALS = 12  # of fields one at a time
 _CLUSTER_IP = places.of_fields("spec", "clusterIP")
@@ -94,7 +97,11 @@ class Update:
         manifest = places.with_values(self.manifest, edits.pinned)
         if not self._takes_over(edits):
             return Plan(manifest, None, result)
-        return Plan(manifest, extras.taken(self._live, (edits.removed | self._loose()) - self._only_ours), result)
+        going = (edits.removed | self._loose()) - self._only_ours
+        return Plan(manifest, await self._walk(extras.taken, self._live, going), result)
+
+    async def _walk(self, work: Callable[..., T], *arguments: Any) -> T:
+        return await over_object(self.live, work, *arguments)
 
     def _stays_headless(self) -> bool:
         unignored = any(extra.place == _CLUSTER_IP for extra in self._extras)
@@ -106,13 +113,14 @@ class Update:
     def _takes_over(self, edits: _Edits) -> bool:
         return bool(self._absorbed or edits.removed - self._only_ours)
 
-    def _target(self, edits: _Edits) -> Obj:
-        target = places.without(extras.merged(self.manifest, self._live), edits.removed, self.manifest)
+    async def _target(self, edits: _Edits) -> Obj:
+        merged = await self._walk(extras.merged, self.manifest, self._live)
+        target = await self._walk(places.without, merged, edits.removed, self.manifest)
         return places.with_values(target, edits.pinned)
 
     async def _try(self, edits: _Edits) -> Obj:
         if self._takes_over(edits):
-            return await self._trials.become(self._target(edits))
+            return await self._trials.become(await self._target(edits))
         return await self._trials.apply(places.with_values(self.manifest, edits.pinned))
 
     async def _accepted(self, edits: _Edits) -> Obj | None:
@@ -134,7 +142,7 @@ class Update:
             raise twin.invalid
         loosened = edits.removing(self._loose())
         candidates = [extra for extra in self._extras if extra.place not in loosened.removed]
-        circles = extras.suspects(candidates, refused_fields(refusal))
+        circles = await self._walk(extras.suspects, candidates, refused_fields(refusal))
         for circle in [[], *circles] if self._loose() else circles:
             if result := await self._accepted(loosened.removing(circle)):
                 return await self._sparing(loosened, circle, result)
@@ -147,12 +155,11 @@ class Update:
             raise refusal
         if twin.invalid:  # nothing is deleted whose successor would be refused
             raise twin.invalid
-        raise Unchangeable(await self._culprits(refusal, fresh or self._target(edits)))
+        raise Unchangeable(await self._culprits(refusal, fresh or await self._target(edits)))
 
     async def _sparing(self, edits: _Edits, circle: list[Place], result: Obj) -> tuple[_Edits, Obj]:
         """Put back each of the removed places that the server does not object to."""
-        finder = Finder()
-        gone = [place for place in circle if value_at(result, place, finder) != value_at(self._live, place, finder)]
+        gone = await self._walk(_unequal, result, self._live, circle)
         for place in gone[:_MOST_TRIALS] if len(gone) > 1 else ():
             fewer = [other for other in gone if other != place]
             if spared := await self._accepted(edits.removing(fewer)):
@@ -164,7 +171,7 @@ class Update:
         named, live = refused_fields(refusal), extras.authored(self._live)
         if "spec" not in named:
             return named
-        target = self._target(_Edits(self._dropped, twins.lasting(self._live)))["spec"]
+        target = (await self._target(_Edits(self._dropped, twins.lasting(self._live))))["spec"]
         spec, found = live["spec"], []
         changed = [name for name in sorted({*spec, *target}) if wanted["spec"].get(name) != spec.get(name)]
         for name in changed[:_MOST_TRIALS]:
@@ -177,33 +184,36 @@ class Update:
     async def _match_fresh(self, edits: _Edits, result: Obj) -> tuple[_Edits, Obj]:
         """Correct the fields that nobody renders, where this change makes them differ from a fresh install's."""
         unowned = [extra.place for extra in self._extras if extra.unowned]
-        blank = self._target(edits.removing(unowned))
+        blank = await self._target(edits.removing(unowned))
         if (fresh := await self._created(blank)) is None:
             return edits, result
-        defaults = [extra.place for extra in extras.extras(blank, fresh, self._ignored) if extra.unowned]
+        defaults = [
+            extra.place for extra in await self._walk(extras.extras, blank, fresh, self._ignored) if extra.unowned
+        ]
         others = [extra.place for extra in self._extras if extra.managers and extra.place not in edits.removed]
         open_places = {*edits.removed, *unowned, *defaults} - edits.pinned.keys()
-        own = places.apart_from((place for place in open_places if not _in_metadata(place)), others)
-        wrong = _differing(result, fresh, own)
+        own = await self._walk(places.apart_from, (place for place in open_places if not _in_metadata(place)), others)
+        wrong = await self._walk(_differing, result, fresh, own)
         if stale := [place for place in wrong if place not in edits.removed]:
             # Only what the server derived from the earlier content is stale. The rest is admission's own business.
-            before = await self._created(places.without(self._live, stale, {}))
-            unexplained = set(_differing(self._live, before, stale) if before else stale)
+            before = await self._created(await self._walk(places.without, self._live, stale, {}))
+            unexplained = set(await self._walk(_differing, self._live, before, stale) if before else stale)
             wrong = [place for place in wrong if place not in unexplained]
         if not wrong:
             return edits, result
 
         corrected = edits.removing(wrong)
         outcome = result if corrected == edits else await self._accepted(corrected)
-        if outcome is None or _differing(outcome, fresh, wrong):
+        unmoved = await self._walk(_differing, outcome, fresh, wrong) if outcome else wrong
+        if unmoved:
             # The server keeps the old value, so the new one is spelled out, unless each install would get another.
             again = await self._created(blank) or {}
-            varying = set(_differing(again, fresh, wrong) if again else ())
+            varying = set(await self._walk(_differing, again, fresh, wrong) if again else ())
             wrong = [place for place in wrong if place not in varying]
-            kept = _differing(outcome, fresh, wrong) if outcome else wrong
+            kept = [place for place in unmoved if place not in varying]
             corrected = replace(edits.removing(wrong), pinned=edits.pinned | _values(twins.comparable(fresh), kept))
             outcome = await self._accepted(corrected)
-        if unchangeable := self._dropped.intersection(_differing(outcome or result, fresh, wrong)):
+        if unchangeable := self._dropped.intersection(await self._walk(_differing, outcome or result, fresh, wrong)):
             raise Unchangeable(sorted(".".join(places.names(place)) for place in unchangeable))
         return (corrected, outcome) if outcome else (edits, result)
 
@@ -213,7 +223,11 @@ def _in_metadata(place: Place) -> bool:
 
 
 def _differing(first: Obj, second: Obj, among: list[Place]) -> list[Place]:
-    one, other, finder = twins.comparable(first), twins.comparable(second), Finder()
+    return _unequal(twins.comparable(first), twins.comparable(second), among)
+
+
+def _unequal(one: Obj, other: Obj, among: list[Place]) -> list[Place]:
+    finder = Finder()
     return [place for place in among if value_at(one, place, finder) != value_at(other, place, finder)]
 
 
