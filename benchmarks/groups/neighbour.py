@@ -49,7 +49,10 @@ async def _beside(name: str, rig: Rig, cap: Cap, samples: int) -> AsyncIterator[
         with tenant.making(NOISES[name], rig.cluster) as (process, loud):
             while not await asyncio.to_thread(loud.wait, 1):
                 assert process.is_alive(), "the tenant failed before its noise began"
-            progress(f"{name}: the noise is in full swing")
+            # Megabytes of Operands at once put the API server's own watches seconds behind, with no operator at all.
+            behind = time.monotonic()
+            await rig.create(fleet.keys(1, "sentinel"))
+            progress(f"{name}: the noise is in full swing; the server was {duration(time.monotonic() - behind)} behind")
             started, used = time.monotonic(), usage.cpu_seconds(rig.operator.pid)
             noisy = await quiet.sample(rig, deployments, probes, second, 0.08)
             share = (usage.cpu_seconds(rig.operator.pid) - used) / (time.monotonic() - started)
