@@ -25,6 +25,8 @@ def _no_clock_runs_out(monkeypatch):
         monkeypatch.setattr(module, name, 3600)
     for name in ("_RIGHT_OF_WAY", "_HOLDING_BURST", "_LONG_STEP"):
         monkeypatch.setattr(pacer, name, 3600)
+    for name in ("_AFTER_LARGE_CALL", "_AFTER_LARGE_CALL_ALONE"):
+        monkeypatch.setattr(pacer, name, 0)
 
 
 @asynccontextmanager
@@ -177,9 +179,10 @@ def calling(waits, size=0):
 
 
 @pytest.mark.parametrize(
-    ("company", "size", "at_once"), [([], 0, 16), ([("quiet", "earlier")], 0, 3), ([("quiet", "earlier")], MIB, 1)]
+    ("company", "size", "at_once"),
+    [([], 0, 16), ([], MIB, 1), ([("quiet", "earlier")], 0, 3), ([("quiet", "earlier")], MIB, 1)],
 )
-async def test_heavy_flows_have_few_seats_at_the_api_server_unless_they_are_alone(company, size, at_once):
+async def test_heavy_flows_have_few_seats_at_the_api_server_unless_alone_with_small_calls(company, size, at_once):
     waits = Waits()
     async with running(calling(waits, size), [*company, *NOISY]) as passes:
         await until(lambda: waits.open)
@@ -204,7 +207,33 @@ async def test_small_calls_with_large_answers_go_one_at_a_time():
         assert len(waits.open) == 1
 
 
-async def test_a_answerthat_hangs_gives_up_its_seat(monkeypatch):
+@pytest.mark.parametrize(("answer", "rests"), [(b"{}", False), (bytes(MIB), True)], ids=["small", "large"])
+async def test_a_heavy_flow_leaves_the_server_time_to_announce_a_large_object(monkeypatch, answer, rests):
+    monkeypatch.setattr(pacer, "_AFTER_LARGE_CALL_ALONE", 10**9)
+    monkeypatch.setattr(pacer, "_LONGEST_REST", 3600)
+    waits = Waits()
+    async with running(calling(waits), NOISY) as passes:
+        await until(lambda: len(waits.open) == 16)
+        waits.open[NOISY[0]].set_result(answer)
+        await rounds()
+        assert (NOISY[16] not in waits.open) is rests
+        passes.add(QUIET)
+        await until(lambda: QUIET in waits.open)
+
+
+@pytest.mark.parametrize(("entries", "is_beside"), [(10, False), (5000, True)])
+async def test_a_live_object_with_thousands_of_fields_is_walked_beside_the_event_loop(entries, is_beside):
+    live, threads = {"env": [{"name": f"E{number}"} for number in range(entries)]}, []
+
+    async def work(_):
+        threads.append(await bulk.over_object(live, threading.current_thread))
+
+    async with running(work, [QUIET]):
+        await until(lambda: threads)
+    assert (threads[0] is not threading.current_thread()) is is_beside
+
+
+async def test_a_call_that_hangs_gives_up_its_seat(monkeypatch):
     monkeypatch.setattr(seats, "_PATIENCE", 0.001)
     waits = Waits()
     async with running(calling(waits), [("quiet", "earlier"), *NOISY]):

@@ -15,6 +15,10 @@ _LOOK_AGAIN = 0.005
 # A step that nothing could interrupt, such as decoding megabytes, keeps out whoever arrives meanwhile. What it takes
 # beyond _LONG_STEP counts so many times over, and a flow that must share rests for that long.
 _LONG_STEP, _PENALTY, _LONGEST_REST = 0.01, 10, 2.0
+# A large object goes on costing the server after the call, and holds up all that follows it in the watches of its kind.
+# So a heavy flow rests for so many times the length of such a call. It does so even when it seems to be alone, since a
+# light flow's new Operand may be the very thing that is held up.
+_AFTER_LARGE_CALL, _AFTER_LARGE_CALL_ALONE = 5, 1
 
 
 class Pacer:
@@ -49,10 +53,15 @@ class Pacer:
         if flow.is_heavy:
             self._is_shared = self._flows.must_share(flow)
             if penalty and self._is_shared:
-                now = time.monotonic()
-                flow.rests_until = min(max(flow.rests_until, now) + penalty, now + _LONGEST_REST)
+                _rest(flow, penalty)
             self._spent += seconds
             self._end_round_soon()
+
+    def called_large(self, flow: Flow, seconds: float) -> None:
+        """Account for an API call that sent or got a large object. Its time was the server's work, not waiting."""
+        flow.charge(seconds)
+        if flow.is_heavy:
+            _rest(flow, seconds * (_AFTER_LARGE_CALL if self._flows.must_share(flow) else _AFTER_LARGE_CALL_ALONE))
 
     def holds(self, flow: Flow) -> bool:
         """Whether a heavy flow is to stand still."""
@@ -96,3 +105,8 @@ class Pacer:
 
     def _may_go_on(self, flow: Flow) -> bool:
         return not (flow.is_heavy and self.holds(flow))
+
+
+def _rest(flow: Flow, seconds: float) -> None:
+    now = time.monotonic()
+    flow.rests_until = min(max(flow.rests_until, now) + seconds, now + _LONGEST_REST)

@@ -20,6 +20,7 @@ T = TypeVar("T")
 
 LARGE = 128 * KIB  # of JSON. From here it counts against the room, and is worked on beside the event loop
 _PATIENCE = 0.25  # how long a pass keeps its place while it waits for the sandbox
+_LARGE_CALL = 64 * KIB  # sent or answered
 _CALL_SHARE = 0.1  # of the time that an API call takes, which is mostly waiting, its flow is charged this much
 
 
@@ -223,22 +224,25 @@ async def call(send: Callable[[], Awaitable[T]], size: int) -> T:
     """Make an API call with a body of this size, when it is the flow's turn."""
     if (turn := current()) is None:
         return await send()
-    leave = None
+    flow, leave = turn.flow, None
     await checkpoint()
-    while turn.must_share:
-        leave = await turn.shares.seats.take(turn.flow, max(size, turn.flow.answered), urgent=turn.urgent)
-        if not turn.shares.pacer.holds(turn.flow):
+    while turn.must_share or (flow.is_heavy and max(size, flow.answered) >= _LARGE_CALL):
+        leave = await turn.shares.seats.take(flow, max(size, flow.answered), urgent=turn.urgent)
+        if not turn.shares.pacer.holds(flow):
             break
         leave()
         await checkpoint()
     begun = time.monotonic()
     try:
         answer = await send()
+        # A small patch to a large object costs the server as much as the object, and only the answer shows that.
+        answered = len(answer) if isinstance(answer, bytes) else 0
+        flow.answered = max(answered, flow.answered // 2)
+        if max(size, answered) >= _LARGE_CALL:
+            turn.shares.pacer.called_large(flow, time.monotonic() - begun)
     finally:
-        turn.flow.charge((time.monotonic() - begun) * _CALL_SHARE)
+        flow.charge((time.monotonic() - begun) * _CALL_SHARE)
         if leave:
             leave()
-    # A small patch to a large object costs the server as much as the object, and only the answer shows that.
-    turn.flow.answered = max(len(answer) if isinstance(answer, bytes) else 0, turn.flow.answered // 2)
     await checkpoint()
     return answer
