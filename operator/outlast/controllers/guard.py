@@ -7,14 +7,15 @@ the policy and the binding by UID and generation, and so is void once either has
 
 import asyncio
 import logging
+import secrets
 from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass
 
 from outlast.api import labels
 from outlast.api.errors import OutlastError
 from outlast.api.objects import Obj, annotation, dig, digest, is_terminating, key_of, selects
 from outlast.decisions.adoption import leave
 from outlast.decisions.adoption.guards import ADOPT, PROBE, guards, is_intact, namespace_selectors, probe_answer
+from outlast.decisions.adoption.note import Note, names_for
 from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
 from outlast.kube.informer import Informer
@@ -30,17 +31,11 @@ _LONGEST_PAUSE = 5.0
 _PATIENCE = 10.0
 
 
-@dataclass(frozen=True)
-class _Note:
-    edition: str
-    unchecked: frozenset[str]
-
-
 class Guard:
     def __init__(self, api: Api) -> None:
         self._api = api
         self._wanted = guards()
-        self._note: _Note | None = None
+        self._note: Note | None = None
         self._problem = "it is being created"
         self._tried = asyncio.Event()
         self._changed = asyncio.Event()
@@ -82,8 +77,8 @@ class Guard:
         note, stamp = self._note, leave.stamp_of(operand)
         if note is None:
             return leave.unguarded(self._problem)
-        if stamp in note.unchecked:
-            return leave.unchecked(operand)
+        if unchecked := note.doubt(operand):
+            return unchecked
         # In this order: a cache may show a state from before the note, and the policy may have gone since.
         live = await self._api.get(OPERANDS, *key_of(operand), metadata_only=True)
         if live is None or leave.stamp_of(live) != stamp:
@@ -101,7 +96,7 @@ class Guard:
         if _edition([old]) != _edition([new]) or (new and is_terminating(new)):
             self._changed.set()
 
-    async def _establish(self) -> _Note | None:
+    async def _establish(self) -> Note | None:
         crd = await self._api.get(CRDS, "", _CRD, metadata_only=True)
         if crd is None or is_terminating(crd):  # an uninstall, which may have no releaser
             for obj in reversed(self._wanted):
@@ -110,23 +105,22 @@ class Guard:
             return None
         policy, binding, *_ = [await self._ensure(obj) for obj in self._wanted]
         edition = _edition([policy, binding])
-        noted, *stamps = (annotation(binding, labels.UNCHECKED) or "-").split()
-        if noted != edition:
+        note = Note.parse(annotation(binding, labels.UNCHECKED) or "")
+        if note.edition != edition:
             self._note, self._problem = None, "it is being created"
             await self._until_in_force()
-            stamps = [
-                leave.stamp_of(operand)
-                async for page, _ in self._api.pages(OPERANDS, size=50)
-                for operand in page
-                if dig(operand, "spec", "adopt")
-            ]
-            metadata = {
-                "uid": binding["metadata"]["uid"],
-                "annotations": {labels.UNCHECKED: " ".join([edition, *stamps])},
-            }
+            stamps: dict[str, list[str]] = {}
+            newest = ""
+            async for page, _ in self._api.pages(OPERANDS, size=50):
+                for operand in (each for each in page if dig(each, "spec", "adopt")):
+                    stamps.setdefault(key_of(operand).namespace, []).append(leave.stamp_of(operand))
+                    newest = max(newest, operand["metadata"]["creationTimestamp"])
+            note = Note(edition, newest, secrets.token_hex(8), names_for(stamps))
+            metadata = {"uid": binding["metadata"]["uid"], "annotations": {labels.UNCHECKED: str(note)}}
             await self._api.patch(ADMISSION_BINDINGS, "", ADOPT, {"metadata": metadata})
-            log.info("the admission policy %s is in force; %d Operands had spec.adopt before", ADOPT, len(stamps))
-        return _Note(edition, frozenset(stamps))
+            count = sum(map(len, stamps.values()))
+            log.info("the admission policy %s is in force; %d Operands had spec.adopt before", ADOPT, count)
+        return note
 
     async def _ensure(self, wanted: Obj) -> Obj:
         resource = _KINDS[wanted["kind"]]

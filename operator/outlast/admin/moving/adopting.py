@@ -31,7 +31,7 @@ from outlast.api.operand import OperandSpec
 from outlast.api.template import TemplateSpec
 from outlast.authoring.folder import template_object
 from outlast.decisions.adoption.guards import is_vouched
-from outlast.decisions.adoption.leave import stamp_of
+from outlast.decisions.adoption.leave import confirmation_in, stamp_of
 from outlast.decisions.takeover import Deliverer, deliverer_of
 from outlast.kube.client import Api
 from outlast.kube.resources import OPERANDS, SECRETS, WORKLOADS, Resource
@@ -180,8 +180,8 @@ async def confirm_if_asked(api: Api, planned: Obj) -> None:
     live = await api.get(OPERANDS, *key_of(planned))
     if live is None or stamp_of(live) != stamp_of(planned):
         return
-    if labels.CONFIRM_ADOPT in (dig(condition_of(live, "Ready"), "message") or ""):
-        asked = {labels.CONFIRM_ADOPT: stamp_of(live)[:6]}
+    if value := confirmation_in(dig(condition_of(live, "Ready"), "message") or ""):
+        asked = {labels.CONFIRM_ADOPT: value}
         metadata = {"resourceVersion": live["metadata"]["resourceVersion"], "annotations": asked}
         await api.patch(OPERANDS, *key_of(live), {"metadata": metadata})
 

@@ -1,5 +1,6 @@
 """An Operand's leave to adopt: given by a write that the admission policy has checked, for the names that it meant."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -78,11 +79,12 @@ def permit_of(leave: Leave, operand: Obj) -> Permit:
     )
 
 
-def unchecked(operand: Obj) -> Permit:
+def unchecked(operand: Obj, token: str = "") -> Permit:
+    """A confirmation must begin with the `token`."""
     why = (
         f"the Operand was written while the admission policy {ADOPT} was not in force, so nobody's rights were checked"
     )
-    return Permit(why + _advice(operand))
+    return Permit(why + _advice(operand, token))
 
 
 def unguarded(problem: str) -> Permit:
@@ -91,12 +93,18 @@ def unguarded(problem: str) -> Permit:
     )
 
 
-def _advice(operand: Obj) -> str:
+def _advice(operand: Obj, token: str = "") -> str:
     key = key_of(operand)
     return (
         f". If it is meant, someone with the role edit confirms it with `kubectl annotate --overwrite "
-        f"-n {key.namespace} operand/{key.name} {labels.CONFIRM_ADOPT}={stamp_of(operand)[:6]}`"
+        f"-n {key.namespace} operand/{key.name} {labels.CONFIRM_ADOPT}={token}{stamp_of(operand)[:6]}`"
     )
+
+
+def confirmation_in(message: str) -> str | None:
+    """The value that a refusal asks for."""
+    found = re.search(rf"{re.escape(labels.CONFIRM_ADOPT)}=(\w+)", message)
+    return found[1] if found else None
 
 
 def why_not_heir(record: Record | None, operand: Obj) -> str | None:
