@@ -9,12 +9,11 @@ from outlast.api.objects import Obj, dig, pod_template, ref_of
 from outlast.api.record import Record, Revision
 from outlast.decisions.versions import Choice, Package, Release
 
-_HARMLESS = {
-    objects.CONFIG_MAP,
-    objects.SERVICE,
-    objects.CLAIM,
-    objects.BUDGET,
-    ("autoscaling", "HorizontalPodAutoscaler"),
+_HARMLESS = {objects.CONFIG_MAP, objects.BUDGET, ("autoscaling", "HorizontalPodAutoscaler")}
+# The fields of a volume that name nothing outside the namespace. Any other names a server, a disk or the node's files.
+_LOCAL_VOLUME = {
+    *("name", "configMap", "secret", "projected", "downwardAPI", "emptyDir"),
+    *("persistentVolumeClaim", "ephemeral", "csi", "image"),
 }
 HOST_NAMESPACES = ("hostNetwork", "hostPID", "hostIPC")
 _OWN_MARKS = (f"{labels.GROUP}/", "helm.sh/", "meta.helm.sh/")
@@ -102,22 +101,52 @@ def _may_grant(obj: Obj, revision: Revision, namespace: str) -> bool:
         return obj.get("type") == "kubernetes.io/service-account-token"
     if ref.group_kind == objects.SERVICE_ACCOUNT:  # annotations are how clouds tie it to their own identities
         return not all(name.startswith(_OWN_MARKS) for name in obj["metadata"].get("annotations", ()))
+    if ref.group_kind == objects.SERVICE:
+        return bool(dig(obj, "spec", "externalIPs")) or dig(obj, "spec", "type") in ("NodePort", "LoadBalancer")
+    if ref.group_kind == objects.CLAIM:
+        return _names_outside_storage(obj)
     if ref.group_kind in (*objects.WORKLOADS, objects.CRON_JOB):
         pod = dig(pod_template(obj), "spec") or {}
-        return reaches_the_node(pod) or _borrows_an_account(pod, revision, namespace)
+        volumes = pod.get("volumes") or ()
+        claims = [dig(volume, "ephemeral", "volumeClaimTemplate") for volume in volumes]
+        return (
+            reaches_the_node(pod)
+            or bool(host_ports(pod))
+            or any(volume.keys() - _LOCAL_VOLUME for volume in volumes)
+            or any(map(_names_outside_storage, (*claims, *(dig(obj, "spec", "volumeClaimTemplates") or ()))))
+            or _borrows_an_account(pod, revision, namespace)
+        )
     return ref.group_kind not in _HARMLESS
 
 
 def reaches_the_node(pod: Obj) -> bool:
-    containers = (*(pod.get("initContainers") or ()), *(pod.get("containers") or ()))
     return (
         any(pod.get(field) for field in HOST_NAMESPACES)
         or any("hostPath" in volume for volume in pod.get("volumes") or ())
-        or any(dig(each, "securityContext", "privileged") for each in containers)
-        or any(
-            set(dig(each, "securityContext", "capabilities", "add") or ()) - {"NET_BIND_SERVICE"} for each in containers
-        )
+        or any(_is_unconfined(each.get("securityContext") or {}) for each in (pod, *_containers(pod)))
     )
+
+
+def host_ports(pod: Obj) -> list[int]:
+    return [port["hostPort"] for each in _containers(pod) for port in each.get("ports") or () if port.get("hostPort")]
+
+
+def _containers(pod: Obj) -> tuple[Obj, ...]:
+    return (*(pod.get("initContainers") or ()), *(pod.get("containers") or ()))
+
+
+def _is_unconfined(context: Obj) -> bool:
+    return bool(
+        context.get("privileged")
+        or set(dig(context, "capabilities", "add") or ()) - {"NET_BIND_SERVICE"}
+        or context.get("procMount") == "Unmasked"
+        or "Unconfined" in (dig(context, "seccompProfile", "type"), dig(context, "appArmorProfile", "type"))
+        or not (dig(context, "seLinuxOptions", "type") or "container_t").startswith("container_")
+    )
+
+
+def _names_outside_storage(claim: Obj | None) -> bool:
+    return bool(dig(claim, "spec", "volumeName") or dig(claim, "spec", "dataSourceRef", "namespace"))
 
 
 def _borrows_an_account(pod: Obj, revision: Revision, namespace: str) -> bool:

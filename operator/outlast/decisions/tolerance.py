@@ -6,9 +6,16 @@ from outlast.api import labels, objects
 from outlast.api.objects import Obj, annotation, dig, pod_template, ref_of
 from outlast.api.operand import Drift
 from outlast.api.record import Revision
-from outlast.decisions.grants import HOST_NAMESPACES, account_of, reaches_the_node
+from outlast.decisions.grants import HOST_NAMESPACES, account_of, host_ports, reaches_the_node
 
-_TO_THE_NODE = (*HOST_NAMESPACES, "volumes", "containers/*/securityContext", "initContainers/*/securityContext")
+_TO_THE_NODE = (
+    *HOST_NAMESPACES,
+    "volumes",
+    "securityContext",
+    "containers/*/securityContext",
+    "initContainers/*/securityContext",
+)
+_PORTS = ("containers/*/ports", "initContainers/*/ports")
 
 
 def tolerated(drift: Drift, revision: Revision, desired: Obj, live: Obj | None) -> Drift:
@@ -32,6 +39,7 @@ def _rights_in(live: Obj, desired: Obj) -> list[str]:
         return []
     pod, wanted = template.get("spec") or {}, dig(pod_template(desired), "spec") or {}
     fields = [*_TO_THE_NODE] if reaches_the_node(pod) else []
+    fields += _PORTS if set(host_ports(pod)) - set(host_ports(wanted)) else ()
     fields += ("serviceAccountName", "serviceAccount") if account_of(pod) != account_of(wanted) else ()
     root = "/spec/jobTemplate/spec/template/spec" if kind == objects.CRON_JOB else "/spec/template/spec"
     return [f"{root}/{field}" for field in fields]
