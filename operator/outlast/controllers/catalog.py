@@ -18,6 +18,7 @@ from outlast.kube.informer import Informer, without_managed_fields
 from outlast.kube.resources import SOURCES, TEMPLATES
 from outlast.records import charts
 from outlast.records.archive import content_digest
+from outlast.turns.turn import holding
 
 _BULK = ("manifests", "manifestsGzip", "parameters", "description")
 _CHART_BULK = ("archive", "values")
@@ -114,7 +115,7 @@ class Catalog:
         content = summary["digest"]
         if content not in self._loaded:
             try:
-                async with self._loading.setdefault(content, asyncio.Lock()):
+                async with holding(self._loading.setdefault(content, asyncio.Lock())):
                     if content not in self._loaded:
                         self._loaded[content] = TemplateSpec.stored((await self.fetch(summary))["spec"])
             finally:

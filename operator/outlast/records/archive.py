@@ -15,6 +15,7 @@ from outlast.kube.client import Api
 from outlast.kube.informer import Informer
 from outlast.kube.resources import SECRETS
 from outlast.records import blobs, charts
+from outlast.turns.turn import holding
 
 SELECTOR = f"{labels.STATE}=template"
 _OWN_ANNOTATIONS = (labels.DIGEST, labels.VERIFIED_BY, labels.VERIFIED_WITH, labels.WRAPPER)
@@ -101,7 +102,7 @@ class Archive:
 
     async def collect(self, *, besides: Iterable[str] = ()) -> None:
         """Delete the parts of copies that were never finished, or only half deleted, except those of these digests."""
-        async with self._lock:
+        async with holding(self._lock):
             await blobs.collect(self._api, sparing=[_PREFIX + content for content in besides])
 
     async def keep(self, content: str, summary: Obj, fetch: Fetch | None) -> None:
@@ -117,7 +118,7 @@ class Archive:
 
         if is_current():
             return
-        async with self._lock:
+        async with holding(self._lock):
             if not is_current():
                 if (template := await self._whole(content, summary, fetch)) is None:
                     return

@@ -50,7 +50,7 @@ async def off_loop(size: int, work: Callable[..., T], *arguments: Any) -> T:
 
     await checkpoint()
     try:
-        return await asyncio.get_running_loop().run_in_executor(_thread(turn.flow.is_heavy), measured)
+        return await asyncio.get_running_loop().run_in_executor(_thread(turn.is_paced), measured)
     finally:
         turn.flow.charge(used)
 

@@ -6,7 +6,8 @@ Outside a pass, as in a command, these functions just do their work.
 import asyncio
 import time
 import types
-from collections.abc import Awaitable, Callable, Coroutine, Generator, Hashable
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Generator, Hashable
+from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -60,6 +61,7 @@ class Turn:
         self.shares, self.key, self.flow, self.urgent = shares, key, flow, urgent
         self.awaits: Allowance[Hashable] | None = None  # what it has given way for
         self.began: float | None = None  # its present step, if it is in one
+        self.locks = 0  # that it holds or waits for, and that other flows may need
         self._vacate, self._repair = vacate, repair
         self._is_edited = urgent  # an object has been edited since the pass last looked
         self._has_looked = False
@@ -70,8 +72,12 @@ class Turn:
             shares.pacer.serve(self, flow)
 
     @property
+    def is_paced(self) -> bool:
+        return self.flow.is_heavy and not self.locks
+
+    @property
     def must_share(self) -> bool:
-        return self.shares.flows.must_share(self.flow)
+        return self.is_paced and self.shares.flows.must_share(self.flow)
 
     @types.coroutine
     def run(self, work: Coroutine[Any, Any, T]) -> Generator[Any, Any, T]:
@@ -207,11 +213,25 @@ async def checkpoint() -> None:
         if now - _last_break.get() > SLICE:
             await asyncio.sleep(0)
             _last_break.set(time.perf_counter())
-    elif turn.flow.is_heavy:
+    elif turn.is_paced:
         if turn.shares.pacer.is_over(turn.flow, now - turn.began):
             await turn.shares.pacer.wait(turn.flow, urgent=turn.urgent)
     elif now - turn.began > SLICE:
         await asyncio.sleep(0)
+
+
+@asynccontextmanager
+async def holding(lock: asyncio.Lock) -> AsyncIterator[None]:
+    """Hold a lock that all flows share. A light one may be waiting, so the pass is charged meanwhile, but not paced."""
+    turn = current()
+    if turn:
+        turn.locks += 1
+    try:
+        async with lock:
+            yield
+    finally:
+        if turn:
+            turn.locks -= 1
 
 
 def claim_room(size: int) -> None:
@@ -226,7 +246,7 @@ async def call(send: Callable[[], Awaitable[T]], size: int) -> T:
         return await send()
     flow, leave = turn.flow, None
     await checkpoint()
-    while turn.must_share or (flow.is_heavy and max(size, flow.answered) >= _LARGE_CALL):
+    while turn.must_share or (turn.is_paced and max(size, flow.answered) >= _LARGE_CALL):
         leave = await turn.shares.seats.take(flow, max(size, flow.answered), urgent=turn.urgent)
         if not turn.shares.pacer.holds(flow):
             break

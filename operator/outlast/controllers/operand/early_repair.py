@@ -47,7 +47,7 @@ async def repair_early(services: Services, key: Key) -> None:
             view, around = _LiveView(caches.mirror), Surroundings(caches.api)
             site = Site(record.but(current=revision, previous=None), record.operand_spec, view, around)
             applied = await apply(site, revision, _never, partial(services.fights.may_repair, key))
-            tell(services, operand, record, (each for each in applied.notices if each.reason != SERVER_WARNING))
+            await tell(services, operand, record, (each for each in applied.notices if each.reason != SERVER_WARNING))
 
 
 async def _never(_: object) -> bool:

@@ -114,7 +114,7 @@ class OperandReconciler:
                 async for seen in Actor(services, site, slot, world).repair(seen):  # noqa: B007, B020
                     pass
             finally:
-                tell(services, operand, seen.record, seen.notices)
+                await tell(services, operand, seen.record, seen.notices)
         return slot.version != version
 
     async def _refuse(self, operand: Obj, refusal: StepError) -> float | None:
@@ -160,7 +160,7 @@ class OperandReconciler:
                     services.caches.interests.changed(("operand", key))
                 until = action.until if isinstance(action, Rest) else None
         finally:
-            tell(services, operand, seen.record, seen.notices)
+            await tell(services, operand, seen.record, seen.notices)
         services.fleet.note(key, standing_of(seen))
         services.policies.book.note(seen)
         services.metrics.note(seen)
@@ -203,7 +203,7 @@ class OperandReconciler:
         services.caches.note_reach(slot.key, None)
         site = self._site(operand, None)
         leaving = await self._deletions.proceed(site, slot, operand, CachedWorld(services, operand))
-        tell(services, operand, leaving.record, leaving.notices)
+        await tell(services, operand, leaving.record, leaving.notices)
         if leaving.waiting is None:
             return None
         await self._release_held(slot.key)

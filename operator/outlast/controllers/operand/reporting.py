@@ -1,6 +1,8 @@
 """The end of every pass: the status, the Events and the metrics."""
 
+import asyncio
 from collections.abc import Iterable
+from itertools import islice
 
 from outlast.api.notices import Notice
 from outlast.api.objects import Obj, condition_of, key_of
@@ -12,12 +14,17 @@ from outlast.controllers.stubs import is_stub, of_operand
 from outlast.decisions.operand.revisions import redact
 from outlast.kube.errors import ApiError
 from outlast.kube.resources import OPERANDS
+from outlast.turns.turn import checkpoint
 
 _ROUTINE = frozenset({"Succeeded", "Progressing", "TearingDown", "DependencyNotReady"})
+_WHEN_STOPPING = 10  # Events of a pass that is cancelled, which must not hold up a handover
 
 
-def tell(services: Services, operand: Obj, record: Record, notices: Iterable[Notice]) -> None:
-    for notice in notices:
+async def tell(services: Services, operand: Obj, record: Record, notices: Iterable[Notice]) -> None:
+    is_stopping = (task := asyncio.current_task()) and task.cancelling()
+    for notice in islice(notices, _WHEN_STOPPING if is_stopping else None):
+        if not is_stopping:
+            await checkpoint()
         services.events.record(operand, notice.reason, redact(record, notice.message), warning=notice.warning)
         if notice.reason == "Repaired" and notice.about:
             services.metrics.repairs.labels(notice.about.kind).inc()
