@@ -7,17 +7,23 @@ from types import SimpleNamespace
 import pytest
 
 from outlast.api import labels
+from outlast.api.errors import OwnershipConflict, RecordLost
 from outlast.api.objects import key_of
 from outlast.api.record import HookRun, Record, Revision
+from outlast.decisions.adoption.leave import Permit
 from outlast.decisions.operand import actions, inventory
 from outlast.decisions.operand.decide import decide
+from outlast.decisions.operand.proposals import Inputs
 from outlast.decisions.operand.revisions import mirrored
+from outlast.decisions.ownership import SEALED, holds
 from outlast.kube.mirror import View
-from outlast.lifecycle import choosing, teardown
+from outlast.lifecycle import choosing, revise, teardown
 from outlast.lifecycle.hooks import deletion
 from outlast.lifecycle.hooks.run import Stepped
 from outlast.lifecycle.objects.outcome import Outcome
+from outlast.lifecycle.rebuild import rebuild
 from outlast.lifecycle.site import Site
+from outlast.rendering import generated
 from tests.decisions.operand.model import Model
 from tests.decisions.test_ownership import APPLIED, live
 
@@ -41,6 +47,7 @@ class StandInApi:
         return SimpleNamespace(preferred=kinds, listable=list(kinds))
 
     async def get(self, kind, namespace, name):
+        kind = getattr(kind, "kind", kind)
         return next((obj for obj in self.objects if (obj["kind"], key_of(obj)) == (kind, (namespace, name))), None)
 
     async def list(self, kind, namespace, keep, **_):
@@ -128,3 +135,52 @@ def test_an_operand_with_no_record_finds_what_it_left_in_a_target_namespace(monk
     assert record.rebuilt and list(record.inventory) == ["/ConfigMap/b/x"]
     site = replace(site, view=View(StandInApi(left | {"metadata": left["metadata"] | {"managedFields": []}})))
     assert not asyncio.run(choose()).record.rebuilt, "labels alone are not believed"
+
+
+def password_secret(text, **options):
+    secret = live(APPLIED, keep=True, **options) | {"kind": "Secret", "data": {"password": generated.encode(text)}}
+    generated.locate(secret, {"secret:password": text})
+    return secret
+
+
+async def successor(*kept, adopt=True):
+    """A new Operand with the name of one that had `adopt`, after the rebuild that its first render asks for."""
+    operand = Model().create().operand
+    operand["spec"]["adopt"] = adopt
+    record = await rebuild(StandInApi(*kept), mirrored(None, operand, 0), operand)
+    return replace(site_of(record, *kept), around=SimpleNamespace(is_offered=lambda _: False), permit=Permit())
+
+
+async def passwords_of(site):
+    async def render(request):
+        values = {"secret:password": "new-password", **request.generated}
+        objects = [password_secret(values["secret:password"])]
+        empty = dict.fromkeys(("hooks", "rules", "sensitive", "warnings", "looked_up"), ())
+        return SimpleNamespace(generated=values, objects=objects, size=0, outputs={}, origins={}, **empty)
+
+    async def survey():
+        return SimpleNamespace(version="", apis=(), scopes={})
+
+    site.api.survey = survey
+    template = SimpleNamespace(chart=None, package="app", version="1.0.0", parameters={}, rollback=True)
+    revision = await revise.render(site, SimpleNamespace(render=render), template, "one", Inputs({}, {}))
+    return revision.generated
+
+
+KEPT_CLAIM = live(APPLIED, digest=SEALED, keep=True) | {"kind": "PersistentVolumeClaim"}
+KEPT_CLAIM["metadata"]["uid"] = "2"
+KEPT_SECRET = password_secret("old-password", digest=SEALED)
+
+
+async def test_no_new_password_is_generated_for_the_data_that_an_adopting_operand_kept():
+    with pytest.raises(RecordLost, match="PersistentVolumeClaim a/x was kept from an earlier Operand"):
+        await passwords_of(await successor(KEPT_CLAIM))
+    assert await passwords_of(await successor(KEPT_CLAIM, KEPT_SECRET)) == {"secret:password": "old-password"}
+
+
+async def test_what_an_adopting_operand_kept_stays_closed_until_it_may_be_adopted():
+    site = await successor(KEPT_CLAIM, KEPT_SECRET)
+    assert not site.record.generated and not any(holds(site.record, obj) for obj in (KEPT_CLAIM, KEPT_SECRET))
+    with pytest.raises(OwnershipConflict, match="is not adopted: unchecked"):  # and no advice to replace the password
+        await passwords_of(replace(site, permit=Permit("unchecked")))
+    assert not (await successor(KEPT_CLAIM, KEPT_SECRET, adopt=False)).record.inventory

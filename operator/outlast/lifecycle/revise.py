@@ -25,11 +25,12 @@ from outlast.api.template import TemplateSpec
 from outlast.decisions.handover import predates_adoption
 from outlast.decisions.operand.proposals import Inputs
 from outlast.decisions.operand.rebuilding import rotations_due, rotations_in_force, why_value_is_missing
+from outlast.decisions.ownership import is_sealed
 from outlast.decisions.recall import changes
 from outlast.kube.resources import SECRETS
 from outlast.lifecycle.charts import release as charts
 from outlast.lifecycle.handover import inherited_passwords
-from outlast.lifecycle.objects.ownership import is_ours, why_not_adopted
+from outlast.lifecycle.objects.ownership import is_ours, must_adopt, why_not_adopted
 from outlast.lifecycle.site import Site
 from outlast.rendering import generated
 from outlast.rendering.hardening import checksums, hooks, traces
@@ -91,7 +92,7 @@ async def _source(site: Site, index: int, entry: ValueSource) -> SourcedValue:
 async def render(
     site: Site, sandbox: Sandbox, template: TemplateSpec, template_digest: str, inputs: Inputs
 ) -> Revision:
-    """A revision that is not yet recorded. Raises InvalidValues, RenderFailed or RecordLost."""
+    """A revision that is not yet recorded. Raises InvalidValues, RenderFailed, RecordLost or OwnershipConflict."""
     record, survey = site.record, await site.api.discovery.survey()
     rotated = rotations_due(record, inputs.rotations)
     known = generated.renew(record.generated, time.time())
@@ -170,6 +171,8 @@ async def _inherited(site: Site, rendering: Rendering, rotated: list[str]) -> di
                     held = generated.prefer_live(obj, live)
                 elif live and not why_not_adopted(site, live):
                     found |= generated.prefer_live(obj, live)
+                elif live and is_sealed(live) and record.rebuilt and record.current is None:
+                    must_adopt(site, live)  # it raises: the password is there, and needs no replacing
             elif record.current and (live := await site.find(obj)) and is_ours(site, live):
                 held = generated.read_back(live)  # only what was generated: a fixed text is no password to keep
             found |= {id: value for id, value in held.items() if id in unknown}

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from itertools import filterfalse
 
 import orjson
 
@@ -30,7 +31,7 @@ from outlast.decisions.health.builtin import assess
 from outlast.decisions.hooks import runs
 from outlast.decisions.operand import inventory, revisions
 from outlast.decisions.operand.facts import Observation
-from outlast.decisions.ownership import SEALED, holds, was_labelled_by_outlast
+from outlast.decisions.ownership import holds, is_sealed, was_labelled_by_outlast
 from outlast.manifests.ordering import in_apply_order, is_kept
 from outlast.rendering import generated
 
@@ -88,7 +89,7 @@ def rebuilt(old: Record, found: list[Obj], shown: Obj, now: float) -> Record:
     if not found:
         return old.but(history=revisions.superseded(history))
     # Anyone can put these labels on an object of their own, so what lies in another namespace is not believed.
-    trusted = [obj for obj in found if obj["metadata"].get("namespace") in (None, old.namespace)]
+    trusted = [obj for obj in found if obj["metadata"].get("namespace") in (None, old.namespace) and not is_sealed(obj)]
     asked: dict[str, str] = {}
     with suppress(InvalidValues):  # the pass reports it
         asked = requested_rotations(old)
@@ -100,7 +101,8 @@ def rebuilt(old: Record, found: list[Obj], shown: Obj, now: float) -> Record:
     current = _running([obj for obj in trusted if not _is_hook(obj)], values, history, now)
     current = current and current.but(former=templates_run(old))  # or a forged status would lift a revocation
     record = with_found(old, found)
-    record = runs.entered(record.but(current=current), filter(_is_hook, found)).but(
+    hooks = (obj for obj in found if _is_hook(obj) and not is_sealed(obj))
+    record = runs.entered(record.but(current=current), hooks).but(
         hook_run=None,
         previous=None,
         failure=None,
@@ -130,8 +132,11 @@ def believer(record: Record, operand: Obj | None, visited: Iterable[str] = ()) -
 
     def is_believed(obj: Obj) -> bool:
         # Controllers copy labels and annotations to what they make: Endpoints, ReplicaSets, ControllerRevisions.
-        if controller_of(obj) or annotation(obj, labels.DIGEST) in (None, SEALED):
+        if controller_of(obj) or annotation(obj, labels.DIGEST) is None:
             return False
+        if is_sealed(obj):  # it must still be adopted, but shows that there is data which a new password may not fit
+            is_new = ref_of(obj).namespace == record.namespace and ref_of(obj).id not in record.inventory
+            return is_new and bool(dig(operand, "spec", "adopt")) and was_labelled_by_outlast(obj)
         if ref_of(obj).id in record.inventory:
             return holds(record, obj)
         return was_labelled_by_outlast(obj) and (operand is None or ref_of(obj).namespace in known)
@@ -140,7 +145,8 @@ def believer(record: Record, operand: Obj | None, visited: Iterable[str] = ()) -
 
 
 def with_found(record: Record, found: list[Obj]) -> Record:
-    return inventory.confirmed(inventory.entered(record, found, reachable=True), found)
+    """What is sealed stays pending, and so is not yet the Operand's."""
+    return inventory.confirmed(inventory.entered(record, found, reachable=True), filterfalse(is_sealed, found))
 
 
 def _is_hook(live: Obj) -> bool:
