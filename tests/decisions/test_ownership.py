@@ -37,7 +37,14 @@ def record(uid=None, **entry):
     return Record(namespace="a", name="hello", spec={}, inventory=inventory, uids=uids, current=current)
 
 
+def terminating(obj):
+    return obj | {"metadata": obj["metadata"] | {"deletionTimestamp": LATER}}
+
+
 HELD = {
+    "pruned, and not yet gone": (record(), terminating(live(APPLIED)), True),
+    "another's, not yet gone": (record(), terminating(live(APPLIED, "rival")), False),
+    "labelled by a tenant, and not yet gone": (record(), terminating(live(FORGED)), False),
     "just created": (record(pending=True), live(APPLIED), True),
     "relabelled before it settled": (record(pending=True), live(RELABELLED, "rival", "recorded"), True),
     "labelled by a tenant": (record(pending=True), live(FORGED, digest="recorded"), False),

@@ -1,7 +1,7 @@
 """Whose a live object is. The record decides, since whoever may write an object can put any label on it."""
 
 from outlast.api import labels
-from outlast.api.objects import Obj, Ref, annotation, controller_of, dig, owner_of, ref_of
+from outlast.api.objects import Obj, Ref, annotation, controller_of, dig, is_terminating, owner_of, ref_of
 from outlast.api.record import Record
 from outlast.api.times import epoch_of
 from outlast.decisions import fields
@@ -21,8 +21,10 @@ def holds(record: Record, live: Obj, *, was_seen_labelled: bool = False) -> bool
     if is_sealed(live):
         return entry is not None and not entry.pending and is_labelled
     if entry is None:
-        # No record lists what an earlier Operand of this name kept, and one that is new or rebuilt may lack more.
-        return is_labelled and is_marked and (record.current is None or record.rebuilt or is_kept(live))
+        # No record lists what an earlier Operand of this name kept, or what was pruned and is still on its way out.
+        # One that is new or rebuilt may lack more.
+        may_be_unlisted = record.current is None or record.rebuilt or is_kept(live) or is_terminating(live)
+        return is_labelled and is_marked and may_be_unlisted
     if uid == entry.foreign:
         return False
     if is_marked:  # if for another Operand, then that has adopted it
