@@ -1,8 +1,13 @@
 import random
+from types import SimpleNamespace
+
+import pytest
 
 from outlast.api import limits
 from outlast.api.limits import KIB, MIB
 from outlast.api.objects import Key
+from outlast.kube.informer import Informer
+from outlast.kube.resources import SECRETS
 from outlast.kube.shelf import Bounds, Shelf, Space
 
 
@@ -87,3 +92,22 @@ def test_in_a_large_cache_objects_that_are_alike_take_little_and_come_back_the_s
         shelf.put(Key("a", str(number)), "1", obj)
     assert list(shelf) == objects
     assert allowance.used - 20 * MIB < 100 * KIB
+
+
+@pytest.mark.parametrize(
+    ("selector", "marks", "is_watched"),
+    [("a=b", {"a": "b"}, True), ("a=b", {"a": "c"}, False), ("a", {"a": ""}, True), ("a", {}, False), ("", {}, True)],
+)
+async def test_fetching_past_that_allowance_leaves_no_stub_that_the_watch_would_never_remove(
+    selector, marks, is_watched
+):
+    """A function stands in for the API server."""
+
+    async def get(_resource, namespace, name):
+        return {"metadata": {"namespace": namespace, "name": name, "resourceVersion": "2", "labels": marks}}
+
+    bounds = Bounds(Space(0, 0), stub, Space(0, 0))
+    informer = Informer(SimpleNamespace(get=get), SECRETS, labels=selector, bounds=bounds)
+    fill(informer._shelf, "noisy", 1, 100)
+    assert await informer.fetch("noisy", "asked")
+    assert informer.keys() == [Key("noisy", "asked")] * is_watched

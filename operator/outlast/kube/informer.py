@@ -3,12 +3,13 @@
 import asyncio
 import logging
 import random
+import re
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import aclosing, suppress
 from typing import Any, Self
 
 from outlast.api.errors import OutlastError
-from outlast.api.objects import Key, Obj, key_of
+from outlast.api.objects import Key, Obj, key_of, label
 from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
 from outlast.kube.resources import Resource
@@ -149,10 +150,19 @@ class Informer:
         before = self.version(key)
         live = await self._api.get(self.resource, namespace, name)
         whole = live and self._keep(live)
-        if live and whole and self.version(key) == before and before in (None, live["metadata"]["resourceVersion"]):
+        if not (live and whole and self._may_select(live)):  # no event would ever remove its entry
+            return whole
+        if self.version(key) == before and before in (None, live["metadata"]["resourceVersion"]):
             # One that had no entry gets a stub under the oldest version, so that any event about it is believed.
             self._shelf.put(key, before or "0", whole, asked=True, as_stub=before is None)
         return whole
+
+    def _may_select(self, obj: Obj) -> bool:
+        """It reads only the selectors `key` and `key=value`."""
+        if (simple := re.fullmatch(r"([\w./-]+)(?:=([\w.-]+))?", self._query["labels"])) is None:
+            return True
+        value = label(obj, simple[1])
+        return value is not None and simple[2] in (None, value)
 
     def version(self, key: Key) -> str | None:
         entry = self._shelf.entries.get(key)
