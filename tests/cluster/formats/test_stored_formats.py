@@ -64,9 +64,16 @@ def test_what_an_earlier_release_stored_is_taken_up_as_it_is(cluster, stored):
     secrets = [each.object("Secret")["data"] for each in operands]
     for each in operands:  # so that only the new operator's word counts
         cluster.patch("Operand", each.name, NAMESPACE, {"status": {"observedGeneration": -1}}, subresource="status")
+    # That release had no limits, so what it runs may be past them.
+    limits = dict.fromkeys(("outlast.dev/max-operands", "outlast.dev/max-spec-bytes"), "1")
+    cluster.patch("Namespace", NAMESPACE, None, {"metadata": {"annotations": limits}})
+    newcomer = {"apiVersion": "outlast.dev/v1alpha1", "kind": "Operand", "spec": plain.get()["spec"]}
+    cluster.create(newcomer | {"metadata": {"name": "newcomer", "namespace": NAMESPACE}})
 
     cluster.delete(*LEASE)
     operator = Operator(cluster).start()
+    Operand(cluster, "newcomer", NAMESPACE).wait("Ready", "False", "LimitExceeded")
+    Operand(cluster, "newcomer", NAMESPACE).delete(wait=True)
     plain.wait()
     elaborate.wait("Migrated")
     elaborate.wait()
