@@ -11,10 +11,11 @@ from outlast.api.errors import OwnershipConflict, RecordLost
 from outlast.api.objects import key_of
 from outlast.api.record import HookRun, Record, Revision
 from outlast.decisions.adoption.leave import Permit
-from outlast.decisions.operand import actions, inventory
+from outlast.decisions.operand import actions, effects, inventory
 from outlast.decisions.operand.decide import decide
 from outlast.decisions.operand.proposals import Inputs
 from outlast.decisions.operand.revisions import mirrored
+from outlast.decisions.operand.status import status_of
 from outlast.decisions.ownership import SEALED, holds
 from outlast.kube.mirror import View
 from outlast.lifecycle import choosing, revise, teardown
@@ -183,4 +184,22 @@ async def test_what_an_adopting_operand_kept_stays_closed_until_it_may_be_adopte
     assert not site.record.generated and not any(holds(site.record, obj) for obj in (KEPT_CLAIM, KEPT_SECRET))
     with pytest.raises(OwnershipConflict, match="is not adopted: unchecked"):  # and no advice to replace the password
         await passwords_of(replace(site, permit=Permit("unchecked")))
-    assert not (await successor(KEPT_CLAIM, KEPT_SECRET, adopt=False)).record.inventory
+
+
+async def test_a_successor_without_adopt_records_no_password_that_it_would_use_once_adopt_is_set():
+    with pytest.raises(RecordLost):
+        await passwords_of(await successor(KEPT_CLAIM, adopt=False))
+    with pytest.raises(OwnershipConflict, match=r"set spec\.adopt"):
+        await passwords_of(await successor(KEPT_CLAIM, KEPT_SECRET, adopt=False))
+
+
+def test_a_conflict_that_a_render_meets_is_reported_like_any_other():
+    model = Model()
+    model.publish("1.0.0")
+    hello = model.create()
+    seen = model.observe(hello, mirrored(None, hello.operand, 0), is_stored=False)
+    seen = effects.rendered(seen, OwnershipConflict("set spec.adopt"))
+    seen = effects.taken(seen, decide(seen))
+    ready = status_of(seen).wire()["conditions"][0]
+    assert isinstance(decide(seen), actions.Rest)
+    assert (ready["status"], ready["reason"], ready["message"]) == ("False", "OwnershipConflict", "set spec.adopt")

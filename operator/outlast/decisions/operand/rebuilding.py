@@ -136,7 +136,7 @@ def believer(record: Record, operand: Obj | None, visited: Iterable[str] = ()) -
             return False
         if is_sealed(obj):  # it must still be adopted, but shows that there is data which a new password may not fit
             is_new = ref_of(obj).namespace == record.namespace and ref_of(obj).id not in record.inventory
-            return is_new and bool(dig(operand, "spec", "adopt")) and was_labelled_by_outlast(obj)
+            return is_new and operand is not None and was_labelled_by_outlast(obj)
         if ref_of(obj).id in record.inventory:
             return holds(record, obj)
         return was_labelled_by_outlast(obj) and (operand is None or ref_of(obj).namespace in known)
