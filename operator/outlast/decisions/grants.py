@@ -102,7 +102,7 @@ def _may_grant(obj: Obj, revision: Revision, namespace: str) -> bool:
     if ref.group_kind == objects.SERVICE_ACCOUNT:  # annotations are how clouds tie it to their own identities
         return not all(name.startswith(_OWN_MARKS) for name in obj["metadata"].get("annotations", ()))
     if ref.group_kind == objects.SERVICE:
-        return bool(dig(obj, "spec", "externalIPs")) or dig(obj, "spec", "type") in ("NodePort", "LoadBalancer")
+        return bool(exposing_fields(obj))
     if ref.group_kind == objects.CLAIM:
         return _names_outside_storage(obj)
     if ref.group_kind in (*objects.WORKLOADS, objects.CRON_JOB):
@@ -112,7 +112,7 @@ def _may_grant(obj: Obj, revision: Revision, namespace: str) -> bool:
         return (
             reaches_the_node(pod)
             or bool(host_ports(pod))
-            or any(volume.keys() - _LOCAL_VOLUME for volume in volumes)
+            or bool(outside_volumes(pod))
             or any(map(_names_outside_storage, (*claims, *(dig(obj, "spec", "volumeClaimTemplates") or ()))))
             or _borrows_an_account(pod, revision, namespace)
         )
@@ -129,6 +129,16 @@ def reaches_the_node(pod: Obj) -> bool:
 
 def host_ports(pod: Obj) -> list[int]:
     return [port["hostPort"] for each in _containers(pod) for port in each.get("ports") or () if port.get("hostPort")]
+
+
+def outside_volumes(pod: Obj) -> list[Obj]:
+    return [volume for volume in pod.get("volumes") or () if volume.keys() - _LOCAL_VOLUME]
+
+
+def exposing_fields(service: Obj) -> list[str]:
+    """The fields of a Service's spec by which it takes addresses or ports outside its namespace."""
+    found = ["externalIPs"] if dig(service, "spec", "externalIPs") else []
+    return found + (["type"] if dig(service, "spec", "type") in ("NodePort", "LoadBalancer") else [])
 
 
 def _containers(pod: Obj) -> tuple[Obj, ...]:

@@ -6,7 +6,15 @@ from outlast.api import labels, objects
 from outlast.api.objects import Obj, annotation, dig, pod_template, ref_of
 from outlast.api.operand import Drift
 from outlast.api.record import Revision
-from outlast.decisions.grants import HOST_NAMESPACES, account_of, host_ports, reaches_the_node
+from outlast.decisions.fields import entries
+from outlast.decisions.grants import (
+    HOST_NAMESPACES,
+    account_of,
+    exposing_fields,
+    host_ports,
+    outside_volumes,
+    reaches_the_node,
+)
 
 _TO_THE_NODE = (
     *HOST_NAMESPACES,
@@ -35,10 +43,16 @@ def _rights_in(live: Obj, desired: Obj) -> list[str]:
     kind = ref_of(live).group_kind
     if kind in objects.ROLES | objects.BINDINGS:
         return ["/rules", "/aggregationRule", "/subjects", "/roleRef"]
+    if kind == objects.SERVICE:  # what someone has set by hand, they had the right to set
+        ours = [
+            dig(entry, "fieldsV1", "f:spec") or {} for entry in entries(live) if entry.get("manager") == labels.MANAGER
+        ]
+        return [f"/spec/{field}" for field in exposing_fields(live) if any(f"f:{field}" in spec for spec in ours)]
     if (template := pod_template(live)) is None:
         return []
     pod, wanted = template.get("spec") or {}, dig(pod_template(desired), "spec") or {}
     fields = [*_TO_THE_NODE] if reaches_the_node(pod) else []
+    fields += ["volumes"] if any(each not in outside_volumes(wanted) for each in outside_volumes(pod)) else ()
     fields += _PORTS if set(host_ports(pod)) - set(host_ports(wanted)) else ()
     fields += ("serviceAccountName", "serviceAccount") if account_of(pod) != account_of(wanted) else ()
     root = "/spec/jobTemplate/spec/template/spec" if kind == objects.CRON_JOB else "/spec/template/spec"

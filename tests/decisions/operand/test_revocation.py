@@ -125,6 +125,12 @@ def test_a_revoked_revision_keeps_running_and_is_granted_nothing(obj, expected):
 POD = "/spec/template/spec"
 
 
+def service(manager, **spec):
+    managed = [{"manager": manager, "fieldsV1": {"f:spec": {f"f:{field}": {} for field in spec}}}]
+    metadata = workload()["metadata"] | {"managedFields": managed}
+    return {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec}
+
+
 @pytest.mark.parametrize(
     ("live", "path", "honoured"),
     [
@@ -136,6 +142,12 @@ POD = "/spec/template/spec"
         (workload(serviceAccountName="admin"), f"{POD}/serviceAccountName", False),
         (workload({"ports": [{"hostPort": 80}]}), f"{POD}/containers/*/ports", False),
         (workload({"ports": [{"hostPort": 80}]}), f"{POD}/volumes", True),
+        (workload(volumes=[{"name": "a", "nfs": {"server": "vault"}}]), f"{POD}/volumes/0", False),
+        (workload(volumes=[{"name": "a", "emptyDir": {}}]), f"{POD}/volumes/0", True),
+        (service("outlast", externalIPs=["192.0.2.1"]), "/spec/externalIPs", False),
+        (service("kubectl-edit", externalIPs=["192.0.2.1"]), "/spec/externalIPs", True),
+        (service("outlast", type="LoadBalancer"), "/spec", False),
+        (service("outlast", type="ClusterIP"), "/spec", True),
         (BINDING, "/subjects/0", False),
         (BINDING, "/metadata/labels", True),
     ],
