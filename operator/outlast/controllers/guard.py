@@ -70,10 +70,13 @@ class Guard:
     async def tried(self) -> None:
         """Return once the policy is in force or has failed to be, so that a ready operator means a checked write."""
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._tried.wait(), _PATIENCE)
+            async with asyncio.timeout(_PATIENCE):
+                await self._tried.wait()
 
     async def doubt(self, operand: Obj) -> leave.Permit | None:
         """Why the last write of this Operand cannot be taken as checked. None if it was."""
+        if self._note is None:
+            await self.tried()
         note, stamp = self._note, leave.stamp_of(operand)
         if note is None:
             return leave.unguarded(self._problem)

@@ -50,6 +50,7 @@ class Manager:
     def __init__(self, watched: Watched, metrics: Metrics, damaged: Iterable[Key] = ()) -> None:
         """`damaged` are the Operands to repair first."""
         self.is_synced = False
+        self.is_ready = False  # synced, and a write of an Operand is checked from now on, if it can be
         self._watched = watched
         self._damaged = set(damaged)
         self._api = api = watched.api
@@ -107,7 +108,6 @@ class Manager:
                 tasks.create_task(services.guard.keep())
                 await self._watched.synced()
                 services.sandbox.warm()
-                await services.guard.tried()
                 await services.policies.start()
                 services.fleet.expect(self._caches.operands.keys())
                 self._metrics.lead(self._caches.operands.keys(), services.halted_rollouts)
@@ -120,6 +120,8 @@ class Manager:
                 queues = (self._packages, self._sources, self._policies, self._listings, self._shipping)
                 for worker in (*queues, services.events):
                     tasks.create_task(worker.run())
+                await services.guard.tried()
+                self.is_ready = True
         finally:
             self._metrics.registry.unregister(turns)
             for watcher in (services.policies, self._pods):

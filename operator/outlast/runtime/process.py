@@ -43,7 +43,7 @@ class Candidate:
     def why_unready(self) -> str | None:
         if self._task is None:
             return "it has not started"
-        is_warm = (self._standby and self._standby.is_warm) or (self.manager and self.manager.is_synced)
+        is_warm = (self._standby and self._standby.is_warm) or (self.manager and self.manager.is_ready)
         return None if is_warm else "the caches are not complete"
 
     def why_dead(self) -> str | None:
