@@ -106,7 +106,10 @@ class Api:
         headers = _metadata_as("PartialObjectMetadataList") if metadata_only else None
 
         async def send() -> bytes | None:
-            async with self.transport.exchange("GET", resource.path(namespace), params, None, headers) as response:
+            path = resource.path(namespace)
+            async with self.transport.exchange(
+                "GET", path, params, None, headers, on_warning=self._on_warning
+            ) as response:
                 return await pager.read(response.content.iter_any())
 
         async def next_page() -> tuple[Objects, Obj]:
