@@ -40,10 +40,12 @@ class Saboteur:
     def __call__(self, call: Call) -> Fault | None:
         namespace = self._fleet.concerned(call)
         # A pass that is cut short reads everything again, and would never get to its end.
-        if namespace not in self._plan or call.is_watch or (not call.is_write and call.path in self._read):
+        # For the same reason, the lists of every kind with which a record is rebuilt count as one read.
+        read = f"lists in {namespace}" if "labelSelector" in call.query else call.path
+        if namespace not in self._plan or call.is_watch or (not call.is_write and read in self._read):
             return None
         if not call.is_write:
-            self._read.add(call.path)
+            self._read.add(read)
         self._counts[namespace] += 1
         fault, offset = self._plan[namespace]
         if self._counts[namespace] % STRIDE != offset:
