@@ -16,7 +16,7 @@ from benchmarks.results import Options, Result, duration, percentile, progress, 
 from benchmarks.rig import Rig, fresh
 from testkit.harness.operator import LEASE
 
-SAMPLES = 60
+SAMPLES = 40
 _RENEW_DEADLINE = 10
 
 

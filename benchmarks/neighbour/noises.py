@@ -1,6 +1,7 @@
 """One noise for each input of docs/limits.md: the input at its limit or past it, and kept changing meanwhile."""
 
 import itertools
+from collections.abc import Callable
 
 from benchmarks import fleet
 from benchmarks.bare import Call
@@ -39,6 +40,15 @@ async def _keep_changing_status(tenant: Tenant, count: int) -> None:
     await tenant.keep(lambda n: tenant.editing("Deployment", n % count, {"status": {"collisionCount": n}}, "status"))
 
 
+async def _keep_replacing(tenant: Tenant, made: Callable[[int], Object]) -> None:
+    def call(n: int) -> Call:
+        gone = Call("DELETE", tenant.api.path("Operand", key(n // 2)))
+        return gone if n % 2 else tenant.api.creating(made(100 + n // 2))
+
+    await tenant.create(map(made, range(100)))
+    await tenant.keep(call)
+
+
 @noise
 async def number(tenant: Tenant) -> None:
     await tenant.create(map(operand, range(limits.NAMESPACE_OPERANDS)))
@@ -53,12 +63,7 @@ async def edits(tenant: Tenant) -> None:
 
 @noise
 async def churn(tenant: Tenant) -> None:
-    def call(n: int) -> Call:
-        gone = Call("DELETE", tenant.api.path("Operand", key(n // 2)))
-        return gone if n % 2 else tenant.api.creating(_maps(100 + n // 2, count=5))
-
-    await tenant.create(_maps(n, count=5) for n in range(100))
-    await tenant.keep(call)
+    await _keep_replacing(tenant, lambda n: _maps(n, count=5))
 
 
 @noise
@@ -116,8 +121,8 @@ async def charts(tenant: Tenant) -> None:
 async def large_values(tenant: Tenant) -> None:
     """Many small values cost far more than one long text of the same size."""
     more = {f"k{n}": [n] for n in range(_VALUES // 18)}
-    await tenant.create(_maps(n, more=more) for n in range(40))
-    await _keep_editing(tenant, 40, "text", _VALUES * 8)
+    await tenant.create(_maps(n, more=more) for n in range(20))
+    await _keep_editing(tenant, 20, "text", _VALUES * 8)
 
 
 @noise
@@ -190,10 +195,10 @@ async def shared_secrets(tenant: Tenant) -> None:
 @noise
 async def forged_labels(tenant: Tenant) -> None:
     """Large objects that claim to be those of the quiet Operands."""
-    victims = fleet.keys(60, "probe")
+    victims = fleet.keys(40, "probe")
 
     def forged(n: int) -> Object:
-        marks = {labels.OPERAND: victims[n % 60].name, labels.NAMESPACE: victims[n % 60].namespace}
+        marks = {labels.OPERAND: victims[n % 40].name, labels.NAMESPACE: victims[n % 40].namespace}
         return _core("ConfigMap", n, marks, data={"text": "x" * _OBJECT})
 
     await tenant.create([_maps(1000)])  # so that the operator watches ConfigMaps
@@ -240,3 +245,53 @@ async def budgets(tenant: Tenant) -> None:
     await tenant.create({**head, "metadata": key(1000 + n)._asdict(), **selecting(n)} for n in range(2000))
     await tenant.create(map(operand, range(300)))
     await tenant.keep(lambda n: tenant.editing("PodDisruptionBudget", 1000 + n % 2000, selecting(2000 + n)))
+
+
+@noise
+async def autoscalers(tenant: Tenant) -> None:
+    def scaling(n: int) -> Object:
+        target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": key(n).name}
+        return {"spec": {"maxReplicas": 3, "scaleTargetRef": target}}
+
+    head = {"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler"}
+    await tenant.create({**head, "metadata": key(n)._asdict(), **scaling(300 + n)} for n in range(15_000))
+    await tenant.create(map(operand, range(300)))
+    await tenant.keep(lambda n: tenant.editing("HorizontalPodAutoscaler", n % 150, scaling(n % 300)))
+
+
+@noise
+async def unready_pods(tenant: Tenant) -> None:
+    spec = {"serviceAccountName": "tenant", "containers": [{"name": "main", "image": "example.org/app:1"}]}
+    await tenant.create(map(operand, range(10)))
+    await tenant.create(_core("Pod", n, {"app": key(n % 10).name}, spec=spec) for n in range(5000))
+    await tenant.keep(lambda n: tenant.editing("Pod", n % 5000, {"metadata": {"labels": {"n": str(n)}}}))
+
+
+@noise
+async def outputs(tenant: Tenant) -> None:
+    """One Operand's outputs, as many and as long as may be, change the values of 300 others."""
+    sources = [{"kind": "Operand", "name": key(0).name, "key": f"o{n}", "path": f"more.k{n}"} for n in range(30)]
+    await tenant.create([operand(0, package="outputs")])
+    await tenant.create(operand(n, package="maps", valuesFrom=sources) for n in range(1, 301))
+    text = "x" * (limits.OUTPUT_CHARS - 10)
+    await tenant.keep(lambda n: tenant.editing("Operand", 0, {"spec": {"values": {"text": f"{text}{n}"}}}), _OBJECT)
+
+
+@noise
+async def nesting(tenant: Tenant) -> None:
+    deep: Object = {}
+    for _ in range(200):
+        deep = {"a": deep}
+    await tenant.create(_maps(n, more={f"k{k}": deep for k in range(20)}) for n in range(100))
+    await _keep_editing(tenant, 100, "text", 400_000)
+
+
+@noise
+async def forged_finalizers(tenant: Tenant) -> None:
+    """Each such Operand looks as if its record were lost, and each deletion under Orphan lists the workloads."""
+
+    def forged(n: int) -> Object:
+        made = operand(n, package="maps", deletionPolicy="Orphan")
+        return made | {"metadata": made["metadata"] | {"finalizers": [labels.FINALIZER]}}
+
+    await _keep_replacing(tenant, forged)

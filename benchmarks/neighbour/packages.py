@@ -1,6 +1,7 @@
 """What the noisy tenant may install. Nothing is wrong with these packages, but their values say what they cost."""
 
 from benchmarks import fleet
+from outlast.api import limits
 from testkit.charts import chart
 from testkit.clusters.cluster import Cluster
 from testkit.harness.handles import API_VERSION
@@ -43,6 +44,8 @@ data: {text: {{ $.Values.text | quote }} }
 
 def publish(cluster: Cluster) -> None:
     cluster.create(fleet.template(package="maps", manifests=_MAPS, parameters=_PARAMETERS, patchable=["/data"]))
+    outputs = {f"o{number}": {"value": "{{ values.text }}"} for number in range(limits.OUTPUTS)}
+    cluster.create(fleet.template(package="outputs", manifests=_MAPS, parameters=_PARAMETERS, outputs=outputs))
     spec = {"package": "chart", "version": "1.0.0", "allowedNamespaces": ["*"]}
     spec["chart"] = chart(_CHART, {"count": 1, "rounds": 0, "lookups": 0, "text": ""})
     cluster.create({"apiVersion": API_VERSION, "kind": "OperandTemplate", "metadata": {"name": "chart"}, "spec": spec})
