@@ -5,13 +5,13 @@ to further nodes. "." stands for the node itself. An empty node is a leaf, which
 """
 
 from collections.abc import Hashable
-from functools import cached_property
 from typing import Any
 
 import orjson
 
 from outlast.api import limits
 from outlast.api.labels import MANAGER
+from outlast.api.memo import cached_property
 from outlast.api.objects import Obj
 
 Node = dict[str, Any]

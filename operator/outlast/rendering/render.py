@@ -1,11 +1,11 @@
 """Values and a template to objects. Nothing here bounds time or memory: sandbox/ does."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from outlast.api import labels, limits
 from outlast.api.errors import InvalidTemplate, InvalidValues, RenderFailed
+from outlast.api.memo import cached_property
 from outlast.api.objects import SECRET, GroupKind, Obj, Ref, dig, group_kind, ref_of
 from outlast.manifests.normalising import normalised
 from outlast.manifests.parser import parse_objects

@@ -1,7 +1,6 @@
 """An Operand's values: joined with those from Secrets and ConfigMaps, given defaults, and checked against a schema."""
 
 from collections.abc import Iterable
-from functools import cached_property
 from typing import Any
 
 import orjson
@@ -11,6 +10,7 @@ from referencing import Registry
 
 from outlast.api import limits
 from outlast.api.errors import InvalidTemplate, InvalidValues
+from outlast.api.memo import cached_property
 from outlast.api.objects import Obj
 from outlast.api.spelling import near_names
 from outlast.manifests.parser import parse

@@ -5,10 +5,10 @@ import gzip
 import json
 import zlib
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from outlast.api import limits
 from outlast.api.errors import OutlastError
+from outlast.api.memo import cached_property
 from outlast.api.objects import Key, Obj, dig, key_of, label, ref_of
 from outlast.kube.client import Api
 from outlast.kube.resources import CONFIG_MAPS, SECRETS, Resource

@@ -6,11 +6,11 @@ import re
 import tarfile
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cached_property
 from typing import Any
 
 import orjson
 
+from outlast.api.memo import cached_property
 from outlast.api.objects import Obj, dig
 from outlast.manifests.parser import Duplicates, parse
 from outlast.manifests.tree import TextError

@@ -1,10 +1,10 @@
 """The runs of Helm that one render of a chart takes."""
 
 from dataclasses import replace
-from functools import cached_property
 
 from outlast.api import limits
 from outlast.api.errors import RenderFailed
+from outlast.api.memo import cached_property
 from outlast.api.objects import Obj
 from outlast.rendering.helm import pinning, tenants
 from outlast.rendering.helm.chart import Chart, traits_of
