@@ -21,7 +21,7 @@ def test_a_bundle_of_five_megabytes_installs_and_then_rests(
     hello = create_operand(package)
     names = [f"big{n}s.{group}" for n in range(text.count("kind: CustomResourceDefinition"))]
     try:
-        hello.wait(timeout=120)
+        hello.wait(timeout=300)  # its namespace rests after each large call, while other tests are about
         assert sorted(obj["name"] for obj in hello.status()["objects"]) == sorted(names)
         assert cluster.get("CustomResourceDefinition", names[-1])
         operator.settle(namespace)

@@ -105,7 +105,7 @@ def test_a_ring_of_large_operands_stops_no_repair(cluster, operator, tenant, not
         for name in names
     ]
     assert_is_repaired(quiet)
-    for operand in ring:
-        operand.wait("Ready", False, "DependencyNotReady", "has a cycle")
+    for operand in ring:  # their namespace rests after each large call, while other tests are about
+        operand.wait("Ready", False, "DependencyNotReady", "has a cycle", timeout=300)
     assert term() == before
     tenant.delete("Operand", None, tenant.namespace)
