@@ -24,10 +24,15 @@ class _Branch:
     def below(self, name: str) -> list["_Branch"]:
         if self.is_end:
             return [self]
+        self.split()
+        return [self._below[step] for step in {name, "*"} if step in self._below]
+
+    def split(self) -> Iterable["_Branch"]:
+        """Tell the pointers apart by their next step."""
         while self._ends:
             step, slash, end = self._ends.pop()[1:].partition("/")
             self._below.setdefault(step.replace("~1", "/").replace("~0", "~"), _Branch()).add(slash + end)
-        return [self._below[step] for step in {name, "*"} if step in self._below]
+        return self._below.values()
 
 
 class Paths(NamedTuple):
@@ -56,7 +61,14 @@ def _parsed(pointers: tuple[str, ...]) -> Paths:
     return Paths((root,) if pointers else ())
 
 
-_remembered = lru_cache(maxsize=128)(_parsed)
+@lru_cache(maxsize=128)
+def _remembered(pointers: tuple[str, ...]) -> Paths:
+    """Split to the end beforehand, so that no walk changes it: threads share it with the event loop."""
+    paths = _parsed(pointers)
+    unsplit = list(paths.rest)
+    while unsplit:
+        unsplit += unsplit.pop().split()
+    return paths
 
 
 def pointer(path: Iterable[str]) -> str:
