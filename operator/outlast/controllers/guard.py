@@ -59,7 +59,8 @@ class Guard:
                     self._note, self._problem = None, str(error)
                     self._tried.set()
                     with suppress(TimeoutError):
-                        await asyncio.wait_for(self._changed.wait(), pause)
+                        async with asyncio.timeout(pause):
+                            await self._changed.wait()
                     pause = min(pause * 2, _LONGEST_PAUSE)
                 else:
                     self._tried.set()
