@@ -43,6 +43,11 @@ class Applied:
     to_record: Record | None
 
 
+async def closed_gate(_: object) -> bool:
+    """The PhaseGate of a repair, which opens no phase."""
+    return False
+
+
 async def wanted_objects(site: Site, revision: Revision) -> list[Obj]:
     running = (obj for obj in revision.objects if not is_teardown_hook(obj))
     return [obj for obj in running if not await is_withdrawn(site, obj, revision)]

@@ -18,7 +18,7 @@ from outlast.kube.errors import ApiError
 from outlast.kube.finalizers import add_finalizer
 from outlast.kube.resources import OPERANDS, PODS
 from outlast.lifecycle import choosing, recall
-from outlast.lifecycle.apply import PhaseGate, apply, survey
+from outlast.lifecycle.apply import PhaseGate, apply, closed_gate, survey
 from outlast.lifecycle.hooks import run as hooks
 from outlast.lifecycle.observe import World
 from outlast.lifecycle.prune import prune
@@ -59,7 +59,7 @@ class Actor:
             action, before = repair_meanwhile(seen), seen.record
             if not isinstance(action, actions.Converge):
                 return
-            seen = await self._converge(self.site.with_record(before), seen, action, _closed)
+            seen = await self._converge(self.site.with_record(before), seen, action, closed_gate)
             if seen.record is not before:
                 seen = await self._save(seen)
             yield seen
@@ -157,10 +157,6 @@ class Actor:
         live = await self.services.caches.store.slot(self.slot.key, live=True)
         if live.version != self.slot.version:
             raise ApiError(409, "the record has just changed")
-
-
-async def _closed(_: object) -> bool:
-    return False
 
 
 async def _reach(site: Site, record: Record) -> Record:

@@ -13,7 +13,7 @@ from outlast.decisions.operand.effects import SERVER_WARNING
 from outlast.decisions.operand.resting import revision_at_rest
 from outlast.kube.mirror import Mirror, View
 from outlast.kube.resources import OPERANDS, Resource
-from outlast.lifecycle.apply import apply
+from outlast.lifecycle.apply import apply, closed_gate
 from outlast.lifecycle.site import Site
 from outlast.lifecycle.surroundings import Surroundings
 from outlast.turns.turn import claim_room
@@ -46,10 +46,5 @@ async def repair_early(services: Services, key: Key) -> None:
             revision = revision.but(revoked=True)  # only the catalog knows that it is not
             view, around = _LiveView(caches.mirror), Surroundings(caches.api)
             site = Site(record.but(current=revision, previous=None), record.operand_spec, view, around)
-            applied = await apply(site, revision, _never, partial(services.fights.may_repair, key))
+            applied = await apply(site, revision, closed_gate, partial(services.fights.may_repair, key))
             await tell(services, operand, record, (each for each in applied.notices if each.reason != SERVER_WARNING))
-
-
-async def _never(_: object) -> bool:
-    """A settled revision has no phases to wait for."""
-    return False
