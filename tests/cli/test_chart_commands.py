@@ -76,6 +76,14 @@ def test_a_wrapper_from_init_pins_a_downloaded_chart_and_holds_no_password(tmp_p
         }
 
 
+def test_a_token_with_no_user_name_is_sent_and_stays_out_of_the_wrapper(tmp_path):
+    with ChartServer(tmp_path / "served") as server:
+        server.add(write_chart(Path("chart"), "shop"))
+        outlast("init", "store", "--chart", "shop", "--repo", server.url.replace("//", "//:token@"))
+        assert template_of("store")["chart"]["url"] == server.url
+        assert {asked.headers.get("Authorization") for asked in server.log} == {"Basic OnRva2Vu"}  # ":token"
+
+
 def test_a_pushed_chart_renders_from_the_registry(crane, token, tmp_path):
     chart, url = write_chart(Path("chart"), "shop"), f"oci://{crane.host}/shop-{token}"
     outlast("push", chart, url, "--insecure")

@@ -91,11 +91,31 @@ def test_an_offline_command_ignores_a_cluster_named_before_it(outlast):
         ("eject hello --all", "either NAME or --all"),
         ("eject hello -A", "-A goes with --all"),
         ("resume hello --timeout 5", "such as 90s"),
+        ("reconcile hello template/greeter-1.0.0 --now", "--now is for Operands"),  # before hello is changed
+        ("run --metrics-address :\u00b2", "is not HOST:PORT"),
     ],
 )
 def test_bad_input_names_its_cause(outlast, arguments, message):
     code, out, err = outlast(*arguments.split())
     assert (code, out, message in err) == (2, "", True), err
+
+
+def test_a_policy_with_no_api_version_is_refused(outlast, tmp_path):
+    (policy := tmp_path / "policy.yaml").write_text("{kind: OperandPolicy, metadata: {name: a}}")
+    code, _, err = outlast("plan", policy)
+    assert (code, "apiVersion: expected outlast.dev/v1alpha1" in err) == (2, True)
+
+
+def test_init_writes_nothing_for_a_namespace_that_cannot_exist(outlast, tmp_path):
+    code, _, err = outlast("init", tmp_path / "greeter", "-n", "Team A")
+    assert (code, "--namespace" in err, (tmp_path / "greeter").exists()) == (2, True, False)
+
+
+@pytest.mark.parametrize("login", ["someone:hunter2", ":hunter2"])
+def test_a_password_in_the_address_of_a_server_is_refused_and_not_shown(outlast, unreachable, login):
+    unreachable.write_text(unreachable.read_text().replace("https://", f"https://{login}@"))
+    code, _, err = outlast("--kubeconfig", unreachable, "list")
+    assert (code, "with no user name" in err, "hunter2" in err) == (2, True, False)
 
 
 def test_an_unknown_context_file_or_kind_is_refused(outlast, unreachable):

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from outlast.api import limits
 from outlast.registry.charts.index import Entry, read_index
 from outlast.registry.content import BadContent
 
@@ -49,9 +50,31 @@ def test_only_the_usable_entries_of_one_chart_are_kept(data):
     assert (listing.entries, listing.charts) == (ENTRIES, ("other", "shop"))
 
 
-def test_an_index_may_be_json():
+@pytest.mark.parametrize("escape", [r"\ud83d\ude00", r"\uD83D\uDE00"])  # as Python writes it, and as Java does
+def test_an_index_may_be_json(escape):
     index = {"entries": {"shop": [{"version": "1.0.0", "urls": ["a.tgz"], "description": "caf\u00e9 \U0001f600"}]}}
-    assert read_index(json.dumps(index, indent="\t").encode(), "shop").entries == {"1.0.0": Entry("a.tgz", None)}
+    text = json.dumps(index, indent="\t").replace(r"\ud83d\ude00", escape)
+    assert read_index(text.encode(), "shop").entries == {"1.0.0": Entry("a.tgz", None)}
+
+
+def test_an_entry_may_merge_one_that_is_merged_itself_or_several():
+    index = b"""
+    entries:
+      shop:
+      - &first {version: 1.0.0, urls: [a.tgz]}
+      - &second {<<: *first, version: 2.0.0}
+      - {<<: *second, version: 3.0.0}
+      - {version: 4.0.0, <<: [{urls: [b.tgz]}, *first]}
+    """
+    urls = {version: entry.url for version, entry in read_index(index, "shop").entries.items()}
+    assert urls == {"1.0.0": "a.tgz", "2.0.0": "a.tgz", "3.0.0": "a.tgz", "4.0.0": "b.tgz"}
+
+
+def test_merged_values_count_against_the_limit(monkeypatch):
+    monkeypatch.setattr(limits, "INDEX_NODES", 1000)
+    wide = ", ".join(f"k{number}: v" for number in range(100))
+    with pytest.raises(BadContent, match="more than the limit of 1000 values"):
+        read_index(f"entries: {{shop: [&wide {{{wide}}}{', {<<: *wide}' * 100}]}}".encode(), "shop")
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Rendering the Operands of a file with no cluster, for `render` and `lint`."""
+"""Reading the Operands of a file, and rendering them with no cluster."""
 
 import base64
 import re
@@ -24,6 +24,8 @@ from outlast.rendering.hardening.checksums import data_digest, stamp_checksums
 from outlast.rendering.hardening.harden import harden
 from outlast.rendering.request import Rendering, Request, SourcedValue
 from outlast.sandbox.pool import Sandbox
+
+NAME_RULE = "up to 63 lower-case letters, digits and dashes"
 
 
 @dataclass(frozen=True)
@@ -125,14 +127,19 @@ def _restore_nulls(operand: Obj, written: Obj) -> None:
                     operation["value"] = original["value"]
 
 
+def is_name(text: str, *, dots: bool = False) -> bool:
+    """Whether this can name a package or a namespace or, with `dots`, an Operand."""
+    return len(text) <= 63 and all(re.fullmatch(NAME, word) for word in (text.split(".") if dots else [text]))
+
+
 def _spec(operand: Obj, key: Key, namespace: str | None, file: str) -> OperandSpec:
     if operand["apiVersion"] != labels.API_VERSION:
         raise OutlastError(f"{file}: apiVersion: expected {labels.API_VERSION}, got {operand['apiVersion']}")
     if namespace not in (None, key.namespace):
         raise OutlastError(f"{file}: the Operand is in the namespace {key.namespace}, but -n says {namespace}")
-    for what, text, part in (("name", key.name, key.name.split(".")), ("namespace", key.namespace, [key.namespace])):
-        if len(text) > 63 or not all(re.fullmatch(NAME, word) for word in part):
-            raise OutlastError(f"{file}: the {what} {text!r} must be up to 63 lower-case letters, digits and dashes")
+    for what, text in (("name", key.name), ("namespace", key.namespace)):
+        if not is_name(text, dots=what == "name"):
+            raise OutlastError(f"{file}: the {what} {text!r} must be {NAME_RULE}")
     try:
         return OperandSpec.model_validate(operand.get("spec"), by_name=False)
     except ValidationError as error:

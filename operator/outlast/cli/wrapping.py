@@ -41,7 +41,7 @@ async def wrap(reference: str, lookup: Lookup, folder: Path, operand: Key) -> tu
 def _pinned(ref: ChartRef, chart: PackedChart) -> Obj:
     """With the exact version that was found, and with no password."""
     url = str(ref.url)
-    if not url.startswith("oci://") and URL(url).user:
+    if not url.startswith("oci://") and (URL(url).user or URL(url).password):
         url = str(URL(url).with_user(None))
     named = {"name": ref.name} if ref.name else {}
     return {"url": url, **named, "version": chart.version, **({"insecure": True} if ref.insecure else {})}

@@ -1,7 +1,6 @@
 """`outlast adopt`"""
 
 import asyncio
-import re
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,7 +12,6 @@ from outlast.admin.moving.releases import HelmRelease
 from outlast.admin.published import read_published
 from outlast.admin.publishing import publish_template
 from outlast.api import labels
-from outlast.api.base import NAME
 from outlast.api.errors import OutlastError
 from outlast.api.objects import Key, Obj, annotation, is_terminating, key_of, ref_of
 from outlast.api.template import TemplateSpec
@@ -22,6 +20,7 @@ from outlast.cli import output as out
 from outlast.cli import previews
 from outlast.cli.changes import conclude, request_pass
 from outlast.cli.exits import Exit, Failure
+from outlast.cli.offline import NAME_RULE, is_name
 from outlast.cli.options import Cluster, Duration, namespaced, yes_option
 from outlast.cli.targets import Target, did_you_mean, installed
 from outlast.cli.templates import Lookup, chart_options, load, remote
@@ -84,8 +83,8 @@ def command(cluster: Cluster, name: str, lookup: Lookup, **flags: Any) -> None:
         raise click.UsageError("Give either --chart or --template.")
     if choices.values_file and not choices.template:
         raise click.UsageError("--values goes with --template. A release is adopted with its own values.")
-    if len(name) > 63 or not all(re.fullmatch(NAME, word) for word in name.split(".")):
-        raise click.UsageError(f"The name {name!r} must be up to 63 lower-case letters, digits and dashes.")
+    if not is_name(name, dots=True):
+        raise click.UsageError(f"The name {name!r} must be {NAME_RULE}.")
     cluster.run(lambda api: _adopt(api, Key(cluster.namespace_in(api), name), choices, lookup))
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from outlast.api import labels
-from outlast.api.base import NAME, SEMVER
+from outlast.api.base import SEMVER
 from outlast.api.errors import OutlastError
 from outlast.api.objects import Key
 from outlast.authoring.charts.metadata import semver_of
@@ -19,6 +19,7 @@ from outlast.authoring.inputs import read_inputs
 from outlast.authoring.testing.layout import TESTS
 from outlast.cli import output as out
 from outlast.cli.main import program
+from outlast.cli.offline import NAME_RULE, is_name
 from outlast.cli.templates import Lookup, lookup_options, remote
 from outlast.cli.wrapping import wrap
 from outlast.manifests.files import dump
@@ -88,8 +89,9 @@ def command(
     if chart and remote(chart, lookup):
         lookup, version = replace(lookup, version=version), None
     package = package or re.sub("[^a-z0-9]+", "-", folder.resolve().name.lower())[:63].strip("-")
-    if len(package) > 63 or not re.fullmatch(NAME, package):
-        raise click.BadParameter("expected up to 63 lower-case letters, digits and dashes", param_hint="--package")
+    for flag, given in (("--package", package), ("--namespace", namespace or "default")):
+        if not is_name(given):
+            raise click.BadParameter(f"expected {NAME_RULE}", param_hint=flag)
     if version is not None and not re.fullmatch(SEMVER, version):
         raise click.BadParameter("expected a SemVer version, such as 1.2.0", param_hint="--version")
     if folder.exists() and (not folder.is_dir() or any(not p.name.startswith(".") for p in folder.iterdir())):

@@ -83,8 +83,8 @@ def _read(path: str, lookup: Lookup) -> TemplateSpec | Obj:
     if len(documents) > 1:
         raise OutlastError(f"{name} holds {len(documents)} objects; plan one OperandPolicy at a time")
     (policy,) = policies
-    if policy["apiVersion"] != labels.API_VERSION:
-        raise OutlastError(f"{name}: apiVersion: expected {labels.API_VERSION}, got {policy['apiVersion']}")
+    if (version := policy.get("apiVersion")) != labels.API_VERSION:
+        raise OutlastError(f"{name}: apiVersion: expected {labels.API_VERSION}, got {version or 'none'}")
     if not isinstance(dig(policy, "metadata", "name"), str):
         raise OutlastError(f"{name}: the OperandPolicy has no metadata.name")
     try:

@@ -6,9 +6,11 @@ from outlast.api import labels
 from outlast.cli import output as out
 from outlast.cli.changes import conclude, holding, request_pass, tell, token
 from outlast.cli.options import Cluster, across_namespaces, output_option, wait_options
-from outlast.cli.targets import complete_operands, require_names_or_all, select
+from outlast.cli.targets import complete_operands, parse_target, require_names_or_all, select
 from outlast.kube.client import Api
 from outlast.kube.resources import OPERANDS, POLICIES, SOURCES, TEMPLATES
+
+_KINDS = (OPERANDS, TEMPLATES, SOURCES, POLICIES)
 
 
 @click.command()
@@ -31,12 +33,13 @@ def command(
     outlast reconcile template/greeter-1.3.0 --wait
     """
     require_names_or_all(cluster, names, everything)
+    for name in names if now else ():
+        if (named := parse_target(name, "", _KINDS)).resource != OPERANDS:
+            raise click.UsageError(f"--now is for Operands, and {named} is none")
 
     async def reconcile(api: Api) -> None:
         changed = []
-        for target, live in await select(api, cluster, names, everything, (OPERANDS, TEMPLATES, SOURCES, POLICIES)):
-            if now and target.resource != OPERANDS:
-                raise click.UsageError(f"--now is for Operands, and {target} is none")
+        for target, live in await select(api, cluster, names, everything, _KINDS):
             asked = token()
             skipping = {labels.REQUESTED_AT: asked, labels.NOW: asked} if now else None
             changed.append((target, await request_pass(api, target, skipping)))

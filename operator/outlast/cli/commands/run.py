@@ -9,7 +9,7 @@ def _address(_: click.Context, __: click.Parameter, value: str | None) -> tuple[
     if value is None:
         return None
     host, colon, port = value.rpartition(":")
-    if not colon or not port.isdigit() or int(port) > 65535:
+    if not colon or not port.isdecimal() or int(port) > 65535:
         raise click.BadParameter(f"{value!r} is not HOST:PORT, such as 127.0.0.1:8080 or :8080")
     return host.strip("[]"), int(port)
 

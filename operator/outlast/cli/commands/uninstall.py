@@ -38,7 +38,7 @@ def command(cluster: Cluster, crds: bool, place: str | None, timeout: float, yes
         say("outlast is uninstalled; the operands are still running", "green")
 
     if crds:
-        confirm("Delete every Operand, template and source? What they deployed keeps running.", yes=yes)
+        confirm("Delete every Operand, template, source and policy? What they deployed keeps running.", yes=yes)
     try:
         cluster.run(uninstall)
     except TookTooLong as error:

@@ -81,7 +81,7 @@ def from_files(choice: Choice, files: tuple[str, ...]) -> Target:
 def _address(server: str, cluster: str) -> URL:
     try:
         url = URL(server if "://" in server else f"http://{server}")
-        if url.scheme in ("http", "https") and url.host and not url.user:
+        if url.scheme in ("http", "https") and url.host and not (url.user or url.password):
             return url.with_query(None).with_fragment(None)
     except ValueError:
         pass

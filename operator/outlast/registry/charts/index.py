@@ -21,7 +21,7 @@ from outlast.registry.content import BadContent
 _Selection = Mapping[str, "_Selection"] | None
 _FIELDS: _Selection = dict.fromkeys(("version", "urls", "digest", "removed"))
 _SHA256 = re.compile("(?:sha256:)?([0-9a-f]{64})")
-_SURROGATE = re.compile(rb"(?<!\\)\\ud[89a-f][0-9a-f]{2}")
+_SURROGATE = re.compile(rb"(?<!\\)\\u[dD][89a-fA-F][0-9a-fA-F]{2}")
 _STARTS = (events.MappingStartEvent, events.SequenceStartEvent)
 _ENDS = (events.MappingEndEvent, events.SequenceEndEvent)
 
@@ -44,7 +44,8 @@ class Listing:
 
 def read_index(data: bytes, chart: str) -> Listing:
     """Like Helm, it passes over an entry that has no usable version or URL. Raises BadContent."""
-    if b"\\ud" in data:  # JSON is YAML, but for how it escapes an emoji. No field that is kept holds one.
+    # JSON is YAML, but for how it escapes an emoji. No field that is kept holds one.
+    if b"\\ud" in data or b"\\uD" in data:
         data = _SURROGATE.sub(b"?", data)
     try:
         root = _Reader(data).document({"entries": {chart: _FIELDS}, "apiVersion": None})
@@ -84,10 +85,13 @@ class _Reader:
                 return root
         return None
 
-    def _node(self, event: Any, selection: _Selection, depth: int) -> Any:
-        self._kept += 1
+    def _count(self, values: int) -> None:
+        self._kept += values
         if self._kept > limits.INDEX_NODES:
             raise BadContent(f"it has more than the limit of {limits.INDEX_NODES} values for one chart")
+
+    def _node(self, event: Any, selection: _Selection, depth: int) -> Any:
+        self._count(1)
         if type(event) is events.AliasEvent:
             return self._anchors.get(str(event.anchor))
         if event.anchor:  # an alias may want any part of it
@@ -108,15 +112,21 @@ class _Reader:
         while type(event := self._next()) is not events.MappingEndEvent:
             key = self._node(event, None, depth)
             key = key if isinstance(key, str) else ""
-            if selection is None or key in selection:
+            if key == "<<":
+                self._merge(fields, self._node(self._next(), None, depth))
+            elif selection is None or key in selection:
                 fields[key] = self._node(self._next(), selection and selection[key], depth)
-            elif key == "<<":
-                merged = self._node(self._next(), None, depth)
-                fields = merged | fields if isinstance(merged, dict) else fields
             else:
                 fields[key] = None
                 self._skip(depth)
         return fields
+
+    def _merge(self, fields: dict[str, Any], merged: Any) -> None:
+        """Add what YAML's `<<` names, one mapping or several. A key that is there already wins."""
+        for each in merged if isinstance(merged, list) else [merged]:
+            mapping = each if isinstance(each, dict) else {}
+            self._count(1 + len(mapping))  # or a short file of aliases could fill the memory with copies
+            fields.update({key: value for key, value in mapping.items() if key not in fields})
 
     def _skip(self, depth: int) -> None:
         """Pass over one node, noting only its anchors. Nearly all of an index goes through this loop."""

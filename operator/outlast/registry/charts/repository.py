@@ -76,7 +76,8 @@ class ChartRepository:
         self._plain_oci = plain_oci
         self._http = http
         self._access = access
-        self._credentials = Credentials(url.user, url.password or "") if url.user else access.credentials
+        has_login = url.user or url.password  # a token may come with no user name
+        self._credentials = Credentials(url.user or "", url.password or "") if has_login else access.credentials
         folder = url.raw_path.removesuffix(f"/{_INDEX}").rstrip("/")
         self._base = url.with_user(None).with_path(f"{folder}/", encoded=True)
 
