@@ -10,8 +10,10 @@ from pathlib import Path
 import pytest
 
 from outlast import __version__
+from outlast.api.objects import Key
 from outlast.cli.commands import completion
 from outlast.cli.main import COMMANDS, cli, main
+from outlast.cli.targets import hint_at
 
 
 @pytest.fixture
@@ -122,6 +124,11 @@ def test_an_unknown_context_file_or_kind_is_refused(outlast, unreachable):
     assert "nosuch" in outlast("--kubeconfig", unreachable, "--context", "nosuch", "list")[2]
     assert "cannot read nowhere.yaml" in outlast("--kubeconfig", unreachable, "diff", "nowhere.yaml")[2]
     assert "give a namespace with -n" in outlast("--kubeconfig", unreachable, "status", "team-a/hello")[2]
+
+
+@pytest.mark.parametrize(("name", "hint"), [("hello", "; try -n b"), ("shpo", "; did you mean shop?"), ("helo", "")])
+def test_a_missing_name_gets_a_hint_at_another_namespace_or_a_near_name_in_this_one(name, hint):
+    assert hint_at(Key("a", name), [Key("a", "shop"), Key("b", "hello")]) == hint
 
 
 def test_bash_completes_commands_and_flags():

@@ -56,7 +56,7 @@ class Census:
 
 
 async def unless(code: int, call: Awaitable[T]) -> T | None:
-    """None where the server answers with that code."""
+    """Make the call, and return None if the API server refuses it with this HTTP status."""
     try:
         return await call
     except ApiError as error:
@@ -66,7 +66,7 @@ async def unless(code: int, call: Awaitable[T]) -> T | None:
 
 
 async def take_census(api: Api, namespace: str | None, name: str | None = None) -> Census:
-    """Of the cluster, a namespace, or one name in a namespace."""
+    """Find the Operands and orphans of the cluster, of a namespace, or with one name in a namespace."""
     found: dict[Key, Subject] = {}
     operands, obscuring = await _operands(api, namespace, name)
 
@@ -103,8 +103,16 @@ async def take_census(api: Api, namespace: str | None, name: str | None = None) 
     return Census([found[key] for key in sorted(found)], refusal)
 
 
+async def subject_at(api: Api, key: Key) -> Subject:
+    """The Operand or orphan of this name. If there is neither, a Subject that has only the name."""
+    return next(iter((await take_census(api, *key)).subjects), Subject(key))
+
+
 async def _operands(api: Api, namespace: str | None, name: str | None) -> tuple[list[Obj], ApiError | None]:
-    """An uninstall takes tenants' right to read Operands, and they are refused even once the kind is gone."""
+    """The Operands, and the refusal if there may be some that the caller cannot see.
+
+    An uninstall takes away tenants' right to read Operands, so they get a 403 even once the kind is gone.
+    """
     try:
         return await api.list(OPERANDS, namespace or "", fields=f"metadata.name={name}" if name else ""), None
     except ApiError as error:
@@ -115,7 +123,7 @@ async def _operands(api: Api, namespace: str | None, name: str | None) -> tuple[
 
 
 async def open_site(api: Api, subject: Subject) -> Site:
-    """With its record or, where there is none to read, with one that is rebuilt from the labelled objects."""
+    """Make the Site for acting on a subject. If no record can be read, one is rebuilt from the labelled objects."""
     if subject.unreadable:
         raise OutlastError(f"{subject.key} is left untouched: {subject.unreadable}")
     record = subject.record

@@ -39,7 +39,7 @@ _BOOKKEEPING = (
 
 @dataclass(frozen=True)
 class Difference:
-    """`before` and `after` hold no secrets, so they may be shown."""
+    """What would happen to one object. `before` and `after` hold no secrets, so they may be shown."""
 
     ref: Ref
     action: Action
@@ -59,7 +59,7 @@ class Preview:
 async def preview(
     site: Site, operand: Obj | None, sandbox: Sandbox, template: Obj | None = None, policy: Obj | None = None
 ) -> Preview:
-    """For `site.spec`, with the given OperandTemplate or else the one that it resolves to. Writes nothing."""
+    """Preview `site.spec`, with the given OperandTemplate or else the one that it resolves to. Writes nothing."""
     site, seen = await look_ahead(site, operand, sandbox, template, policy)
     remarks = [f"version {seen.choice.awaiting} awaits approval"] if seen.choice.awaiting else []
     if seen.pending and seen.pending.reason != "AwaitingApproval":
@@ -92,7 +92,7 @@ def _policy_remarks(current: Revision | None, revision: Revision) -> list[str]:
 
 
 def _hooks(site: Site, revision: Revision, due: list[Obj]) -> list[Difference]:
-    """Those that would run or have changed, against the record: the live objects come and go."""
+    """The hooks that would run or have changed. They are compared with the record, since live ones come and go."""
     sensitive = [text for each in (revision, *site.record.revisions) for text in each.sensitive]
     current = site.record.current
     if current and not current.is_rendered:  # a rebuilt record knows no hooks
@@ -109,7 +109,10 @@ def _hooks(site: Site, revision: Revision, due: list[Obj]) -> list[Difference]:
 
 
 async def compare(site: Site, revision: Revision, *, everything: bool = True) -> list[Difference]:
-    """Unless `everything`, it tries only the objects whose manifest is new, and so shows no repairs."""
+    """Compare a revision with the live objects, by dry runs.
+
+    Unless `everything`, it tries only the objects whose manifest is new, and so shows no repairs.
+    """
     sensitive = [text for each in (revision, *site.record.revisions) for text in each.sensitive]
     found = []
     async for rehearsal in rehearse(
@@ -198,7 +201,7 @@ def _trimmed(obj: Obj) -> Obj:
 
 
 def _hidden(value: Any, earlier: Any, sensitive: list[str]) -> Any:
-    """A change that hiding would conceal is marked instead."""
+    """The value with its secrets hidden. Where only a secret differs from `earlier`, it is marked as changed."""
     if isinstance(value, dict):
         return {key: _hidden(item, dig(earlier, key), sensitive) for key, item in value.items()}
     if isinstance(value, list):

@@ -52,7 +52,7 @@ class Farewell:
 
 
 async def prepare(site: Site, *, with_hooks: bool = False) -> Farewell:
-    """Change nothing. `with_hooks` is for an heir that can run a chart's hooks."""
+    """Work out the plain manifests, and change nothing. `with_hooks` is for an heir that can run a chart's hooks."""
     farewell, record = Farewell(), site.record
     rendered = record.current.by_ref() if record.current else {}
     for ref, desired in rendered.items():
@@ -83,7 +83,7 @@ async def prepare(site: Site, *, with_hooks: bool = False) -> Farewell:
 
 
 async def _find(site: Site, ref: Ref, desired: Obj) -> Obj | None:
-    """Whether it is labelled or not, since an earlier try may have got this far."""
+    """Read the live object even if it has no labels of ours, since an earlier try may have taken those off."""
     resource = await site.api.discovery.any_version(desired["apiVersion"], ref.kind)
     return await site.api.get(resource, ref.namespace, ref.name) if resource else None
 
@@ -137,7 +137,10 @@ def _drop(metadata: Obj, part: str, names: tuple[str, ...]) -> None:
 
 
 async def erase(site: Site, slot: Slot, heirs: Mapping[Ref, Heir]) -> int:
-    """Of an orphan. The record goes last, so that a try that is cut short can be repeated. Returns how many objects."""
+    """Take outlast's marks off an orphan's objects, and return how many those were.
+
+    The record goes last, so that a try that is cut short can be repeated.
+    """
     await require_orphan(site.api, site.key)
     erased = 0
     for ref, entry in site.record.entries().items():
@@ -167,7 +170,7 @@ async def _erase_one(site: Site, ref: Ref, entry: Entry, heir: Heir) -> bool:
 
 
 def _erasure(live: Obj, key: Key, heir: Heir) -> Obj:
-    """One merge patch, so that an object is either outlast's or its heir's."""
+    """The patch that erases outlast. It is only one, so that an object is either outlast's or its heir's."""
     metadata = live["metadata"]
     patch: Obj = {part: dict.fromkeys(marks) for part, marks in _marks(live).items() if marks}
     patch |= {part: {**patch.get(part, {}), **marks} for part, marks in heir.marks.items()}
@@ -182,7 +185,10 @@ def _erasure(live: Obj, key: Key, heir: Heir) -> Obj:
 
 
 def _bequeathed(live: Obj, heir: Heir) -> list[Obj]:
-    """What stays on a pod template gets no owner: an apply of the manifests, which lack it, would remove it."""
+    """The object's managedFields, with outlast's fields given to the heir.
+
+    Our annotations that stay on a pod template get no owner, or an apply of the manifests would remove them.
+    """
     entries = live["metadata"].get("managedFields") or []
     kept = [entry for entry in entries if entry.get("manager") != labels.MANAGER]
     ours = next((clone(entry) for entry in entries if fields.is_ours(entry)), None)
@@ -201,7 +207,7 @@ def _bequeathed(live: Obj, heir: Heir) -> list[Obj]:
 
 
 async def _erase_history(api: Api, resource: Resource, workload: Obj) -> None:
-    """A controller copies a workload's annotations to its revisions, and `kubectl rollout undo` copies them back."""
+    """Take our annotations off a workload's old revisions too, or `kubectl rollout undo` would copy them back."""
     namespace, uid = workload["metadata"]["namespace"], workload["metadata"]["uid"]
     with suppress(TimeoutError):  # until it has seen the erasure, the controller would copy them again
         async with asyncio.timeout(_CONTROLLER_PATIENCE):

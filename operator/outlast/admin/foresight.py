@@ -25,7 +25,7 @@ from outlast.sandbox.pool import Sandbox
 
 @dataclass(frozen=True)
 class PatientWorld:
-    """One package as it is published, in which every turn has come and every dependency is Ready."""
+    """The World that a command looks ahead in: no rollout makes an Operand wait, and every dependency is Ready."""
 
     api: Api
     published: Published
@@ -59,7 +59,9 @@ class PatientWorld:
 async def look_ahead(
     site: Site, operand: Obj | None, sandbox: Sandbox, template: Obj | None = None, policy: Obj | None = None
 ) -> tuple[Site, Observation]:
-    """A given OperandTemplate, published or not, is taken as if the Operand were pinned to it and had approved it.
+    """Find the revision that the operator would choose for `site.spec`.
+
+    A given OperandTemplate, published or not, is taken as if the Operand were pinned to it and had approved it.
 
     A given OperandPolicy is taken as if it had been applied.
     """

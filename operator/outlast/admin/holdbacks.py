@@ -4,6 +4,7 @@ import base64
 from collections import defaultdict
 from dataclasses import dataclass
 
+from outlast.admin.census import unless
 from outlast.admin.published import Published
 from outlast.api import labels
 from outlast.api.errors import InvalidValues
@@ -14,9 +15,7 @@ from outlast.authoring.chart_schema import parameters_of
 from outlast.authoring.compatibility import Change, changes
 from outlast.authoring.folder import template_object
 from outlast.decisions.releases import release_of
-from outlast.decisions.versions import Package
 from outlast.kube.client import Api
-from outlast.kube.errors import ApiError
 from outlast.kube.resources import CONFIG_MAPS, OPERANDS, SECRETS
 from outlast.records import charts
 from outlast.rendering.parameters.schema import Path, dotted, is_within
@@ -52,11 +51,7 @@ async def holdbacks(api: Api, sandbox: Sandbox, spec: TemplateSpec, published: P
     for schema in (old, new):  # raises InvalidTemplate, where a comparison would trip
         await sandbox.check(TemplateSpec(package=spec.package, version=spec.version, parameters=schema, manifests=""))
     found = sorted(changes(old, new))
-    try:
-        followers = await _followers(api, spec, published)
-    except ApiError as error:
-        if error.code != 403:
-            raise
+    if (followers := await unless(403, _followers(api, spec, published))) is None:
         return [Holdback(earlier.version, change, None) for change in found]
     held: dict[Change, set[Key]] = defaultdict(set, {change: set() for change in found})
     for key, wanted in followers.items():
@@ -73,8 +68,7 @@ async def holdbacks(api: Api, sandbox: Sandbox, spec: TemplateSpec, published: P
 async def _followers(api: Api, spec: TemplateSpec, published: Published) -> dict[Key, OperandSpec]:
     """The Operands that would move to the new version, at once or when it is approved."""
     release = release_of(template_object(spec), [])
-    others = (each for each in published.package.releases if each.version != spec.version)
-    package, found = Package(spec.package, (release, *others)), {}
+    package, found = published.package_with(release), {}
     async for page, _ in api.pages(OPERANDS):
         for operand in (operand for operand in page if operand["spec"]["package"] == spec.package):
             key, wanted = key_of(operand), OperandSpec.stored(operand["spec"])
@@ -98,15 +92,11 @@ async def _newly_refused(
 
 
 async def _sourced(api: Api, key: Key, spec: OperandSpec) -> list[SourcedValue]:
-    """A value that the caller may not read counts as empty, which still shows whether its name is known."""
+    """Read an Operand's valuesFrom. What cannot be read counts as empty, so that its path is still checked."""
     values = []
     for source in spec.values_from:
-        resource, found = {"Secret": SECRETS, "ConfigMap": CONFIG_MAPS}.get(source.kind), None
-        try:
-            found = await api.get(resource, key.namespace, source.name) if resource else None
-        except ApiError as error:
-            if error.code != 403:
-                raise
+        resource = {"Secret": SECRETS, "ConfigMap": CONFIG_MAPS}.get(source.kind)
+        found = await unless(403, api.get(resource, key.namespace, source.name)) if resource else None
         text = (dig(found, "data", source.key) if found and label(found, labels.WATCH) == "true" else None) or ""
         secret = resource != CONFIG_MAPS
         values.append(

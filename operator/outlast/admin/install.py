@@ -79,7 +79,7 @@ class Installer:
     async def install(
         self, namespace: str, image: str, pull_secrets: tuple[str, ...] = (), private_catalog: bool | None = None
     ) -> None:
-        """Without `private_catalog`, the catalog stays as it is. A first one is public."""
+        """Install or upgrade. Without `private_catalog` the catalog stays as it is, and at first it is public."""
         if private_catalog is None:
             has_role = await self._api.get(resources.CLUSTER_ROLES, "", PACKAGE_VIEW) is not None
             private_catalog = has_role and not await self._api.get(resources.CLUSTER_ROLE_BINDINGS, "", PACKAGE_VIEW)
@@ -182,7 +182,7 @@ class Installer:
             self._say(f"{ref_of(obj)} deleted")
 
     async def _outwait(self, obj: Obj, advice: str = "") -> None:
-        """Applying to a terminating object succeeds, and then it goes all the same."""
+        """Wait while the object is being deleted. Applying to it would succeed, and then it would go all the same."""
         resource = await self._api.discovery.resource_of(obj)
 
         async def pending() -> str | None:

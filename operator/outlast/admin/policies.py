@@ -44,7 +44,7 @@ class ClusterPolicies:
 
 
 async def read_policies(api: Api) -> ClusterPolicies:
-    """There are none where the CRDs or the roles are of an earlier release. Operands then keep what they have."""
+    """List the policies. With the CRDs or roles of an earlier release none are found, and Operands keep theirs."""
     try:
         found = await api.list(POLICIES)
     except ApiError as error:

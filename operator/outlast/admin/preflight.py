@@ -13,6 +13,7 @@ from outlast.api.times import timestamp
 from outlast.decisions.drain import Neighbours, Risk, drain_risks
 from outlast.decisions.health.builtin import is_available
 from outlast.decisions.operand.refreshing import renewal_due
+from outlast.installers.access import SELECTOR
 from outlast.kube import resources
 from outlast.kube.client import Api
 from outlast.kube.resources import Resource
@@ -60,11 +61,11 @@ async def drain_findings(examiner: Examiner, examined: list[tuple[Subject, Exami
 async def _of_the_operator(
     api: Api, examined: list[tuple[Subject, Examination]]
 ) -> AsyncIterator[tuple[Ref | None, Risk]]:
-    """Whether anything will take outlast's finalizers off."""
+    """Report a risk if nothing would take outlast's finalizers off after an uninstall."""
     held = [obj for s, e in examined for obj in (s.operand, *(seen.live for seen in e.seen)) if obj]
     if not any(map(has_finalizer, held)):
         return
-    operators = await unless(403, api.list(resources.DEPLOYMENTS, labels=f"{labels.COMPONENT}=operator"))
+    operators = await unless(403, api.list(resources.DEPLOYMENTS, labels=SELECTOR))
     if operators is None:
         yield _RELEASER, Risk("NotChecked", "only an administrator can see whether it is ready", harmful=False)
     elif operators:
@@ -118,7 +119,7 @@ async def _of_an_object(api: Api, live: Obj) -> AsyncIterator[Risk]:
 
 
 def _foreign_finalizers(obj: Obj) -> list[str]:
-    """Those that neither outlast nor Kubernetes itself will take off."""
+    """The finalizers of an object that neither outlast nor Kubernetes itself will take off."""
 
     def is_own(finalizer: str) -> bool:
         domain = f".{finalizer.partition('/')[0]}"

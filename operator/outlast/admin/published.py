@@ -1,10 +1,10 @@
-"""Reading one package's templates live, for commands, which have no catalog."""
+"""Reading one package's templates live, for commands, which have no cache of them."""
 
 from dataclasses import dataclass
 
 from outlast.api.objects import Obj
 from outlast.decisions.releases import release_of
-from outlast.decisions.versions import Package, is_prerelease, version_key
+from outlast.decisions.versions import Package, Release, is_prerelease, version_key
 from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
 from outlast.kube.resources import SOURCES, TEMPLATES
@@ -19,6 +19,11 @@ class Published:
 
     def of_version(self, version: str) -> list[Obj]:
         return [template for template in self.templates.values() if template["spec"]["version"] == version]
+
+    def package_with(self, release: Release) -> Package:
+        """The package as it would be with this release published, in place of any of the same version."""
+        others = (each for each in self.package.releases if each.version != release.version)
+        return Package(self.package.name, (release, *others))
 
     def before(self, version: str) -> Obj | None:
         """The template of the highest earlier version. A pre-release counts only where there is no release."""

@@ -15,7 +15,7 @@ _AT_ONCE = 8
 
 
 async def find_remains(api: Api, namespace: str | None, besides: Container[Key]) -> dict[Key, list[Ref]]:
-    """List them by former Operand, claims first. It costs a request for each kind that the caller may list."""
+    """List kept objects by former Operand, claims first. It costs a request for each kind."""
     survey, places = await api.discovery.survey(), asyncio.Semaphore(_AT_ONCE)
     selector = f"{labels.NAMESPACE}={namespace}" if namespace else labels.OPERAND
 

@@ -33,7 +33,10 @@ class _LiveGrantor:
 
 
 async def with_todays_grants(site: Site) -> Site:
-    """No pass has checked an orphan's record. Where the templates cannot be read, their archived copies serve."""
+    """Mark as revoked the revisions whose template the namespace may no longer use, as a pass would for an Operand.
+
+    Where the templates cannot be read, their archived copies serve.
+    """
     record, packages = site.record, {}
     for name in {revision.package or record.spec["package"] for revision in record.revisions}:
         if published := await unless(403, unless(404, read_published(site.api, name))):

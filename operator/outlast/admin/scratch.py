@@ -22,7 +22,10 @@ _CONFINED = {"adopt": False, "deletionPolicy": "Delete", "suspend": False, "appr
 
 
 class Scratch:
-    """The copy has a name of its own and allows only this namespace, so that no other Operand can move to it."""
+    """A test's namespace, and its copy of the package.
+
+    The copy has a name of its own and allows only this namespace, so that no other Operand can move to it.
+    """
 
     def __init__(self, api: Api, package: str) -> None:
         self._api, self._original = api, package
@@ -89,7 +92,10 @@ class Scratch:
                     await api.delete(resource, "", obj["metadata"]["name"], propagation="Background")
 
     async def _made_outside(self) -> list[tuple[Resource, Obj]]:
-        """Only what carries this namespace's label and is no older than it: the status also lists what is shared."""
+        """Find what the Operands have made beyond the namespace.
+
+        Their status also lists what is shared, so an object must carry this namespace's label and be no older than it.
+        """
         made, home = [], await self._api.get(NAMESPACES, "", self.namespace)
         for ref, api_version in self._outside.items() if home else ():
             resource = await self._api.discovery.any_version(api_version, ref.kind)

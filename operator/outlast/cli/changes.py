@@ -1,8 +1,9 @@
 """What the commands that change a resource have in common: asking for a pass, and waiting for its outcome."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
+from functools import partial
 
 from outlast.admin.presence import operator_is_running
 from outlast.api import labels
@@ -17,6 +18,7 @@ from outlast.kube.resources import POLICIES, TEMPLATES
 
 
 def token() -> str:
+    """A value for an annotation that asks the operator for something. Each request needs a new one."""
     return datetime.now(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
 
 
@@ -33,6 +35,7 @@ def is_handled(obj: Obj) -> bool:
 
 
 def holding(obj: Obj, type: str) -> Obj | None:
+    """The condition of this type, if it is True."""
     condition = condition_of(obj, type)
     return condition if condition and condition["status"] == "True" else None
 
@@ -42,7 +45,7 @@ def latest_revision(operand: Obj) -> Obj:
 
 
 def has_given_up(obj: Obj) -> bool:
-    """It is stalled, or the dry run has refused its revision: the operator tries that again, but to no avail."""
+    """Whether waiting is of no use: it is stalled, or the dry run has refused its revision and will do so again."""
     refused = (
         latest_revision(obj).get("outcome") == "Failed" and dig(condition_of(obj, "Ready"), "reason") == "ApplyFailed"
     )
@@ -54,7 +57,7 @@ def described(condition: Obj) -> str:
 
 
 def tell(message: str, format: str | None) -> None:
-    """Say what was done, out of the way of any -o."""
+    """Say what was done. With -o it goes to stderr, so that stdout holds only the data."""
     output.say(message, err=format is not None)
 
 
@@ -79,8 +82,10 @@ async def conclude(
             from outlast.cli.fleet import wait_for_fleet
 
             tell(await wait_for_fleet(api, written, wait), format)
-        elif (outcome := await _wait_for(api, target, wait, must_move)) and not quiet:
-            tell(outcome, format)
+        else:
+            outcome = await follow_one(api, target, partial(progress_of, target, must_move=must_move), wait)
+            if not quiet:
+                tell(outcome, format)
         results.append(await fetch(api, target))
     if format:
         for result in results:
@@ -90,20 +95,19 @@ async def conclude(
         )
 
 
-async def _wait_for(api: Api, target: Target, timeout: float, must_move: bool) -> str:
+async def follow_one(api: Api, target: Target, judge: Callable[[Obj | None], State], timeout: float) -> str:
+    """Watch one resource until `judge`, which gets None once it is deleted, finds an outcome. See `follow`."""
     changed = asyncio.Event()
     one = f"metadata.name={target.name}"
     informer = Informer(api, target.resource, lambda *_: changed.set(), namespace=target.namespace, fields=one)
-    return await follow(
-        [informer],
-        changed,
-        lambda: progress_of(target, informer.get(target.namespace, target.name), must_move=must_move),
-        timeout,
-    )
+    return await follow([informer], changed, lambda: judge(informer.get(target.namespace, target.name)), timeout)
 
 
 def progress_of(target: Target, live: Obj | None, *, must_move: bool = False) -> State:
-    """With `must_move`, an upgrade that cannot go ahead is a failure, even of an Operand that is Ready."""
+    """Say how far a resource has come, for --wait.
+
+    With `must_move`, an upgrade that cannot go ahead is a failure, even of an Operand that is Ready.
+    """
     if live is None:
         return State(f"{target} was deleted", Exit.NO)
     ready = condition_of(live, "Ready")

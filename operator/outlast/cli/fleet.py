@@ -47,7 +47,7 @@ async def wait_for_fleet(api: Api, template: Obj, timeout: float) -> str:
 
 
 def progress_of_fleet(template: Obj, package: Package, operands: list[Obj]) -> State:
-    """The template's counts lag behind a new release, so who should move is worked out here too."""
+    """Say how far a rollout has come. It counts the Operands itself, since the template's status lags behind."""
     name, version, status = template["metadata"]["name"], template["spec"]["version"], template.get("status", {})
     title = f"{package.name} {version}"
     ready = condition_of(template, "Ready")
@@ -125,7 +125,7 @@ def _doing(operand: Obj) -> str | None:
 
 
 def _fails_since(operand: Obj, version: str) -> bool:
-    """It was updated to this version, and is plainly unhealthy now."""
+    """Whether the Operand was updated to this version and became healthy, but is unhealthy now."""
     latest = latest_revision(operand)
     was_updated = (latest.get("version"), latest.get("outcome")) == (version, "Healthy")
     was_updated = was_updated and "Version" in latest.get("triggers", ())
@@ -133,7 +133,7 @@ def _fails_since(operand: Obj, version: str) -> bool:
 
 
 def _why_not(operand: Obj, package: Package, template: str, version: str) -> str | None:
-    """None for an Operand that takes this template."""
+    """Why the Operand is no part of this template's rollout, or None if it is."""
     spec, running = operand["spec"], dig(operand, "status", "installedVersion")
     if is_terminating(operand):
         return "being deleted"
@@ -154,13 +154,13 @@ def _has_arrived(operand: Obj, version: str) -> bool:
 
 
 def _does_not_fit(operand: Obj, version: str) -> bool:
-    """It waits, as the template's count says, but for a change of its values that no wait brings about."""
+    """Whether this version refuses the Operand's values. The template counts it as waiting, but no wait helps."""
     pending = holding(operand, "UpgradePending") or {}
     return pending.get("reason") == "ValuesDoNotFit" and f" {version}:" in pending.get("message", "")
 
 
 def _has_failed(operand: Obj, version: str) -> bool:
-    """It may have been stalled before, so that counts only once the operator has shown it this release."""
+    """Whether the Operand has failed on this version. A stall counts only once its status knows of the release."""
     known = (dig(operand, "status", "availableVersion"), latest_revision(operand).get("version"))
     if not any(each and version_key(each) >= version_key(version) for each in known):
         return False

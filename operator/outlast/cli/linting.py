@@ -103,7 +103,7 @@ class _Linter:
             self._report(level, f"{file}:{line}: {message}")
 
     async def render_examples(self, examples: list[Path]) -> list[Draft]:
-        """Returns those that render. With no examples, it makes one up."""
+        """Check each example, and return the Operands that render. With no examples, it makes one up."""
         rendered = []
         for example in examples:
             try:

@@ -90,7 +90,7 @@ def read_drafts(path: str, namespace: str | None, default_namespace: str = "defa
 
 
 def _holds_null(value: object) -> bool:
-    """Lists are not searched, since kubectl sends those whole."""
+    """Whether kubectl would drop a null from these values. It sends lists whole, so those are not searched."""
     return value is None or (isinstance(value, dict) and any(map(_holds_null, value.values())))
 
 

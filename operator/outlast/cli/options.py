@@ -74,7 +74,7 @@ class Cluster:
         return self.namespace or api.namespace
 
     def scope_in(self, api: "Api") -> str | None:
-        """The same, but None under -A."""
+        """The namespace to look in, or None for all of them under -A."""
         return None if self.all_namespaces else self.namespace_in(api)
 
 

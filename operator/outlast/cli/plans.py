@@ -94,7 +94,7 @@ def _details(group: Group) -> list[str]:
 
 
 def _code(text: str) -> str:
-    """Tenants' text stays text in a table's cell."""
+    """Quote a tenant's text as Markdown code, so that it cannot leave its cell of the table."""
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     escaped = text.replace("\\|", "\\ |").replace("|", "\\|")
     return f"{fence} {escaped} {fence}" if len(fence) > 1 else f"`{escaped}`"

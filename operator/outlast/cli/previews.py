@@ -1,4 +1,4 @@
-"""Showing what the operator would do, for `diff` and `resume`."""
+"""Showing what the operator would do, for `diff`, `resume` and `adopt`."""
 
 import difflib
 import json
@@ -52,7 +52,7 @@ def print_diff(text: str, *, err: bool = False) -> None:
 
 
 def print_changes(data: Obj, *, err: bool = False) -> None:
-    """The diffs, and then the summary, where it is seen without scrolling."""
+    """Print the diffs. The summary comes last, where it is seen without scrolling."""
     changes = data["changes"]
     for change in changes:
         print_diff(change["diff"], err=err)

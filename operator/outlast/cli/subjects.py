@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from outlast.admin.census import Subject, take_census, unless
 from outlast.admin.examine import Examination
 from outlast.api.errors import OutlastError
-from outlast.api.objects import Obj, condition_of, dig, is_terminating
+from outlast.api.objects import Key, Obj, condition_of, dig, is_terminating
 from outlast.cli.options import Cluster
-from outlast.cli.targets import did_you_mean, parse_target
+from outlast.cli.targets import hint_at, parse_target
 from outlast.kube.client import Api
 
 COLOURS = {"Healthy": "green", "Progressing": "yellow", "Unhealthy": "red", "Unknown": "dim"}
 
 
 async def find_subject(api: Api, cluster: Cluster, text: str, *, with_record: bool = False) -> Subject:
-    """`with_record` refuses a caller who may not read records."""
+    """Find the Operand or orphan that NAME names. `with_record` refuses a caller who may not read records."""
     target = parse_target(text, cluster.namespace_in(api))
     census = await take_census(api, target.namespace, target.name)
     if with_record and census.refusal:
@@ -23,14 +23,12 @@ async def find_subject(api: Api, cluster: Cluster, text: str, *, with_record: bo
         return census.subjects[0]
     wider = await unless(403, take_census(api, None))
     wider = wider if wider and wider.subjects else await take_census(api, target.namespace)
-    keys = [subject.key for subject in wider.subjects]
-    hint = did_you_mean(target.name, [key.name for key in keys if key.namespace == target.namespace])
-    hint = next((f"; try -n {key.namespace}" for key in keys if key.name == target.name), hint)
+    hint = hint_at(Key(target.namespace, target.name), [subject.key for subject in wider.subjects])
     raise OutlastError(f"there is no Operand or orphan {target.namespace}/{target.name}{hint}")
 
 
 async def choose_subjects(api: Api, cluster: Cluster, names: Sequence[str], everything: bool) -> list[Subject]:
-    """For the commands that act on records."""
+    """Find what NAME... or --all names, for a command that acts on records and so must be able to read them."""
     if not everything:
         found = [await find_subject(api, cluster, name, with_record=True) for name in names]
         return list({subject.key: subject for subject in found}.values())
@@ -44,7 +42,7 @@ async def choose_subjects(api: Api, cluster: Cluster, names: Sequence[str], ever
 
 
 def standing(subject: Subject) -> str:
-    """One word for how outlast stands to it."""
+    """The word that `outlast list` shows under STATUS."""
     if subject.unreadable:
         return "RecordLost"
     if subject.operand is None:

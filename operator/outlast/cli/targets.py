@@ -1,15 +1,15 @@
-"""Finding the resource that a command names: NAME, operand/NAME, template/NAME or source/NAME."""
+"""Finding the resource that a command names: NAME, or KIND/NAME as in template/greeter-1.3.0."""
 
 import logging
 from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
 from typing import TypeVar
 
 import click
 
 from outlast.api.errors import OutlastError
-from outlast.api.objects import Obj
+from outlast.api.objects import Key, Obj
+from outlast.api.spelling import did_you_mean
 from outlast.cli.options import CONNECTION, Cluster
 from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
@@ -41,7 +41,7 @@ class Target:
 
 
 def parse_target(text: str, namespace: str, accepted: Sequence[Resource] = (OPERANDS,)) -> Target:
-    """Also takes what `kubectl get -o name` prints."""
+    """Read NAME or KIND/NAME, which may be what `kubectl get -o name` prints. Only the `accepted` kinds will do."""
     kind, slash, name = text.rpartition("/")
     word = kind.lower().partition(".")[0] if slash else "operand"
     resource = next((resource for resource in accepted if word in _WORDS[resource]), None)
@@ -71,7 +71,7 @@ async def fetch(api: Api, target: Target) -> Obj:
 async def select(
     api: Api, cluster: Cluster, names: Sequence[str], everything: bool, accepted: Sequence[Resource]
 ) -> list[tuple[Target, Obj]]:
-    """What NAME... or --all names. All are found before any is changed."""
+    """Fetch all that NAME... or --all names, so that a command changes nothing if one of them is missing."""
     if everything:
         found = await installed(api.list(OPERANDS, cluster.scope_in(api) or ""))
         return [(Target(OPERANDS, obj["metadata"]["namespace"], obj["metadata"]["name"]), obj) for obj in found]
@@ -86,8 +86,11 @@ def require_names_or_all(cluster: Cluster, names: Sequence[str], everything: boo
         raise click.UsageError("-A goes with --all; give the namespace of NAME with -n")
 
 
-def did_you_mean(name: str, known: Sequence[str]) -> str:
-    return "".join(f"; did you mean {close}?" for close in get_close_matches(name, known, n=1))
+def hint_at(wanted: Key, known: Sequence[Key]) -> str:
+    """The end of a message that says there is no such thing: its namespace, or else a name that is near."""
+    if elsewhere := next((key for key in known if key.name == wanted.name), None):
+        return f"; try -n {elsewhere.namespace}"
+    return did_you_mean(wanted.name, [key.name for key in known if key.namespace == wanted.namespace])
 
 
 async def _suggestion(api: Api, target: Target) -> str:

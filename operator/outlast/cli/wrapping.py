@@ -39,7 +39,7 @@ async def wrap(reference: str, lookup: Lookup, folder: Path, operand: Key) -> tu
 
 
 def _pinned(ref: ChartRef, chart: PackedChart) -> Obj:
-    """With the exact version that was found, and with no password."""
+    """The wrapper's `chart` field for a download: with the exact version that was found, and with no password."""
     url = str(ref.url)
     if not url.startswith("oci://") and (URL(url).user or URL(url).password):
         url = str(URL(url).with_user(None))

@@ -1,1 +1,1 @@
-"""OCI registries and cosign signatures."""
+"""OCI registries, chart repositories and cosign signatures."""

@@ -53,7 +53,7 @@ class Session:
         return AuthenticationFailed(f"{self._repository} refused the credentials{detail}")
 
     def redact(self, text: str) -> str:
-        """Some servers quote the request in their errors."""
+        """Hide our credentials in a message, since some servers quote the request in their errors."""
         given = self._credentials or Credentials()
         for secret in (self._authorization.partition(" ")[2], given.password, given.identity_token):
             text = text.replace(secret, "***") if secret else text

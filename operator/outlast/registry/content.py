@@ -65,7 +65,7 @@ def entries(parent: Any, key: str) -> list[Obj]:
 
 
 def descriptors(manifest: Obj, key: str) -> list[Descriptor]:
-    """The well-formed ones. A digest goes into a URL, so nothing else may pass for one."""
+    """The well-formed descriptors under a key. A digest goes into a URL, so nothing else may pass for one."""
     return [
         Descriptor(
             str(entry.get("mediaType")),

@@ -52,7 +52,7 @@ def same_origin(one: URL, other: URL) -> bool:
 
 
 def trusting(ca: bytes) -> ssl.SSLContext:
-    """The system's authorities and these. Raises ValueError. Slow: it reads the system's store."""
+    """A TLS context that trusts this CA and the system's. Raises ValueError. Reading the system's is slow."""
     context = ssl.create_default_context()
     try:
         context.load_verify_locations(cadata=ca.decode("ascii", "ignore"))  # PEM is ASCII; comments may not be

@@ -27,7 +27,7 @@ def read_secret(secret: Obj, repository: Repository) -> tuple[Credentials | None
 
 
 def read_repository_secret(secret: Obj, url: URL) -> Access:
-    """For a chart repository. A registry that its index points to gets only what the Docker config has for it."""
+    """Read a chart repository's Secret. A registry that its index points to gets only its own Docker login."""
     place = Repository((url.host_port_subcomponent or "").lower(), url.path.strip("/"))
     return Access(*read_secret(secret, place), registry_login=partial(_from_config, secret))
 

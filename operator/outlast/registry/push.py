@@ -19,7 +19,10 @@ class Pushed:
 
 
 async def push(client: Client, spec: TemplateSpec) -> Pushed:
-    """Registries cannot write a tag conditionally, so only their own immutable tags can stop two pushes that race."""
+    """Push the template, unless its tag holds the same already. A release is never overwritten.
+
+    Registries cannot write a tag conditionally, so only their own immutable tags can stop two pushes that race.
+    """
     packed, tag = artifact.pack(spec), tag_of(spec.version)
     held = await client.resolve(tag)
     if held is not None:
@@ -37,7 +40,7 @@ async def push(client: Client, spec: TemplateSpec) -> Pushed:
 
 
 async def _holds(client: Client, digest: str, spec: TemplateSpec) -> bool:
-    """Another build of zlib compresses the same files to other bytes."""
+    """Whether that artifact is this template. Its digest cannot tell, since builds of zlib compress differently."""
     try:
         return artifact.same_template(await artifact.pull(client, digest), spec)
     except BadContent:

@@ -78,7 +78,7 @@ async def _leave(api: Api, namespace: str) -> Released:
 
 
 async def release_now(api: Api) -> Released:
-    """Refuses while an operator leads, because it would put the finalizers back."""
+    """Release at once. It refuses while an operator leads, because that would put the finalizers back."""
     seen = await api.get(LEASES, labels.STATE_NAMESPACE, labels.LEASE)
     if seen is None:  # nobody leads, and making a Lease would bring back a namespace that someone removed
         return await release(api)

@@ -33,7 +33,10 @@ class Released:
 
 
 async def release(api: Api) -> Released:
-    """Safe to repeat, and to stop at any point. One object that refuses does not hold up the others."""
+    """Drop outlast's finalizers, mark each Operand as unchecked, and delete the catalog with its admission policies.
+
+    It is safe to repeat, and to stop at any point. One object that refuses does not hold up the others.
+    """
     released = Released()
 
     async def release_workload(resource: Resource, workload: Obj) -> None:

@@ -1,1 +1,1 @@
-"""The subprocess that bounds Jinja and CEL in time and memory."""
+"""The subprocesses that bound Jinja, CEL and Helm in time and memory."""

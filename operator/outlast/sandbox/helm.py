@@ -26,7 +26,10 @@ _view = cache(View)
 
 @cache
 def _through_the_view(helm: str) -> list[str]:
-    """Helm 3 takes its capabilities from the server only with --validate, which Helm 4 refuses beside --dry-run."""
+    """The flags that make Helm ask our view of the cluster.
+
+    Helm 3 takes its capabilities from the server only with --validate, which Helm 4 refuses beside --dry-run.
+    """
     flags = ["--dry-run=server", "--disable-openapi-validation", "--qps=10000"]
     return flags + ["--validate"] * program.run([helm, "version", "--short"], (), None).startswith("v3.")
 
@@ -38,7 +41,7 @@ class ClusterUnread(RenderFailed):
 
 
 class HelmRunner:
-    """`ask` sends the parent a question, and returns its reply."""
+    """Runs Helm for one render. `ask` sends the parent process a question about the cluster, and returns its reply."""
 
     def __init__(self, job: Obj, cluster: Cluster, ask: Callable[[Obj], Obj]) -> None:
         self._program, self._inputs, self._cluster, self._ask = job["helm"], job["inputs"], cluster, ask

@@ -56,7 +56,7 @@ def unnamed_file(data: bytes) -> Iterator[int]:
 def run(
     command: list[str], descriptors: tuple[int, ...], server: str | None, seconds: int = limits.HELM_SECONDS
 ) -> str:
-    """What it printed. Helm inherits the worker's limit on memory. Raises HelmFailed or RenderFailed."""
+    """Run Helm, within the worker's limit on memory, and return what it printed. Raises HelmFailed or RenderFailed."""
     environment = _ENVIRONMENT | ({"HELM_KUBEAPISERVER": server} if server else {})
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     try:

@@ -107,7 +107,7 @@ class View(socketserver.ThreadingTCPServer):
 
     @contextmanager
     def showing(self, scene: Scene) -> Iterator[str]:
-        """Gives the URL. Helm sends no token over plain HTTP, so the path is the token."""
+        """Serve a scene, and give its URL. Helm sends no token over plain HTTP, so the path is the token."""
         token = secrets.token_hex(16)
         self.scenes[token] = scene
         try:

@@ -93,7 +93,7 @@ async def find(api: Api, manifests: Iterable[Obj], home: str) -> Found:
 
 
 async def workloads_named(api: Api, key: Key) -> list[Obj]:
-    """Those that a chart would have made for a release of this name, whoever applied them."""
+    """The workloads that a chart would have made for a release of this name, whoever applied them."""
     selector = f"app.kubernetes.io/instance={key.name}"
     return [obj for resource in WORKLOADS for obj in await api.list(resource, key.namespace, labels=selector)]
 
@@ -130,7 +130,7 @@ class _AsPrepared(Surroundings):
 async def plan(
     api: Api, sandbox: Sandbox, subject: Subject, wanted: Draft, template: TemplateSpec, release: HelmRelease | None
 ) -> Plan:
-    """Write nothing. Raises what the operator would report, such as an OwnershipConflict."""
+    """Plan an adoption, and write nothing. Raises what the operator would report, such as an OwnershipConflict."""
     key, home = subject.key, subject.key.namespace
     old = await api.get(SECRETS, *key_of(wanted.secret)) if wanted.secret else None
     if old and label(old, labels.VALUES_OF) != key.name:

@@ -20,7 +20,7 @@ def role_name(package: str) -> str:
 
 
 async def lacking(api: Api, kinds: Iterable[Resource]) -> list[Resource]:
-    """Those that the installed operator may not manage. Where that cannot be found out, its status will tell."""
+    """The kinds that the installed operator may not manage. If that cannot be found out, the Operand will say."""
     unusual = sorted({kind for kind in kinds if kind.plural not in access.RENDERED.get(kind.group, ())})
     binding = await unless(403, api.get(CLUSTER_ROLE_BINDINGS, "", access.EXTRA)) if unusual else None
     account = next(iter((binding or {}).get("subjects") or ()), None)

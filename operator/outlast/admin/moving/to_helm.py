@@ -50,7 +50,7 @@ class Handover:
 
 
 async def prepare(site: Site, farewell: Farewell) -> Handover:
-    """Change nothing. Raises if Helm could not take the operand."""
+    """Build the release, and change nothing. Raises if Helm could not take the operand."""
     key, revision = site.key, site.record.current
     if revision is None:
         raise OutlastError(f"{key} has installed nothing, so there is nothing to give to Helm")
@@ -106,7 +106,7 @@ def is_ejected(release: HelmRelease) -> bool:
 
 
 def _refuse_a_namesake(release: HelmRelease | None, manifests: Mapping[Ref, Obj]) -> None:
-    """A release that has the same objects is that of an adoption or an eject which did not finish."""
+    """Refuse an unrelated release of this name. One that shares objects is from an unfinished adoption or eject."""
     theirs = {(obj["kind"], obj["metadata"]["name"]) for obj in release.objects} if release else set()
     if release and theirs and theirs.isdisjoint((ref.kind, ref.name) for ref in manifests):
         raise OutlastError(f"another Helm release, of the chart {release.chart_name}, has the name {release.key}")

@@ -35,7 +35,7 @@ _AT_ONCE = 16
 
 @dataclass(frozen=True)
 class SharedWorld(PatientWorld):
-    """The same for many Operands: each template is hashed and read once."""
+    """A PatientWorld for many Operands, in which each template is hashed and read only once."""
 
     offers: dict[str, Offer] = field(default_factory=dict)
     specs: dict[str, asyncio.Future[TemplateSpec]] = field(default_factory=dict)
@@ -64,7 +64,7 @@ class Case:
 async def forecast(
     api: Api, sandbox: Sandbox, operands: Mapping[Key, Obj], cases: Sequence[Case], progress: Progress
 ) -> list[Forecast]:
-    """`operands` are all of the cluster's. Nothing is written."""
+    """Say what would happen in each case, and write nothing. `operands` are all of the cluster's."""
     keys = {key_of(case.operand) for case in cases}
     sandbox.warm()
     slots = {slot.key: slot for slot in await unless(403, Store(api).slots()) or () if slot.key in keys}
@@ -101,7 +101,7 @@ async def _for_each(work: Callable[[Case], Awaitable[None]], cases: Iterable[Cas
 
 
 async def _site(api: Api, case: Case, slot: Slot | None) -> Site:
-    """As if it were pinned to the version, had approved it, and were not suspended."""
+    """The Operand's Site, as if it were pinned to the version, had approved it, and were not suspended."""
     subject = Subject(key_of(case.operand), case.operand, slot, await slot.load() if slot else None)
     site = await open_site(api, subject)
     terms = {"version": case.version, "approved_versions": [], "suspend": False}
@@ -130,7 +130,7 @@ async def _foresee(site: Site, case: Case, sandbox: Sandbox) -> Forecast:
 
 
 def _failure(site: Site, case: Case, error: StepError) -> Forecast:
-    """What says nothing about the change is not counted against it."""
+    """The forecast for an error. One that says nothing about the change, such as a lack of rights, is raised."""
     if isinstance(error, Refused) and error.denied:
         raise ApiError(403, f"the dry runs are made as you, and you may not make this one: {error}")
     if isinstance(error, Refused) and error.transient:

@@ -30,7 +30,7 @@ class Group:
 
 
 def grouped(forecasts: Sequence[Forecast]) -> list[Group]:
-    """The largest group of each outcome comes first."""
+    """Group the Operands whose forecasts read the same. The largest group of each outcome comes first."""
     ordered = sorted(forecasts, key=lambda forecast: forecast.key)
     found: defaultdict[tuple[Outcome, tuple[str, ...]], list[Forecast]] = defaultdict(list)
     for forecast, lines in zip(ordered, without_names([(f.key, f.lines) for f in ordered]), strict=True):

@@ -13,7 +13,7 @@ from outlast.api.objects import Key, Obj, dig, is_terminating, key_of
 from outlast.api.template import TemplateSpec
 from outlast.authoring.folder import template_object
 from outlast.decisions.releases import release_of
-from outlast.decisions.versions import Package, is_approved, is_prerelease
+from outlast.decisions.versions import is_approved, is_prerelease
 from outlast.kube.client import Api
 from outlast.kube.resources import OPERANDS
 from outlast.records import charts
@@ -39,7 +39,7 @@ class Plan:
 async def plan_template(
     api: Api, sandbox: Sandbox, spec: TemplateSpec, allowed: Sequence[str], progress: Progress
 ) -> Plan:
-    """`allowed` are added to its allowedNamespaces, as by `outlast publish`."""
+    """Plan a template. `allowed` are added to its allowedNamespaces, as by `outlast publish`."""
     sandbox.warm()
     operands, published = await _operands(api), await read_published(api, spec.package)
     await sandbox.check(spec)
@@ -48,8 +48,7 @@ async def plan_template(
             raise OutlastError(f"{spec.package} {spec.version} is published with other content; raise the version")
     template, remarks = _as_published(spec, allowed, published)
     release = release_of(template, [])
-    others = [each for each in published.package.releases if each.version != spec.version]
-    package = Package(spec.package, (release, *others))
+    package = published.package_with(release)
     supposed = Published(package, published.templates | {release.name: template}, [])
     world = SharedWorld(api, supposed, await read_policies(api))
 
@@ -89,7 +88,7 @@ def _as_published(spec: TemplateSpec, allowed: Sequence[str], published: Publish
 
 
 async def plan_policy(api: Api, sandbox: Sandbox, stated: Obj, progress: Progress) -> Plan:
-    """It reaches the Operands that it matches, and those that have it now and would lose it. Each keeps its version."""
+    """Plan a policy, for the Operands that it matches and those that would lose it. Each keeps its version."""
     name, operands = stated["metadata"]["name"], await _operands(api)
     policies = (await read_policies(api)).supposing(stated)
     policy, worlds, namespaces, cases = policies.present[name], {}, {}, []

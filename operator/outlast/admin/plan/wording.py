@@ -76,7 +76,7 @@ def without_names(said: Sequence[tuple[Key, Sequence[str]]]) -> list[tuple[str, 
 
 
 def _forms(line: str, key: Key) -> tuple[str, ...]:
-    """As it is, with names set aside only in the object's, and with names set aside everywhere."""
+    """A line as it is; with NAME and NAMESPACE in the object's name only; and with those everywhere."""
     subject, colon, rest = line.partition(": ")
     subject, anonymous = _anonymous(subject, key), _anonymous(rest, key)
     return tuple(dict.fromkeys((line, subject + colon + rest, subject + colon + anonymous)))

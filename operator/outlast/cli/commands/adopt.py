@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from outlast.admin.census import Subject, take_census, unless
+from outlast.admin.census import subject_at, unless
 from outlast.admin.moving import adopting, releases, rights
 from outlast.admin.moving.releases import HelmRelease
 from outlast.admin.published import read_published
@@ -22,7 +22,7 @@ from outlast.cli.changes import conclude, request_pass
 from outlast.cli.exits import Exit, Failure
 from outlast.cli.offline import NAME_RULE, is_name
 from outlast.cli.options import Cluster, Duration, namespaced, yes_option
-from outlast.cli.targets import Target, did_you_mean, installed
+from outlast.cli.targets import Target, hint_at, installed
 from outlast.cli.templates import Lookup, chart_options, load, remote
 from outlast.decisions.takeover import why_not_settled
 from outlast.kube.client import Api
@@ -152,7 +152,7 @@ async def _begin(
     if operand:  # its user may have mended its values since
         wanted = adopting.Draft(operand, None)
     allowed = [key.namespace] if template.privileged or template.allowed_namespaces is not None else []
-    subject = next(iter((await take_census(api, *key)).subjects), Subject(key))
+    subject = await subject_at(api, key)
 
     async with Sandbox() as sandbox:
         tried = await publish_template(api, sandbox, template, allowed, dry_run=True)
@@ -239,6 +239,4 @@ async def _no_release(api: Api, key: Key) -> str:
     if deliverer := await adopting.active_deliverer(api, await adopting.workloads_named(api, key)):
         return f"{missing}; its workloads are managed by {deliverer}. {deliverer.way_out}. Then run {with_template}"
     known = await unless(403, releases.all_keys(api, "")) or await releases.all_keys(api, key.namespace)
-    hint = did_you_mean(key.name, [each.name for each in known if each.namespace == key.namespace])
-    hint = next((f"; try -n {each.namespace}" for each in known if each.name == key.name), hint)
-    return missing + (hint or f"; for what Helm did not install, run {with_template}")
+    return missing + (hint_at(key, known) or f"; for what Helm did not install, run {with_template}")

@@ -4,6 +4,7 @@ import re
 
 import click
 
+from outlast.admin.census import unless
 from outlast.admin.published import read_published
 from outlast.api.base import SEMVER
 from outlast.api.errors import OutlastError
@@ -14,7 +15,6 @@ from outlast.cli.options import Cluster, namespaced, output_option, wait_options
 from outlast.cli.targets import complete_operands, fetch, parse_target
 from outlast.decisions.versions import is_approved, parse_range, version_key
 from outlast.kube.client import Api
-from outlast.kube.errors import ApiError
 from outlast.kube.resources import OPERANDS
 
 
@@ -75,10 +75,7 @@ async def _obstacle(api: Api, operand: Obj, version: str) -> str | None:
         return f'it runs {running} and never moves down by itself; to go back, set spec.version to "{version}"'
     if spec.get("suspend"):
         return "it is suspended; `outlast resume` lets it move"
-    try:
-        published = await read_published(api, spec["package"])
-    except ApiError as error:
-        if error.code == 403:  # a tenant need not be able to read templates
-            return None
-        raise
-    return None if published.of_version(version) else f"{spec['package']} {version} is not published yet"
+    published = await unless(403, read_published(api, spec["package"]))  # a tenant need not be able to read templates
+    if published and not published.of_version(version):
+        return f"{spec['package']} {version} is not published yet"
+    return None

@@ -56,7 +56,7 @@ def command(cluster: Cluster, package: str | None, version: str | None, output: 
 
 
 async def _read(api: Api, package: str | None) -> list[Obj]:
-    """One package, or all if none or no such is named."""
+    """The package of this name if there is one. Otherwise all of them, to list or to suggest a name from."""
     try:
         found = package and await api.get(PACKAGES, "", package)
         return [found] if found else await api.list(PACKAGES)

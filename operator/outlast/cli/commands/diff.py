@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import click
 
-from outlast.admin.census import Subject, open_site, take_census
+from outlast.admin.census import open_site, subject_at
 from outlast.admin.diff import preview
 from outlast.api import labels
 from outlast.api.errors import OutlastError
@@ -69,8 +69,7 @@ def command(cluster: Cluster, operand: str, template: str | None, lookup: Lookup
 
 
 async def _compare(api: Api, sandbox: Sandbox, draft: Draft, template: Obj | None) -> Obj:
-    subjects = (await take_census(api, *draft.key)).subjects
-    subject = subjects[0] if subjects else Subject(draft.key)
+    subject = await subject_at(api, draft.key)
     if subject.operand and subject.package != draft.spec.package:
         raise OutlastError(f"Operand {draft.key} is of the package {subject.package}, which cannot change")
     if template and template["spec"]["package"] != draft.spec.package:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import click
 
 from outlast.admin import detach, eject
-from outlast.admin.census import Subject, open_site, slot_of, take_census
+from outlast.admin.census import Subject, open_site, slot_of, subject_at, take_census
 from outlast.admin.moving import releases
 from outlast.admin.moving import to_helm as helm
 from outlast.admin.remove import forget_templates
@@ -116,8 +116,7 @@ async def _erase(api: Api, subjects: list[Subject], timeout: float, *, to_helm: 
     templates = set()
     for subject in subjects:
         # Read again, since the operator may have recorded more objects before it let go.
-        census = await take_census(api, *subject.key)
-        orphan = census.subjects[0] if census.subjects else Subject(subject.key)
+        orphan = await subject_at(api, subject.key)
         site = await open_site(api, orphan)
         templates |= {revision.template for revision in site.record.revisions}
         heirs: Mapping[Ref, eject.Heir] = {}

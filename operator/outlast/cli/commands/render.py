@@ -88,7 +88,7 @@ async def _render(
 
 
 def _check_choice(draft: "Draft", template: "TemplateSpec") -> None:
-    """A cluster would not choose this template; but trying a new version on an old Operand is what `render` is for."""
+    """Warn if a cluster would not choose this template. It is no error: `render` is for trying new versions."""
     allowed = template.allowed_namespaces
     if allowed is not None and not any(fnmatchcase(draft.key.namespace, glob) for glob in allowed):
         out.warn(f"the template's allowedNamespaces do not include {draft.key.namespace}")

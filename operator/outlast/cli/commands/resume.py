@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import click
 
-from outlast.admin.census import open_site, take_census
+from outlast.admin.census import open_site, subject_at
 from outlast.admin.diff import preview
 from outlast.api.errors import OutlastError
-from outlast.api.objects import Obj
+from outlast.api.objects import Obj, key_of
 from outlast.api.operand import OperandSpec
 from outlast.cli import output as out
 from outlast.cli import previews
@@ -61,7 +61,7 @@ def command(
 
 
 def _is_held_up(template: Obj) -> bool:
-    """It has halted, or waits for Operands that it has updated to recover."""
+    """Whether a rollout has halted, or waits for Operands that it has updated to recover."""
     status = template.get("status", {})
     return bool(status.get("halted") or (status.get("failed") and status.get("waiting")))
 
@@ -72,7 +72,7 @@ async def _unsuspend(api: Api, target: Target) -> Obj:
 
 async def _show_what_is_undone(api: Api, sandbox: Sandbox, target: Target, operand: Obj, *, err: bool) -> None:
     try:
-        (subject,) = (await take_census(api, target.namespace, target.name)).subjects
+        subject = await subject_at(api, key_of(operand))
         site = replace(await open_site(api, subject), spec=OperandSpec.stored(operand["spec"]))
         data = await previews.as_data(api, await preview(site, operand, sandbox))
     except OutlastError as error:

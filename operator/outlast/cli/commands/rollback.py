@@ -1,6 +1,6 @@
 """`outlast rollback`"""
 
-import asyncio
+from functools import partial
 
 import click
 
@@ -8,13 +8,12 @@ from outlast.admin.presence import operator_is_running
 from outlast.api import labels
 from outlast.api.objects import Obj, condition_of, dig
 from outlast.cli import output as out
-from outlast.cli.changes import conclude, latest_revision, tell, token
+from outlast.cli.changes import conclude, follow_one, latest_revision, tell, token
 from outlast.cli.exits import Exit, Failure
 from outlast.cli.options import Cluster, namespaced, output_option, wait_options
-from outlast.cli.progress import State, follow
+from outlast.cli.progress import State
 from outlast.cli.targets import Target, complete_operands, fetch, parse_target
 from outlast.kube.client import Api
-from outlast.kube.informer import Informer
 from outlast.kube.resources import OPERANDS, TEMPLATES
 
 _FOR_AN_ANSWER = 60.0
@@ -73,19 +72,14 @@ def _number(target: Target, live: Obj, to: int | None) -> int:
 
 
 async def _ask(api: Api, target: Target, number: int, wait: float | None, output: str | None) -> None:
-    """It always waits for the operator's answer, since that may be no."""
+    """Request the rollback. Even without --wait this waits for the operator's answer, since that may be no."""
     request = f"{number}@{token()}"
     await api.patch(OPERANDS, target.namespace, target.name, {"metadata": {"annotations": {labels.ROLLBACK: request}}})
     if wait is None and await operator_is_running(api) is False:
         tell(f"{target.short} rollback to revision {number} requested", output)
         return
-    changed, one = asyncio.Event(), f"metadata.name={target.name}"
-    informer = Informer(api, OPERANDS, lambda *_: changed.set(), namespace=target.namespace, fields=one)
-
-    def look() -> State:
-        return _progress(target, informer.get(target.namespace, target.name), request, until_healthy=wait is not None)
-
-    tell(await follow([informer], changed, look, _FOR_AN_ANSWER if wait is None else wait), output)
+    judge = partial(_progress, target, request=request, until_healthy=wait is not None)
+    tell(await follow_one(api, target, judge, _FOR_AN_ANSWER if wait is None else wait), output)
 
 
 def _progress(target: Target, live: Obj | None, request: str, *, until_healthy: bool) -> State:

@@ -9,10 +9,11 @@ from outlast.admin.census import take_census, unless
 from outlast.api import labels
 from outlast.api.errors import OutlastError
 from outlast.api.objects import Key, Obj, annotation, condition_of, dig
+from outlast.api.spelling import did_you_mean
 from outlast.cli import output as out
 from outlast.cli.changes import conclude, request_pass, tell, token
 from outlast.cli.options import Cluster, namespaced, output_option, wait_options
-from outlast.cli.targets import complete_operands, did_you_mean, fetch, parse_target
+from outlast.cli.targets import complete_operands, fetch, parse_target
 from outlast.kube.client import Api
 from outlast.kube.resources import SECRETS
 from outlast.rendering import generated
@@ -61,7 +62,7 @@ def _asked(operand: Obj) -> dict[str, str]:
 
 
 async def _generated_names(api: Api, key: Key) -> list[str] | None:
-    """From the record or, for a tenant, from the Secrets. None where neither may be read."""
+    """The names that can be rotated, from the record or, for a tenant, the Secrets. None if neither may be read."""
     for subject in (await take_census(api, *key)).subjects:
         if subject.record and subject.record.current:
             return generated.names(subject.record.current.generated)

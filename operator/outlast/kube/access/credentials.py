@@ -21,7 +21,7 @@ class Login:
         self._renewed = -math.inf
 
     async def credential(self, refused: Credential | None = None) -> Credential:
-        """The one to send now. Pass the one that the server has just answered with 401, if any."""
+        """The credential to send now. Pass the one that the server has just answered with 401, if any."""
         held = self._credential
         if held is None:
             self._credential = await self.target.credential(renewing=False)

@@ -26,7 +26,7 @@ class Granted(BaseModel):
 
 
 async def run(plugin: Exec, cluster: Cluster, authorities: bytes) -> Granted:
-    """What the plugin prints on standard error, such as a sign-in code, goes straight to the user."""
+    """Ask the plugin for a credential. What it prints on standard error, such as a sign-in code, goes to the user."""
     name = f"the kubeconfig's exec plugin {plugin.command}"
     interactive = plugin.interactive_mode != "Never" and os.isatty(0)
     if plugin.interactive_mode == "Always" and not interactive:
