@@ -6,8 +6,8 @@ import pytest
 from outlast.api.objects import Key
 from outlast.api.operand import OperandSpec
 from outlast.api.template import TemplateSpec
-from outlast.rendering.render import render
-from outlast.rendering.request import Request
+from outlast.rendering.render import Cluster, Template
+from outlast.rendering.request import Rendering, Request
 
 NOW = 1_800_000_000.0
 ANYTHING = {"additionalProperties": True}
@@ -25,7 +25,8 @@ def rendering():
         operand = OperandSpec.model_validate({"package": "app", "values": values or {}, "patches": list(patches)})
         cluster = ("v1.34.1-eks-5", frozenset({"apps/v1", "apps/v1/Deployment", *apis}), scopes)
         request = Request(Key("team", "hello"), operand, template, tuple(sourced), *cluster, generated or {}, now)
-        return render(replace(request, policies=policies))
+        inputs = replace(request, policies=policies).inputs()
+        return Rendering.of(template, Template(template.wire()).render(inputs, Cluster.of(request.cluster())))
 
     return run
 

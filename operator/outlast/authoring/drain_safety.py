@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 from outlast.api.objects import BUDGET, SERVICE, WITH_PODS, GroupKind, Obj, Ref, group_kind, ref_of
 from outlast.decisions.drain import Neighbours, Risk, drain_risks, fewest_replicas
+from outlast.decisions.updates.rivals import AUTOSCALER
 from outlast.rendering.hardening.availability import is_served
-
-_AUTOSCALER = ("autoscaling", "HorizontalPodAutoscaler")
 
 
 class Hazard(NamedTuple):
@@ -20,7 +19,7 @@ def hazards(objects: list[Obj]) -> Iterator[Hazard]:
     """Judge hardened objects by themselves, with no cluster."""
     for obj in objects:
         if group_kind(obj) in WITH_PODS:
-            budgets, services, autoscalers = (_beside(obj, kind, objects) for kind in (BUDGET, SERVICE, _AUTOSCALER))
+            budgets, services, autoscalers = (_beside(obj, kind, objects) for kind in (BUDGET, SERVICE, AUTOSCALER))
             around = Neighbours([], budgets, services, None, autoscalers)
             found = (_as_hazard(risk, obj, around) for risk in drain_risks(obj, around))
             yield from filter(None, found)

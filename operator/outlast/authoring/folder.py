@@ -12,13 +12,13 @@ from outlast.api.errors import InvalidTemplate, OutlastError
 from outlast.api.objects import Obj
 from outlast.api.template import TemplateSpec, template_name
 from outlast.authoring.charts.local import read_chart
-from outlast.authoring.charts.offering import VALUES_FILE, ChartRef, chart_fields, check_alone_if_open, named_after
+from outlast.authoring.charts.offering import ChartRef, chart_fields, check_alone_if_open, named_after
 from outlast.authoring.charts.packing import PackedChart
 from outlast.authoring.reading import display_name, read_bytes, read_documents
 from outlast.authoring.testing.layout import is_test_file
 from outlast.manifests.files import decode, parse_documents
 from outlast.rendering import bundle
-from outlast.rendering.chart_archive import CHART_FILE
+from outlast.rendering.chart_archive import CHART_FILE, VALUES_FILE
 
 SPEC_FILE = "template.yaml"
 EXAMPLES = "examples"  # a folder of Operands, which are no part of the template
@@ -85,7 +85,7 @@ def open_template(chart: PackedChart, package: str | None = None) -> TemplateSpe
 
 def remote_chart(path: Path) -> ChartRef | None:
     """The chart that must be downloaded before this wrapper can be loaded."""
-    ref = _chart_ref(_spec_fields(read_bytes(path / SPEC_FILE))) if (path / SPEC_FILE).is_file() else None
+    ref = _wrapped_in(path)
     return ref if ref and ref.url else None
 
 
@@ -93,8 +93,13 @@ def chart_folder(path: Path) -> Path | None:
     """Where the files of a template's chart are, if they lie unpacked on this machine."""
     if is_chart(path):
         return path if path.is_dir() else None
-    ref = _chart_ref(_spec_fields(read_bytes(path / SPEC_FILE))) if (path / SPEC_FILE).is_file() else None
+    ref = _wrapped_in(path)
     return path / ref.path if ref and ref.path and (path / ref.path).is_dir() else None
+
+
+def _wrapped_in(path: Path) -> ChartRef | None:
+    """The chart that a folder's template.yaml names, if there is such a file and it names one."""
+    return _chart_ref(_spec_fields(read_bytes(path / SPEC_FILE))) if (path / SPEC_FILE).is_file() else None
 
 
 def _load_folder(path: Path, downloaded: PackedChart | None) -> TemplateSpec:

@@ -7,9 +7,11 @@ from outlast.api import labels, objects
 from outlast.api.errors import NoMatchingVersion
 from outlast.api.objects import Obj, dig, pod_template, ref_of
 from outlast.api.record import Record, Revision
+from outlast.decisions.updates.rivals import AUTOSCALER
 from outlast.decisions.versions import Choice, Package, Release
+from outlast.manifests.pods import account_of, containers_of
 
-_HARMLESS = {objects.CONFIG_MAP, objects.BUDGET, ("autoscaling", "HorizontalPodAutoscaler")}
+_HARMLESS = {objects.CONFIG_MAP, objects.BUDGET, AUTOSCALER}
 # The fields of a volume that name nothing outside the namespace. Any other names a server, a disk or the node's files.
 _LOCAL_VOLUME = {
     *("name", "configMap", "secret", "projected", "downwardAPI", "emptyDir"),
@@ -123,12 +125,12 @@ def reaches_the_node(pod: Obj) -> bool:
     return (
         any(pod.get(field) for field in HOST_NAMESPACES)
         or any("hostPath" in volume for volume in pod.get("volumes") or ())
-        or any(_is_unconfined(each.get("securityContext") or {}) for each in (pod, *_containers(pod)))
+        or any(_is_unconfined(each.get("securityContext") or {}) for each in (pod, *containers_of(pod)))
     )
 
 
 def host_ports(pod: Obj) -> list[int]:
-    return [port["hostPort"] for each in _containers(pod) for port in each.get("ports") or () if port.get("hostPort")]
+    return [port["hostPort"] for each in containers_of(pod) for port in each.get("ports") or () if port.get("hostPort")]
 
 
 def outside_volumes(pod: Obj) -> list[Obj]:
@@ -139,10 +141,6 @@ def exposing_fields(service: Obj) -> list[str]:
     """The fields of a Service's spec by which it takes addresses or ports outside its namespace."""
     found = ["externalIPs"] if dig(service, "spec", "externalIPs") else []
     return found + (["type"] if dig(service, "spec", "type") in ("NodePort", "LoadBalancer") else [])
-
-
-def _containers(pod: Obj) -> tuple[Obj, ...]:
-    return (*(pod.get("initContainers") or ()), *(pod.get("containers") or ()))
 
 
 def _is_unconfined(context: Obj) -> bool:
@@ -163,7 +161,3 @@ def _borrows_an_account(pod: Obj, revision: Revision, namespace: str) -> bool:
     """Whether it runs as a ServiceAccount that was there before, and whose rights are not the revision's to lose."""
     account = objects.Ref(*objects.SERVICE_ACCOUNT, namespace, account_of(pod))
     return account.name != "default" and not any(ref_of(obj) == account for obj in revision.objects)
-
-
-def account_of(pod: Obj) -> str:
-    return pod.get("serviceAccountName") or pod.get("serviceAccount") or "default"

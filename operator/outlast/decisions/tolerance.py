@@ -9,12 +9,12 @@ from outlast.api.record import Revision
 from outlast.decisions.fields import entries
 from outlast.decisions.grants import (
     HOST_NAMESPACES,
-    account_of,
     exposing_fields,
     host_ports,
     outside_volumes,
     reaches_the_node,
 )
+from outlast.manifests.pods import account_of
 
 _TO_THE_NODE = (
     *HOST_NAMESPACES,

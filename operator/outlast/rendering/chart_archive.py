@@ -10,6 +10,7 @@ from outlast.api import limits
 from outlast.api.errors import InvalidTemplate
 
 CHART_FILE = "Chart.yaml"
+VALUES_FILE = "values.yaml.j2"  # a wrapper's, which gives its chart the values
 _HEADER_BYTES = 2048  # of tar's own, for each file: a header, one more for a long name, and padding
 
 

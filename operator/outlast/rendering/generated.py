@@ -9,13 +9,14 @@ import base64
 import re
 import string
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from urllib.parse import unquote, unquote_plus
 
 import orjson
 
 from outlast.api import labels, limits
 from outlast.api.objects import SECRET, Obj, annotation, clone, group_kind
+from outlast.manifests.texts import map_texts
 
 if TYPE_CHECKING:
     from outlast.rendering.certificates import Certificate
@@ -141,12 +142,8 @@ def refresh(objects: list[Obj], old: Mapping[str, str], new: Mapping[str, str]) 
     # In one pass and longest first, since a CA bundle may contain another value.
     pattern = re.compile("|".join(map(re.escape, sorted(swaps, key=len, reverse=True))) or "(?!)")
 
-    def swap(node: Any) -> Any:
-        if isinstance(node, dict):
-            return {key: swap(value) for key, value in node.items()}
-        if isinstance(node, list):
-            return [swap(item) for item in node]
-        return pattern.sub(lambda found: swaps[found[0]], node) if isinstance(node, str) else node
+    def swap(text: str) -> str:
+        return pattern.sub(lambda found: swaps[found[0]], text)
 
     def swap_secret(secret: Obj) -> Obj:
         secret = clone(secret)
@@ -161,7 +158,7 @@ def refresh(objects: list[Obj], old: Mapping[str, str], new: Mapping[str, str]) 
         locate(secret, current)
         return secret
 
-    return [swap_secret(obj) if group_kind(obj) == SECRET else swap(obj) for obj in objects]
+    return [swap_secret(obj) if group_kind(obj) == SECRET else map_texts(obj, swap) for obj in objects]
 
 
 def _is_distinctive(value: str) -> bool:

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from outlast.api.objects import POD, SERVICE_ACCOUNT, Obj, dig, group_kind, key_of, pod_template
+from outlast.api.objects import SERVICE_ACCOUNT, Obj, dig, group_kind, key_of
+from outlast.manifests.pods import pod_spec
 from outlast.rendering.documents import merged
 from outlast.rendering.patches import apply_where_present
 
@@ -24,8 +25,7 @@ def shape(objects: list[Obj], policies: Sequence[Obj]) -> None:
     mirrors = {_prefix(m["from"]): m["to"].rstrip("/") for policy in policies for m in policy.get("images", ())}
     secrets = [name for policy in policies for name in policy.get("imagePullSecrets", ())]
     for obj in objects if mirrors or secrets else ():
-        pod = dig(obj if group_kind(obj) == POD else pod_template(obj), "spec")
-        if not isinstance(pod, dict):
+        if (pod := pod_spec(obj)) is None:
             continue
         for holder, field in _images(pod):
             holder[field] = mirrored(holder[field], mirrors)

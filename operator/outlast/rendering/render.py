@@ -20,7 +20,7 @@ from outlast.rendering.jinja.filling import build
 from outlast.rendering.jinja.pieces import Fragment, Place, failure
 from outlast.rendering.outputs import Outputs, guarded
 from outlast.rendering.patches import apply_patches
-from outlast.rendering.request import Rendering, Request, SourcedValue
+from outlast.rendering.request import SourcedValue
 from outlast.rendering.scopes import Scopes, trespass
 from outlast.rendering.values import Parameters
 
@@ -219,9 +219,3 @@ def _checked(place: Place, manifest: Obj) -> tuple[Obj, int]:
     except Misshapen as error:
         subject = " ".join(part for part in (kind, dig(manifest, "metadata", "name")) if isinstance(part, str))
         raise failure(place, f"{subject}: {error}" if subject else str(error)) from None
-
-
-def render(request: Request) -> Rendering:
-    """Of a template with no chart."""
-    result = Template(request.template.wire()).render(request.inputs(), Cluster.of(request.cluster()))
-    return Rendering.of(request.template, result)

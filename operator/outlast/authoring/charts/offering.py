@@ -13,8 +13,6 @@ from outlast.api.template import OPEN_ALONE, TemplateSpec
 from outlast.authoring.charts.metadata import package_of, semver_of
 from outlast.authoring.charts.packing import PackedChart
 
-VALUES_FILE = "values.yaml.j2"
-
 
 class ChartRef(Model):
     """Where a chart is: `chart` in a wrapper's template.yaml."""

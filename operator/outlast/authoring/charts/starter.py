@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from outlast.api.errors import InvalidTemplate
 from outlast.api.objects import Obj, dig
 from outlast.authoring.charts.metadata import read_mapping
-from outlast.authoring.charts.offering import VALUES_FILE
 from outlast.authoring.charts.packing import PackedChart
 from outlast.authoring.importing import Imported
 from outlast.rendering import chart_archive
+from outlast.rendering.chart_archive import VALUES_FILE
 
 _DEFAULTS = "values.yaml"
 _HEADING = (

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from outlast.api.template import TemplateSpec
-from outlast.authoring.charts.offering import VALUES_FILE
 from outlast.authoring.folder import EXAMPLES, SPEC_FILE, is_chart
 from outlast.authoring.lint.chart_files import ChartFiles
 from outlast.authoring.lint.findings import Finding, Level, Remark
@@ -13,7 +12,7 @@ from outlast.authoring.lint.places import deepest, locate
 from outlast.authoring.reading import read_bytes
 from outlast.manifests.locating import line_of
 from outlast.rendering import bundle
-from outlast.rendering.chart_archive import CHART_FILE
+from outlast.rendering.chart_archive import CHART_FILE, VALUES_FILE
 from outlast.rendering.parameters.schema import dotted
 
 _PLACED = re.compile(r"(?P<file>[^:\n]+):(?P<line>[0-9]+): (?P<problem>.*)", re.DOTALL)

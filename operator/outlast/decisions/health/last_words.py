@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from outlast.api.objects import Obj, dig
 from outlast.decisions.health.causes import exit_of
+from outlast.manifests.pods import containers_of
 from outlast.rendering.generated import HIDDEN, disguises, redact_message
 
 _HEAD, _TAIL = 100, 200  # characters shown of a longer message; a log has its error at the end
@@ -64,7 +65,7 @@ def _secret_sources(spec: Obj) -> Iterator[tuple[str | None, list[Obj] | None]]:
         yield dig(volume, "secret", "secretName"), dig(volume, "secret", "items")
         for source in dig(volume, "projected", "sources") or ():
             yield dig(source, "secret", "name"), dig(source, "secret", "items")
-    for container in (*(spec.get("initContainers") or ()), *(spec.get("containers") or ())):
+    for container in containers_of(spec):
         yield from ((dig(source, "secretRef", "name"), None) for source in container.get("envFrom") or ())
         references = (dig(variable, "valueFrom", "secretKeyRef") for variable in container.get("env") or ())
         yield from ((reference.get("name"), [reference]) for reference in references if reference)

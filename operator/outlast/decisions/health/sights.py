@@ -8,6 +8,7 @@ import orjson
 from outlast.api.objects import Obj, Ref
 from outlast.api.record import Revision
 from outlast.api.rules import ConditionRule
+from outlast.manifests.texts import map_texts
 from outlast.rendering.generated import HIDDEN, can_search, redact
 
 _DISTINCT = 8  # a shorter secret, such as "True", is likelier to be in a status by chance
@@ -46,10 +47,5 @@ def _masked(obj: Obj, sensitive: set[str]) -> Obj:
 
 
 def _hide(value: Any, texts: list[str] | None) -> Any:
-    if isinstance(value, dict):
-        return {key: _hide(item, texts) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_hide(item, texts) for item in value]
-    if not isinstance(value, str):
-        return value
-    return HIDDEN if texts is None else redact(value, texts)
+    """Hide these texts in each string or, with None, each string whole."""
+    return map_texts(value, lambda text: HIDDEN if texts is None else redact(text, texts))

@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from outlast.api.objects import Obj
+from outlast.decisions.policies.policy import is_among
 from outlast.rendering.admission.literals import literal
 
 EVERYWHERE = "true"
@@ -25,15 +26,11 @@ class Terms:
 
 def terms_of(package: str, policies: Iterable[Obj]) -> Terms:
     specs = [policy.get("spec", {}) for policy in sorted(policies, key=lambda each: each["metadata"]["name"])]
-    specs = [spec for spec in specs if _matches(package, spec.get("match", {}).get("packages"))]
+    specs = [spec for spec in specs if is_among(package, spec.get("match", {}).get("packages"))]
     paths = sorted({path for spec in specs for path in _leaves(spec.get("values", {}), "")})
     scopes = [_scope(spec.get("match", {})) for spec in specs if spec.get("validation") == "Deny"]
     denied = EVERYWHERE if EVERYWHERE in scopes else "||".join(dict.fromkeys(scopes))
     return Terms(tuple(paths) if len(paths) <= _MOST_PATHS else (".",), denied)
-
-
-def _matches(name: str, globs: list[str] | None) -> bool:
-    return globs is None or any(fnmatchcase(name, glob) for glob in globs)
 
 
 def _leaves(values: dict[str, Any], start: str) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """One OperandPolicy, read and checked, and the Operands that it matches."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Self
@@ -51,21 +51,14 @@ class Policy:
     def matches(self, package: str, namespace: str, namespace_labels: Mapping[str, str]) -> bool:
         match = self.spec.match
         return (
-            _is_among(package, match.packages)
-            and _is_among(namespace, match.namespaces)
+            is_among(package, match.packages)
+            and is_among(namespace, match.namespaces)
             and selects(dig(self.copy.spec, "match", "namespaceSelector") or {}, dict(namespace_labels))
         )
 
 
-def matching(
-    policies: Iterable[Policy], package: str, namespace: str, namespace_labels: Mapping[str, str]
-) -> list[Policy]:
-    """The usable policies for an Operand of this package and namespace, in the order in which they apply."""
-    found = (p for p in policies if not p.problem and p.matches(package, namespace, namespace_labels))
-    return sorted(found, key=lambda policy: policy.name)
-
-
-def _is_among(name: str, globs: Sequence[str] | None) -> bool:
+def is_among(name: str, globs: Sequence[str] | None) -> bool:
+    """Whether a name fits one of the globs of a policy's `match`. With no list, every name does."""
     return globs is None or any(fnmatchcase(name, glob) for glob in globs)
 
 

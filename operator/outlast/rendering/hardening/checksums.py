@@ -18,6 +18,7 @@ from outlast.api.objects import (
     pod_template,
     ref_of,
 )
+from outlast.manifests.pods import containers_of
 
 _CONFIG = (CONFIG_MAP, SECRET)
 
@@ -28,7 +29,7 @@ def _named(pod_spec: Obj) -> Iterator[tuple[str, Any]]:
         for source in (volume, *(dig(volume, "projected", "sources") or ())):
             yield "ConfigMap", dig(source, "configMap", "name")
             yield "Secret", dig(source, "secret", "name")
-    for container in (*(pod_spec.get("initContainers") or ()), *(pod_spec.get("containers") or ())):
+    for container in containers_of(pod_spec):
         for source in container.get("envFrom") or ():
             yield "ConfigMap", dig(source, "configMapRef", "name")
             yield "Secret", dig(source, "secretRef", "name")

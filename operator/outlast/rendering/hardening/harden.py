@@ -27,6 +27,7 @@ from outlast.api.objects import (
 )
 from outlast.api.operand import Availability, OperandSpec
 from outlast.manifests.ordering import in_apply_order
+from outlast.manifests.pods import named_account
 from outlast.rendering.hardening import availability
 
 
@@ -59,7 +60,7 @@ class _Additions:
         self._taken = {ref_of(obj) for obj in authored}
         for obj in authored:
             if (template := pod_template(obj)) is not None:
-                for name in ("default", _account(template["spec"])):
+                for name in ("default", named_account(template["spec"])):
                     self._taken.add(Ref(*SERVICE_ACCOUNT, ref_of(obj).namespace, name))
 
     def add(self, kind: GroupKind, workload: Obj, **fields: Obj) -> str:
@@ -78,13 +79,9 @@ class _Additions:
         return ref.name
 
 
-def _account(pod: Obj) -> str:
-    return pod.get("serviceAccountName") or pod.get("serviceAccount") or ""
-
-
 def _give_identity(workload: Obj, additions: _Additions) -> None:
     pod = dig(pod_template(workload), "spec")
-    if not _account(pod):
+    if not named_account(pod):
         pod.pop("serviceAccount", None)
         pod["serviceAccountName"] = additions.add(SERVICE_ACCOUNT, workload)
 

@@ -2,6 +2,7 @@
 
 from outlast.api import labels
 from outlast.api.objects import Obj, clone, dig, group_kind, pod_template
+from outlast.manifests.pods import named_account
 from outlast.rendering.hardening import availability
 
 
@@ -22,8 +23,7 @@ def _additions(workload: Obj) -> tuple[object, ...]:
     pauses = {
         c.get("name"): pause for c in pod.get("containers", ()) if (pause := dig(c, "lifecycle", "preStop", "sleep"))
     }
-    account = pod.get("serviceAccountName") or pod.get("serviceAccount")
-    return account, pod.get("topologySpreadConstraints"), pauses, _has_checksum(workload)
+    return named_account(pod), pod.get("topologySpreadConstraints"), pauses, _has_checksum(workload)
 
 
 def as_first_stored(desired: Obj, live: Obj) -> Obj:

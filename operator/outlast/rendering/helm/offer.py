@@ -9,12 +9,13 @@ import orjson
 from outlast.api.errors import InvalidTemplate, OutlastError
 from outlast.api.objects import Obj
 from outlast.rendering import generated
+from outlast.rendering.chart_archive import VALUES_FILE
 from outlast.rendering.documents import merged
 from outlast.rendering.helm import tenants
 from outlast.rendering.helm.chart import Chart
 from outlast.rendering.helm.engine import Output, Punctuation, render_chart
 from outlast.rendering.helm.runs import Helm
-from outlast.rendering.helm.values import VALUES_FILE, open_values, wrapped_values
+from outlast.rendering.helm.values import open_values, wrapped_values
 from outlast.rendering.jinja.environment import Program
 from outlast.rendering.request import SourcedValue
 

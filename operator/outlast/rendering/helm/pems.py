@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from outlast.manifests.texts import map_texts
 from outlast.rendering.generated import encode
 from outlast.rendering.helm.fields import decoded
 
@@ -35,16 +36,13 @@ def fingerprint(block: str) -> str:
 
 def swapped(node: Any, swaps: Swaps) -> Any:
     """A copy of some data with the blocks replaced, each in the form in which it stood."""
-    if isinstance(node, dict):
-        return {key: swapped(child, swaps) for key, child in node.items()}
-    if isinstance(node, list):
-        return [swapped(child, swaps) for child in node]
-    if not isinstance(node, str):
-        return node
+    return map_texts(node, lambda text: _swapped_text(text, swaps))
 
+
+def _swapped_text(node: str, swaps: Swaps) -> str:
     def swap_encoded(run: re.Match[str]) -> str:
         text = decoded(run[0])
-        return run[0] if text is None or (changed := swapped(text, swaps)) == text else encode(changed)
+        return run[0] if text is None or (changed := _swapped_text(text, swaps)) == text else encode(changed)
 
     pieces, done = [], 0
     for found in _BLOCK.finditer(node):

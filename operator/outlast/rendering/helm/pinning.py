@@ -8,6 +8,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from outlast.manifests.texts import map_texts
+
 # A letter for the function, then its arguments in hex. It survives upper and lower, and is plain text in any YAML.
 MARKER = re.compile(r"qz[a-z][0-9a-f]*zq", re.IGNORECASE)
 
@@ -54,11 +56,7 @@ def pinned(text: str) -> str:
 
 def pinned_values(value: Any) -> Any:
     """Values are templates too, where a chart passes them to `tpl`."""
-    if isinstance(value, dict):
-        return {key: pinned_values(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [pinned_values(item) for item in value]
-    return pinned(value) if isinstance(value, str) else value
+    return map_texts(value, pinned)
 
 
 def with_sorted_keys(text: str) -> str:

@@ -15,8 +15,6 @@ from outlast.rendering.parameters.schema import dotted
 from outlast.rendering.request import SourcedValue
 from outlast.rendering.values import bounded, put, steps
 
-VALUES_FILE = "values.yaml.j2"
-
 
 def open_values(chart: Chart, given: Obj, sourced: Sequence[SourcedValue], sensitive: list[str]) -> Obj:
     """A single value is text, unless the chart's default for it is a number, a boolean, a list or a mapping."""
