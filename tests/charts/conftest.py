@@ -59,9 +59,10 @@ def rendering(sandbox):
         kinds = () if more.pop("offline", False) else tuple(_kinds(apis))
         spec = OperandSpec(package="app", values=values or {}, patches=more.pop("patches", []))
         key, now = Key("shop", more.pop("name", "web")), more.pop("now", None) or time.time()
-        policies = more.pop("policies", ())
+        policies, lenient = more.pop("policies", ()), more.pop("skips_broken_tests", False)
         template = TemplateSpec.model_validate({"package": "app", "version": "1.0.0", "chart": chart, **more})
         request = Request(key, spec, template, sourced, "v1.33.2", apis, None, {}, now, release, kinds, policies)
+        request = replace(request, skips_broken_tests=True) if lenient else request
         return await sandbox.render(request, Listed(after.objects if after else live or (), others))
 
     return rendering

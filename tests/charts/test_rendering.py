@@ -7,6 +7,7 @@ import re
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -15,8 +16,9 @@ from outlast.api.errors import InvalidValues, RenderFailed
 from outlast.api.objects import Key
 from outlast.api.operand import OperandSpec
 from outlast.api.template import TemplateSpec
+from outlast.lifecycle.charts import release
 from outlast.rendering.request import Request, SourcedValue
-from testkit.charts import chart, subchart
+from testkit.charts import chart, hook, subchart
 from testkit.clusters.tools import PACKAGES
 
 
@@ -250,3 +252,42 @@ def test_a_document_of_values_is_checked_against_a_templates_parameters_without_
     assert data(render(None, sourced=[SourcedValue(".", "token: abc", True)], **own)) == {"a": "abc"}
     with pytest.raises(InvalidValues, match=r"values\.token: .* the value from a Secret is not$"):
         render(None, sourced=[SourcedValue(".", "token: opensesame", True)], **own)
+
+
+BROKEN_TESTS = {
+    "malformed": (hook("Pod", "t", "test", "spec: {containers: [{args: [80]}]}"), "expected a string"),
+    "out of reach": (hook("Namespace", "t", "test-success"), "needs clusterScoped"),
+}
+
+
+@pytest.mark.parametrize("case", BROKEN_TESTS)
+def test_a_broken_test_hook_stops_its_author_but_not_the_operator(render, case):
+    broken, problem = BROKEN_TESTS[case]
+    secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\nstringData: {a: {{ randAlpha 12 }} }"
+    templates = {"a.yaml": broken, "b.yaml": hook("ConfigMap", "sound", "test"), "c.yaml": secret}
+    with pytest.raises(RenderFailed, match=problem):
+        render(chart(templates, wrapper=""))
+    rendering = render(chart(templates, wrapper=""), skips_broken_tests=True)
+    assert [each.manifest["metadata"]["name"] for each in rendering.hooks] == ["sound"]
+    assert labels.GENERATED in named(rendering)["s"]["metadata"]["annotations"]
+
+
+def test_a_broken_hook_that_is_more_than_a_test_stops_the_operator_too(render):
+    with pytest.raises(RenderFailed, match="spec: required"):
+        render(chart(hook("Pod", "t", "test,post-install")), skips_broken_tests=True)
+
+
+def test_the_operator_asks_for_broken_tests_to_be_skipped(loop, sandbox):
+    async def survey():
+        return SimpleNamespace(resources={})
+
+    site = SimpleNamespace(api=SimpleNamespace(discovery=SimpleNamespace(survey=survey)))  # a stand-in
+    template = TemplateSpec(package="app", version="1.0.0", chart=chart(config() + BROKEN_TESTS["malformed"][0]))
+    request = Request(Key("shop", "web"), OperandSpec(package="app"), template, (), "v1.33.2", frozenset(), None, {}, 0)
+    assert list(named(loop.run(release.render(site, sandbox, request)))) == ["c"]
+
+
+def test_a_crd_file_may_begin_with_any_comment(render):
+    files = {"crds/widget.yaml": f"# crds for widgets\n{crd('Widget')}"}
+    found = render(chart(config(size='"{{ .Files.Get "crds/widget.yaml" | len }}"'), files=files))
+    assert named(found).keys() == {"c", "widgets.example.org"}

@@ -13,7 +13,7 @@ from outlast.manifests.shapes import Misshapen
 from outlast.manifests.tree import TextError
 from outlast.rendering import bundle, generated, openshift, policies
 from outlast.rendering.generator import Generator
-from outlast.rendering.helm.hooks import is_hook
+from outlast.rendering.helm.hooks import is_hook, is_only_a_test
 from outlast.rendering.helm.runs import Helm
 from outlast.rendering.jinja.environment import Program
 from outlast.rendering.jinja.filling import build
@@ -108,6 +108,8 @@ class Template:
             if offer:
                 assert helm is not None
                 output = offer.render(helm, inputs, variables, secrets)
+                if inputs.get("skipsBrokenTests"):
+                    output = output.without(lambda obj: self._is_broken_test(obj, inputs["namespace"], cluster))
             places, objects = self._objects(output.objects if output else [], variables)
             hooks = {index for index in range(len(output.objects)) if is_hook(objects[index])} if output else set()
             origins = self._place(places, objects, hooks, inputs["namespace"], cluster)
@@ -159,6 +161,17 @@ class Template:
             "secret": generator.secret,
             "certificate": generator.certificate,
         }
+
+    def _is_broken_test(self, manifest: Obj, home: str, cluster: Cluster) -> bool:
+        """Whether this is a chart's `test` hook that is malformed, or lies where the template may not render."""
+        if not is_only_a_test(manifest):
+            return False
+        try:
+            obj = normalised(manifest)[0]
+        except Misshapen:
+            return True
+        Scopes(cluster.scopes, ()).place(obj, home)
+        return trespass(obj, home, self.spec) is not None
 
     def _objects(self, of_chart: Placed, variables: dict[str, Any]) -> tuple[list[Place], list[Obj]]:
         places, objects, total = [], [], 0

@@ -57,6 +57,7 @@ class Request:
     release: Release = field(default_factory=Release)
     kinds: Sequence[Kind] = ()  # all that the cluster serves, for a chart; none offline
     policies: Sequence[Obj] = ()  # the shapes of OperandPolicies, in order
+    skips_broken_tests: bool = False  # leave out a chart's `test` hook that would otherwise fail the render
 
     def inputs(self) -> Obj:
         """What differs from one Operand to the next, as plain data."""
@@ -70,6 +71,7 @@ class Request:
             "now": self.now,
             **({"policies": list(self.policies)} if self.policies else {}),
             **({"release": vars(self.release)} if self.template.chart else {}),
+            **({"skipsBrokenTests": True} if self.skips_broken_tests else {}),
         }
 
     def cluster(self) -> Obj:

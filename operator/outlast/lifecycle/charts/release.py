@@ -51,9 +51,12 @@ async def _has_helm_release(site: Site) -> bool:
 
 
 async def render(site: Site, sandbox: Sandbox, request: Request) -> Rendering:
-    """Raises InvalidValues or RenderFailed."""
+    """Render a chart with a view of the cluster. Raises InvalidValues or RenderFailed.
+
+    The operator never runs a `test` hook, so a broken one does not stop it.
+    """
     served = (await site.api.discovery.survey()).resources.values()
-    request = replace(request, kinds=tuple(map(Kind._make, served)))
+    request = replace(request, kinds=tuple(map(Kind._make, served)), skips_broken_tests=True)
     reader, is_trial = ClusterReader(site, request.template), False
     # An object without Helm's annotations, such as a hook, is known to be adopted only once the chart has rendered it.
     try:

@@ -116,9 +116,8 @@ class Chart:
 
     def unstubbed(self, text: str) -> str:
         """The content of a file of crds/, from what Helm printed for it."""
-        if not text.startswith(_STUB):
-            return text
-        return self.crd_files[text.removeprefix(_STUB).strip()].decode(errors="replace")
+        data = self.crd_files.get(text.removeprefix(_STUB).strip()) if text.startswith(_STUB) else None
+        return text if data is None else data.decode(errors="replace")  # a real file may begin as a stub does
 
     def _repacked(self, change: Callable[[bytes], bytes]) -> bytes:
         packed = io.BytesIO()

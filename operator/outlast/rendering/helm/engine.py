@@ -1,7 +1,7 @@
 """From a chart and its values to objects, with the random values that the Operand already has."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 from outlast.api import labels
@@ -33,6 +33,11 @@ class Output:
     memory: Memory = field(repr=False)
     secrets: list[str] = field(repr=False)
     holders: set[int]  # the index of each Secret with a random value in it
+
+    def without(self, is_unwanted: Callable[[Obj], bool]) -> "Output":
+        kept = [index for index, (_, obj) in enumerate(self.objects) if not is_unwanted(obj)]
+        holders = {new for new, old in enumerate(kept) if old in self.holders}
+        return replace(self, objects=[self.objects[index] for index in kept], holders=holders)
 
 
 def render_chart(chart: Chart, helm: Helm, values: Obj, inputs: Obj, punctuation: Punctuation | None) -> Output:

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Self
 
-from outlast.api.objects import BINDINGS, Obj, annotation, group_kind
+from outlast.api.objects import BINDINGS, Obj, annotation, dig, group_kind
 from outlast.manifests.ordering import Stage, stage
 
 HOOK = "helm.sh/hook"
@@ -38,6 +38,12 @@ class Hook:
 
 def is_hook(obj: Obj) -> bool:
     return annotation(obj, HOOK) is not None
+
+
+def is_only_a_test(manifest: Obj) -> bool:
+    """Whether an object, which may be malformed, is a hook that only `helm test` would run."""
+    is_a_hook = isinstance(dig(manifest, "metadata", "annotations", HOOK), str)
+    return is_a_hook and set(_words(manifest, HOOK)) <= {"test", "test-success"}
 
 
 def in_running_order(hooks: list[Hook]) -> tuple[Hook, ...]:
