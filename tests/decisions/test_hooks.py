@@ -16,7 +16,12 @@ from outlast.rendering.hardening.hooks import marked
 from outlast.rendering.helm.hooks import Hook
 from tests.decisions.operand.model import Model
 
-VERSIONS = {"Job": "batch/v1", "Deployment": "apps/v1", "CustomResourceDefinition": "apiextensions.k8s.io/v1"}
+VERSIONS = {
+    "Job": "batch/v1",
+    "CronJob": "batch/v1",
+    "Deployment": "apps/v1",
+    "CustomResourceDefinition": "apiextensions.k8s.io/v1",
+}
 EVERY = ",".join(f"{part}-{verb}" for part in ("pre", "post") for verb in ("install", "upgrade", "rollback", "delete"))
 
 
@@ -229,3 +234,16 @@ def test_not_even_a_failed_rollback_goes_past_its_pre_rollback_hooks(event, stop
     model.run(120)
     failed = hello.record.but(current=hello.record.current.but(restored=True), hook_run=run(event, failure="no"))
     assert decide(replace(model.observe(hello, failed), proposals=())).in_order is stops
+
+
+@pytest.mark.parametrize(
+    ("kind", "spec"),
+    [
+        ("Deployment", {"template": {"spec": {"serviceAccount": "runner"}}}),
+        ("CronJob", {"jobTemplate": {"spec": {"template": {"spec": {"serviceAccountName": "runner"}}}}}),
+        ("Pod", {"serviceAccountName": "runner"}),
+    ],
+)
+def test_a_hooks_account_is_not_replaced_under_any_kind_of_pod_that_runs_as_it(kind, spec):
+    current = revision(hook("ServiceAccount", "runner"), objects=[thing(kind, "web", spec=spec)])
+    assert not runs.is_replaced(record(current), Hook.of(current.hooks[0]))

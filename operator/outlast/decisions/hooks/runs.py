@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from outlast.api.objects import CRD, JOB, POD, Obj, Ref, dig, ref_of
 from outlast.api.record import Entry, HookRun, Operation, Record, Revision
 from outlast.manifests.ordering import is_kept, phase
+from outlast.manifests.pods import account_of, pod_spec
 from outlast.rendering.helm.hooks import Hook
 
 RUN_TO_COMPLETION = (JOB, POD)
@@ -167,9 +168,5 @@ def is_replaced(record: Record, hook: Hook) -> bool:
 
 
 def _is_account_in_use(record: Record, ref: Ref) -> bool:
-    return ref.kind == "ServiceAccount" and any(
-        dig(obj, "spec", "template", "spec", "serviceAccountName") == ref.name
-        and ref_of(obj).namespace == ref.namespace
-        for revision in record.revisions
-        for obj in revision.objects
-    )
+    beside = (obj for each in record.revisions for obj in each.objects if ref_of(obj).namespace == ref.namespace)
+    return ref.kind == "ServiceAccount" and ref.name in map(account_of, filter(None, map(pod_spec, beside)))
