@@ -342,3 +342,19 @@ def test_a_release_that_breaks_under_an_edit_still_goes_back_to_the_earlier_one(
     model.edit(hello, values={"n": 1})
     model.run(2 * HOUR)
     assert (hello.image, hello.reason(), hello.state) == ("good", "RolledBack", State.ROLLED_BACK)
+
+
+@pytest.mark.parametrize(
+    ("licence", "name"),
+    [
+        ({"$ref": "#/$defs/alias"}, "licence"),
+        ({"items": {"allOf": [{"$ref": "#/$defs/hidden~1text"}]}}, "licence"),
+        ({"writeOnly": True, "x-renamed-from": "serial"}, "serial"),
+        ({"$ref": "#/$defs/alias", "x-renamed-from": ["old.serial"]}, "serial"),
+    ],
+)
+def test_a_parameter_is_a_secret_through_a_reference_and_under_its_old_name(licence, name):
+    shared = {"alias": {"$ref": "#/$defs/hidden~1text"}, "hidden/text": {"writeOnly": True}}
+    schema = {"$defs": shared, "properties": {"licence": licence, "size": {"$ref": "#"}, "lost": {"$ref": "#/no"}}}
+    spec = OperandSpec.stored({"package": "app", "values": {name: "L-1", "size": 3}})
+    assert [each.text for each in changes.given(spec, (), (), schema).values()] == [None, "3", ""]

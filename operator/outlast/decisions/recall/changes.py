@@ -5,9 +5,12 @@ Whoever may view an Operand reads both, so a value that may be a secret is known
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import Any
+from urllib.parse import unquote
 
+import jsonpointer
 import orjson
 
 from outlast.api import labels, limits
@@ -36,7 +39,7 @@ def given(
     spec: OperandSpec, sourced: Sequence[SourcedValue], sensitive: Sequence[str], parameters: Obj | None = None
 ) -> dict[str, Given]:
     """All that a tenant has put into a render, by the JSON of its path in the spec."""
-    marked = set(_marked_secret(parameters))
+    marked = _marked_secret(parameters)
     found: dict[Path, Given] = {}
     for path, value in _tracked(spec.values):
         may_show = len(sensitive) <= _MOST_SECRETS and marked.isdisjoint(path) and not isinstance(value, dict)
@@ -67,16 +70,43 @@ def with_values_noted(record: Record) -> Record:
     return record.but(current=current.but(given=noted))
 
 
-def _marked_secret(schema: Any, name: str = "") -> Iterator[str]:
-    """The names of the parameters that are, or are lists of, what their schema calls writeOnly or a password."""
-    if isinstance(schema, list):
-        yield from (found for part in schema for found in _marked_secret(part, name))
-    elif isinstance(schema, dict):
-        if schema.get("writeOnly") is True or schema.get("format") == "password":
-            yield name
-        for keyword, part in schema.items():
-            named = part.items() if keyword == "properties" and isinstance(part, dict) else [(name, part)]
-            yield from (found for each, child in named for found in _marked_secret(child, each))
+def _marked_secret(parameters: Obj | None) -> set[str]:
+    """The names, old ones too, of the parameters that are or hold what their schema calls writeOnly or a password."""
+    marked: set[str] = set()
+    followed: set[tuple[str, Path]] = set()  # a schema may refer to itself
+    entered: set[int] = set()
+    waiting: list[tuple[Any, Path]] = [(parameters, ())]  # each part, with the names of the parameter that it is for
+    while waiting:
+        schema, names = waiting.pop()
+        if isinstance(schema, list):
+            waiting += ((part, names) for part in schema)
+        elif isinstance(schema, dict):
+            if schema.get("writeOnly") is True or schema.get("format") == "password":
+                marked.update(names)
+            for keyword, part in schema.items():
+                if keyword in ("properties", "$defs", "definitions") and isinstance(part, dict):
+                    if id(part) not in entered:
+                        entered.add(id(part))
+                        is_named = keyword == "properties"  # a definition takes its names from what refers to it
+                        waiting += ((sub, (name, *_old_names(sub)) if is_named else ()) for name, sub in part.items())
+                elif keyword == "$ref" and isinstance(part, str) and (part, names) not in followed:
+                    followed.add((part, names))
+                    waiting.append((_target(parameters, part), names))
+                elif isinstance(part, dict | list):
+                    waiting.append((part, names))
+    return marked
+
+
+def _old_names(schema: Any) -> Iterator[str]:
+    given = dig(schema, "x-renamed-from")
+    return (old.rpartition(".")[2] for old in (given if isinstance(given, list) else [given]) if isinstance(old, str))
+
+
+def _target(parameters: Obj | None, reference: str) -> Any:
+    """The part of the schema that a `$ref` points to, or None."""
+    with suppress(jsonpointer.JsonPointerException):
+        return jsonpointer.resolve_pointer(parameters, unquote(reference.partition("#")[2]))
+    return None
 
 
 def _tracked(values: Obj) -> list[tuple[Path, Any]]:
