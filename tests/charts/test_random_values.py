@@ -11,7 +11,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from outlast.rendering.helm import renewal
-from outlast.rendering.helm.families import has_signed
+from outlast.rendering.pki import has_signed
 from testkit.charts import chart, write_chart
 from testkit.clusters.tools import tool
 

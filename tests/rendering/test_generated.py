@@ -133,3 +133,21 @@ def test_new_names_an_expired_certificate_or_a_broken_one_get_a_new_one(renderin
 
 def test_redaction_hides_secrets_without_garbling_other_words():
     assert generated.redact("a: invalid hunter22x", ["a", "hunter22"]) == "<hidden>: invalid <hidden>x"
+
+
+@pytest.mark.parametrize(
+    ("part", "known", "unknown"),
+    [
+        pytest.param("key", "2a8648ce3d030107", "2a8648ce3d030106", id="a key on an unknown curve"),
+        pytest.param("crt", "2a8648ce3d030107", "2a8648ce3d030106", id="a certificate on an unknown curve"),
+        pytest.param("crt", "a003020102", "a003020107", id="an unknown version of X.509"),
+    ],
+)
+def test_an_adopted_certificate_that_cannot_be_read_gets_a_new_one(rendering, part, known, unknown):
+    held = rendering(TLS).generated
+    first, *body, last = held[f"{part}:serving"].splitlines()
+    changed = base64.b64decode("".join(body)).replace(bytes.fromhex(known), bytes.fromhex(unknown), 1)
+    held[f"{part}:serving"] = f"{first}\n{base64.encodebytes(changed).decode()}{last}\n"
+    new = rendering(TLS, generated=held).generated
+    assert new["crt:serving"] != held["crt:serving"]
+    verify(new, new, NOW)

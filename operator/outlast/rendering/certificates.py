@@ -7,21 +7,31 @@ CA first joins the bundle, and signs only once the bundle has had time to spread
 
 import ipaddress
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import NamedTuple
 
 from cryptography import x509
-from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+from outlast.rendering.pki import (
+    BACKDATE,
+    UNREADABLE,
+    alternative_names,
+    expiry,
+    has_signed,
+    private_key,
+    renewal_time,
+    start,
+)
 
 _DAY = 86400
 LIFETIME = 365 * _DAY
 CA_LIFETIME = 10 * LIFETIME
 SPREAD_SECONDS = 600
-_BACKDATE = 300  # clocks differ
 _NEVER_AGAIN = 1e18
 
 
@@ -42,7 +52,7 @@ def ensure(held: Certificate, names: Sequence[str], now: float) -> Certificate:
     if not _load(held.ca) or held.ca.strip() == held.crt.strip():
         # Go trusts a certificate that is itself in the bundle. The comment lets `refresh` tell the two texts apart.
         held = held._replace(ca=f"# the serving certificate\n{held.crt}")
-    return renew(held, now) if set(wanted) <= set(_names(chain[0])) else _issue(held, wanted, now)
+    return renew(held, now) if set(wanted) <= set(alternative_names(chain[0])) else _issue(held, wanted, now)
 
 
 @lru_cache(maxsize=1024)
@@ -50,39 +60,39 @@ def due(held: Certificate) -> float:
     if not (chain := _load(held.crt)):
         return _NEVER_AGAIN  # there are no names to renew it for; the next render replaces it
     authority = _authority(held)
-    if authority is not None and not _has_signed(authority, chain[0]):
-        joined = authority.not_valid_before_utc.timestamp() + _BACKDATE
-        return min(joined + SPREAD_SECONDS, (joined + _expiry(chain[0])) / 2)
-    return min(map(_two_thirds, _in_use(held)))
+    if authority is not None and not has_signed(authority, chain[0]):
+        joined = start(authority) + BACKDATE
+        return min(joined + SPREAD_SECONDS, (joined + expiry(chain[0])) / 2)
+    return min(map(renewal_time, _in_use(held)))
 
 
 @lru_cache(maxsize=1024)
 def periods(held: Certificate) -> tuple[tuple[float, float], ...]:
     """From when until when the certificate is valid, and the CA that signed it."""
-    return tuple((each.not_valid_before_utc.timestamp(), _expiry(each)) for each in _in_use(held))
+    return tuple((start(each), expiry(each)) for each in _in_use(held))
 
 
 def _in_use(held: Certificate) -> list[x509.Certificate]:
     """The certificate and its issuer. Any other member of the bundle is a CA on its way in or out."""
     if not (chain := _load(held.crt)):
         return []
-    return [chain[0], *[ca for ca in _load(held.ca) if _has_signed(ca, chain[0])][:1]]
+    return [chain[0], *[ca for ca in _load(held.ca) if has_signed(ca, chain[0])][:1]]
 
 
 def renew(held: Certificate, now: float) -> Certificate:
     if now < due(held):
         return held
     leaf = _load(held.crt)[0]
-    if _authority(held) is None and now < _expiry(leaf):
+    if _authority(held) is None and now < expiry(leaf):
         return _with_new_authority(held, now)
-    return _issue(held, _names(leaf), now)
+    return _issue(held, alternative_names(leaf), now)
 
 
 def _issue(held: Certificate, names: list[x509.GeneralName], now: float) -> Certificate:
     authority = _authority(held)
     if authority is None:
         held = _with_new_authority(held, now)
-    elif _two_thirds(authority) < now + LIFETIME:
+    elif renewal_time(authority) < now + LIFETIME:
         held = held._replace(ca=_self_signed(_signer(held), authority.subject, now))
     signer, key = _signer(held), ec.generate_private_key(ec.SECP256R1())
     leaf = (
@@ -99,7 +109,7 @@ def _issue(held: Certificate, names: list[x509.GeneralName], now: float) -> Cert
 
 def _with_new_authority(held: Certificate, now: float) -> Certificate:
     key = ec.generate_private_key(ec.SECP256R1())
-    old = "".join(_pem(ca) for ca in _load(held.ca) or _load(held.crt)[:1] if _expiry(ca) > now)
+    old = "".join(_pem(ca) for ca in _load(held.ca) or _load(held.crt)[:1] if expiry(ca) > now)
     subject = _subject(f"outlast CA {x509.random_serial_number() % 2**32:08x}")
     return held._replace(ca=_self_signed(key, subject, now) + old, cakey=_key_pem(key))
 
@@ -122,7 +132,7 @@ def _builder(
         .issuer_name(issuer)
         .public_key(key.public_key())
         .serial_number(x509.random_serial_number())
-        .not_valid_before(datetime.fromtimestamp(now - _BACKDATE, UTC))
+        .not_valid_before(datetime.fromtimestamp(now - BACKDATE, UTC))
         .not_valid_after(datetime.fromtimestamp(now + lifetime, UTC))
         .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
     )
@@ -143,14 +153,10 @@ def _general_name(name: str) -> x509.GeneralName:
         return x509.DNSName(name)
 
 
-def _names(leaf: x509.Certificate) -> list[x509.GeneralName]:
-    return [name for e in leaf.extensions if isinstance(e.value, x509.SubjectAlternativeName) for name in e.value]
-
-
 def _load(pem: str) -> list[x509.Certificate]:
     try:
         return x509.load_pem_x509_certificates(pem.encode())
-    except ValueError:
+    except UNREADABLE:
         return []
 
 
@@ -166,28 +172,9 @@ def _signer(held: Certificate) -> ec.EllipticCurvePrivateKey:
 
 
 def _is_key_of(pem: str, certificate: x509.Certificate) -> bool:
-    try:
-        # Validating an RSA key takes up to 0.3 s, and only its public half is used.
-        key = serialization.load_pem_private_key(pem.encode(), None, unsafe_skip_rsa_key_validation=True)
-    except (ValueError, TypeError):
-        return False
-    return key.public_key() == certificate.public_key()
-
-
-def _has_signed(authority: x509.Certificate, leaf: x509.Certificate) -> bool:
-    try:
-        leaf.verify_directly_issued_by(authority)
-    except (ValueError, TypeError, InvalidSignature):
-        return False
-    return True
-
-
-def _expiry(certificate: x509.Certificate) -> float:
-    return certificate.not_valid_after_utc.timestamp()
-
-
-def _two_thirds(certificate: x509.Certificate) -> float:
-    return (certificate.not_valid_before_utc.timestamp() + 2 * _expiry(certificate)) / 3
+    with suppress(*UNREADABLE):
+        return (key := private_key(pem)) is not None and key.public_key() == certificate.public_key()
+    return False
 
 
 def _pem(certificate: x509.Certificate) -> str:

@@ -1,13 +1,12 @@
 """Families: a CA, the certificates that it signed, and their keys. A family is kept or replaced as one."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 from cryptography import x509
-from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
-from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
+
+from outlast.rendering.pki import alternative_names, certificate, has_signed, private_key, renewal_time
 
 
 @dataclass
@@ -29,7 +28,7 @@ class Family:
     @property
     def due(self) -> float:
         """When the first of its certificates has had two thirds of its life."""
-        return min((start(each) + 2 * expiry(each)) / 3 for each in self.certificates.values())
+        return min(map(renewal_time, self.certificates.values()))
 
     def key_of(self, certificate: x509.Certificate) -> str | None:
         return next((pem for pem, key in self.keys.items() if key.public_key() == certificate.public_key()), None)
@@ -51,38 +50,6 @@ def families(blocks: Iterable[str]) -> list[Family]:
     return found_families
 
 
-def certificate(pem: str) -> x509.Certificate | None:
-    with suppress(ValueError, UnsupportedAlgorithm, x509.InvalidVersion):
-        found = x509.load_pem_x509_certificate(pem.encode())
-        _ = found.public_key(), found.extensions, found.subject, found.issuer  # these are parsed at first use
-        return found
-    return None
-
-
-def private_key(pem: str) -> PrivateKeyTypes | None:
-    with suppress(ValueError, TypeError, UnsupportedAlgorithm):
-        # Validating an RSA key takes up to 0.3 s, and only its public half is used.
-        return serialization.load_pem_private_key(pem.encode(), None, unsafe_skip_rsa_key_validation=True)
-    return None
-
-
-def has_signed(issuer: x509.Certificate, subject: x509.Certificate) -> bool:
-    try:
-        subject.verify_directly_issued_by(issuer)
-    except (ValueError, TypeError, InvalidSignature, UnsupportedAlgorithm):
-        return False
-    return True
-
-
 def names(of: x509.Certificate) -> tuple[x509.Name, set[x509.GeneralName]]:
     """Whom a certificate is for, which a chart takes from its values."""
-    lists = (each.value for each in of.extensions if isinstance(each.value, x509.SubjectAlternativeName))
-    return of.subject, {name for alternatives in lists for name in alternatives}
-
-
-def start(of: x509.Certificate) -> float:
-    return of.not_valid_before_utc.timestamp()
-
-
-def expiry(of: x509.Certificate) -> float:
-    return of.not_valid_after_utc.timestamp()
+    return of.subject, set(alternative_names(of))

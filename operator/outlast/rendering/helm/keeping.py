@@ -136,6 +136,7 @@ def _with_whole_families(
     everything: list[Piece], texts: Mapping[Piece, str], real: list[Manifest], now: float
 ) -> dict[Piece, str]:
     """The texts to keep, with each family of certificates either whole and for the same names, or left out."""
+    from outlast.rendering import pki
     from outlast.rendering.helm import families
 
     first = {piece: block for piece in everything if (block := next(pems.blocks(piece.text), None))}
@@ -144,16 +145,16 @@ def _with_whole_families(
     def fits(family: families.Family) -> bool:
         if not all(block in kept for block in (*family.certificates, *family.keys)):
             return False
-        old = [found for block in family.certificates if (found := families.certificate(kept[block][0]))]
+        old = [found for block in family.certificates if (found := pki.certificate(kept[block][0]))]
         if list(map(families.names, old)) != list(map(families.names, family.certificates.values())):
             return False
         if family.has_root:
             return True
         # Only Helm can sign for this issuer, so a render is what renews it, and what follows a new issuer.
-        given = filter(None, map(families.certificate, pems.blocks([each.obj for each in real])))
-        issuers = [each for each in given if families.has_signed(each, family.top)]
+        given = filter(None, map(pki.certificate, pems.blocks([each.obj for each in real])))
+        issuers = [each for each in given if pki.has_signed(each, family.top)]
         due = families.Family(dict(zip(family.certificates, old, strict=True))).due
-        return now < due and old[0].issuer == family.top.issuer and all(families.has_signed(i, old[0]) for i in issuers)
+        return now < due and old[0].issuer == family.top.issuer and all(pki.has_signed(i, old[0]) for i in issuers)
 
     for family in families.families(first.values()):
         if not fits(family):

@@ -17,15 +17,15 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from outlast.api.objects import Obj
 from outlast.rendering.certificates import SPREAD_SECONDS
 from outlast.rendering.helm import pems
-from outlast.rendering.helm.families import Family, expiry, families, has_signed, start
-from outlast.rendering.helm.families import certificate as parsed
+from outlast.rendering.helm.families import Family, families
+from outlast.rendering.pki import BACKDATE, expiry, has_signed, start
+from outlast.rendering.pki import certificate as parsed
 from outlast.rendering.request import Memory
 
 Step = tuple[float, dict[str, list[str]]]  # a time, and the blocks to swap then
 Signer = rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey | ed25519.Ed25519PrivateKey
 
 _DAY = 86400
-_BACKDATE = 300  # clocks differ
 
 
 @dataclass(frozen=True)
@@ -105,8 +105,8 @@ def _successors(family: Family, now: float) -> dict[str, str]:
             subject_name=certificate.subject,
             public_key=public,
             serial_number=x509.random_serial_number(),
-            not_valid_before=_time(now - _BACKDATE),
-            not_valid_after=_time(now - _BACKDATE + max(expiry(certificate) - start(certificate), _DAY)),
+            not_valid_before=_time(now - BACKDATE),
+            not_valid_after=_time(now - BACKDATE + max(expiry(certificate) - start(certificate), _DAY)),
         )
         identifiers: Sequence[x509.ExtensionType] = (
             x509.SubjectKeyIdentifier.from_public_key(public),
