@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from outlast.api.errors import OutlastError
 from outlast.authoring.chart_schema import parameters_of
 from outlast.authoring.compatibility import changes
 from outlast.authoring.folder import load_template
@@ -134,3 +135,23 @@ def test_open_charts_are_compared_by_their_schemas_as_helm_reads_them():
         (("size",), "was narrowed: maximum is 3"),
         (("host",), "is now required, and has no default"),
     ]
+
+
+def parameters_with(schema, values="size: 1"):
+    write(FILES | {"chart/values.schema.json": json.dumps(schema), "chart/values.yaml": values})
+    return parameters_of(load_template("app/chart"))
+
+
+def test_a_charts_values_may_give_a_key_twice_as_helm_allows():
+    assert parameters_with({"required": ["size", "host"]}, "size: null\nsize: 1")["required"] == ["host"]
+
+
+def test_a_charts_schema_is_compared_without_its_references_to_other_documents():
+    schema = {"properties": {"size": {"$ref": "https://example.org/other.json"}}}
+    assert parameters_with(schema, "size: {a: 1}")["properties"] == {"size": {}}
+
+
+@pytest.mark.parametrize("schema", [{"properties": []}, {"allOf": 3}, {"properties": {"size": {"properties": None}}}])
+def test_a_charts_schema_that_is_none_is_named(schema):
+    with pytest.raises(OutlastError, match=r"values\.schema\.json is not a valid JSON Schema"):
+        parameters_with(schema)

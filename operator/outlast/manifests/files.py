@@ -7,7 +7,7 @@ import yaml
 
 from outlast.api.errors import OutlastError
 from outlast.api.objects import Obj, clone
-from outlast.manifests.parser import parse_objects
+from outlast.manifests.parser import Duplicates, parse_objects
 from outlast.manifests.scalars import resolve
 from outlast.manifests.tree import TextError
 
@@ -20,9 +20,10 @@ def decode(data: bytes, name: str) -> str:
         raise OutlastError(f"{name}:{line}: not UTF-8 text; save the file as UTF-8") from None
 
 
-def parse_documents(text: str, name: str) -> list[Obj]:
+def parse_documents(text: str, name: str, duplicates: Duplicates | None = None) -> list[Obj]:
     try:
-        return [clone(document.root) for document in parse_objects(text)]  # an alias shares its anchor's data
+        documents = parse_objects(text, duplicates=duplicates)
+        return [clone(document.root) for document in documents]  # an alias shares its anchor's data
     except TextError as error:
         raise OutlastError(f"{name}:{error.line}: {error.problem}") from None
 
