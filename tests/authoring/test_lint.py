@@ -7,7 +7,9 @@ import pytest
 
 from outlast.api import labels
 from outlast.authoring.lint.annotations import check_annotations
+from outlast.authoring.lint.jinja import review
 from outlast.cli.linting import lint
+from outlast.rendering.bundle import File
 
 CLEAN = {
     "template.yaml": """\
@@ -207,3 +209,8 @@ def test_every_name_that_outlast_defines_is_known():
     metadata = {"name": "a", "annotations": dict.fromkeys([*names, "outlast.dev/other"], "1")}
     remarks = check_annotations({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata})
     assert [remark.path[-1] for remark in remarks if "not know" in remark.problem] == ["outlast.dev/other"]
+
+
+def test_any_name_may_be_read_where_unevaluated_properties_are_allowed():
+    files = [File("a.yaml.j2", "a: {{ values.other }}", jinja=True)]
+    assert review(files, {"properties": {}}) and not review(files, {"properties": {}, "unevaluatedProperties": True})

@@ -212,3 +212,9 @@ def test_a_file_that_cannot_be_read_says_why(tmp_path):
     (tmp_path / "f").write_text(YAML, encoding="utf-16")
     with pytest.raises(OutlastError, match="f:1: not UTF-8"):
         read_documents(tmp_path / "f")
+
+
+def test_a_bad_escape_in_json_is_an_error_with_its_line(tmp_path):
+    (tmp_path / "a.json").write_text('{\n"a": "\\ud8zz\\udczz"}')
+    with pytest.raises(OutlastError, match=r"a\.json:2: invalid YAML"):
+        read_documents(tmp_path / "a.json")

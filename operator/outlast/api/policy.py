@@ -10,6 +10,7 @@ from outlast.api.template import Rollout
 from outlast.api.windows import Freeze, Windows
 
 _REPOSITORY = r"^[A-Za-z0-9]([-A-Za-z0-9.]*[A-Za-z0-9])?(:[0-9]+)?(/[a-z0-9]([-a-z0-9._]*[a-z0-9])?)*/?$"
+NEEDS_VALUES = "In and NotIn need values; Exists and DoesNotExist take none"
 _SECRET_NAME = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
 
 
@@ -18,7 +19,7 @@ class Requirement(Model):
         json_schema_extra=validations(
             (
                 "(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)",
-                "In and NotIn need values; Exists and DoesNotExist take none",
+                NEEDS_VALUES,
             )
         )
     )

@@ -14,7 +14,7 @@ from outlast.manifests.tree import NODES, Hole, Mapping, Sequence, Text, TextErr
 
 _TAG = "tag:yaml.org,2002:"
 _NODE_BYTES = 16  # what a node counts for besides its text
-_ESCAPE = re.compile(r"\\u(d[89ab]..)\\u(d[c-f]..)|\\.", re.IGNORECASE)
+_ESCAPE = re.compile(r"\\u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2})|\\.", re.IGNORECASE)
 
 
 class Document(NamedTuple):

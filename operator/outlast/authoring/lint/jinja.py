@@ -42,7 +42,11 @@ def _unknown(file: File, tree: nodes.Template, defined: set[str], parameters: Ob
     for name in tree.find_all(nodes.Name):
         if name.name not in defined:
             yield finding(name, f"{name.name} is never defined", name.name, sorted(defined))
-    if parameters.get("additionalProperties") or parameters.keys() & _OPENERS:
+    if (
+        parameters.get("additionalProperties")
+        or parameters.get("unevaluatedProperties")
+        or parameters.keys() & _OPENERS
+    ):
         return
     declared = list(parameters.get("properties", ()))
     methods = {id(call.node) for call in tree.find_all(nodes.Call)}

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from outlast.api import labels, limits
 from outlast.api.base import explain
 from outlast.api.objects import Obj, annotation, dig, selects
-from outlast.api.policy import PolicySpec
+from outlast.api.policy import NEEDS_VALUES, PolicySpec
 from outlast.api.record import PolicyCopy, Shape
 from outlast.api.times import epoch_of
 from outlast.decisions.policies import windows
@@ -65,6 +65,10 @@ def is_among(name: str, globs: Sequence[str] | None) -> bool:
 def _faults(spec: PolicySpec, stated: Obj) -> Iterator[str]:
     if len(orjson.dumps(stated)) > limits.POLICY_BYTES:
         yield f"spec: larger than {limits.POLICY_BYTES // limits.KIB} KiB"
+    selector = spec.match.namespace_selector
+    for index, term in enumerate((selector and selector.match_expressions) or ()):
+        if (term.operator in ("In", "NotIn")) != bool(term.values):
+            yield f"spec.match.namespaceSelector.matchExpressions[{index}]: {NEEDS_VALUES}"
     yield from windows.faults(spec.windows)
     for index, freeze in enumerate(spec.freezes):
         try:
