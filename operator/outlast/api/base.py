@@ -50,7 +50,10 @@ VersionRange = Annotated[
 
 
 class Model(BaseModel):
-    """Strict, so that a file which the API server would refuse is refused offline too."""
+    """Strict, so that a file which the API server would refuse is refused offline too.
+
+    The docstring under a field becomes its description in the CRD.
+    """
 
     model_config = ConfigDict(
         alias_generator=to_camel,
@@ -58,7 +61,6 @@ class Model(BaseModel):
         extra="forbid",
         strict=True,
         frozen=True,
-        use_attribute_docstrings=True,
         defer_build=True,
     )
 

@@ -1,7 +1,13 @@
 """The CustomResourceDefinitions, generated from the models."""
 
+import ast
+import inspect
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core.core_schema import ModelSchema
 
 from outlast.api.base import Model, validations
 from outlast.api.labels import API_VERSION, GROUP
@@ -154,8 +160,30 @@ def _definition(kind: Kind) -> Obj:
     }
 
 
+class _Described(GenerateJsonSchema):
+    """Describes each field by its docstring. pydantic can do that too, but only at import, which slows every start."""
+
+    def model_schema(self, schema: ModelSchema) -> Obj:
+        made, model = super().model_schema(schema), schema["cls"]
+        for base in (base for base in model.__mro__ if issubclass(base, Model)):
+            for name, text in _docstrings(base).items():
+                made["properties"][model.model_fields[name].alias].setdefault("description", text)
+        return made
+
+
+def _docstrings(model: type[Model]) -> dict[str, str]:
+    (definition,) = ast.parse(inspect.getsource(model)).body
+    assert isinstance(definition, ast.ClassDef)
+    found = {}
+    for pair in pairwise(definition.body):
+        match pair:
+            case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                found[name] = inspect.cleandoc(text)
+    return found
+
+
 def _schema(model: type[Model]) -> Obj:
-    schema = model.model_json_schema(by_alias=True)
+    schema = model.model_json_schema(by_alias=True, schema_generator=_Described)
     return _structural(schema, schema.pop("$defs", {}))
 
 

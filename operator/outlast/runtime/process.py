@@ -121,6 +121,7 @@ async def operate(login: Login, address: tuple[str, int] | None) -> None:
     # Decoding JSON makes containers by the million and no cycles, so the collector's default pace is all cost.
     gc.freeze()
     gc.set_threshold(20_000, 10, 10)
+    gc.enable()
     # By default asyncio holds 256 KiB for each TLS connection, and allocates as much again for each read.
     sslproto.SSLProtocol.max_size = _TLS_BUFFER
     async with AsyncExitStack() as stack:

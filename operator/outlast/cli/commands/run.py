@@ -35,6 +35,9 @@ def command(cluster: Cluster, metrics_address: tuple[str, int] | None, log_level
     Any number may run against one cluster. One leads, and the others stand by.
     """
     import asyncio
+    import gc
+
+    gc.disable()  # imports make no garbage worth collecting; `operate` turns the collector on again
 
     from outlast.runtime import logs
     from outlast.runtime.process import operate
