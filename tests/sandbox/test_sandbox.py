@@ -1,5 +1,6 @@
 import asyncio
 import os
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -17,7 +18,7 @@ from outlast.authoring.folder import template_from_files
 from outlast.kube.queue import WorkQueue
 from outlast.rendering.request import Request
 from outlast.sandbox.frames import frame
-from outlast.sandbox.pool import Sandbox
+from outlast.sandbox.pool import Sandbox, WorkerLost
 from testkit.harness.bundles import crd_bundle
 
 GOOD = "{apiVersion: v1, kind: Secret, metadata: {name: {{ operand.name }} }}"
@@ -133,6 +134,15 @@ def test_a_worker_that_is_killed_is_replaced_and_fails_nothing():
         worker.kill()
         assert (await sandbox.render(request())).objects
 
+    in_sandbox(test)
+
+
+def test_a_worker_that_keeps_ending_is_no_verdict_on_a_template(monkeypatch):
+    async def test(sandbox):
+        with pytest.raises(WorkerLost):
+            await sandbox.check(template())
+
+    monkeypatch.setattr(sys, "executable", shutil.which("false"))
     in_sandbox(test)
 
 

@@ -100,7 +100,7 @@ class Sandbox:
         return answer
 
     async def check(self, template: TemplateSpec) -> None:
-        """Raises InvalidTemplate for what is wrong whatever the values."""
+        """Raises InvalidTemplate for what is wrong whatever the values, or WorkerLost."""
         await self._inspect("check", template)
 
     async def example_values(self, template: TemplateSpec) -> Obj:
@@ -117,12 +117,12 @@ class Sandbox:
     async def admission_checks(self, parameters: Obj | None, of_chart: bool, prefix: str) -> Obj:
         """What `compile_checks` makes of a schema. Raises InvalidTemplate, or WorkerLost."""
         job = {"verb": "checks", "parameters": parameters, "ofChart": of_chart, "prefix": prefix}
-        return _lasting(await self._run("", digest(parameters), lambda memory: job))
+        return _result(await self._run("", digest(parameters), lambda memory: job), InvalidTemplate)
 
     async def chart_interface(self, archive: str) -> Obj:
         """An open chart's `chartValues` and `parameters`. Raises InvalidTemplate, or WorkerLost."""
         job = {"verb": "interface", "archive": archive}
-        return _lasting(await self._run("", digest(archive), lambda memory: job, self._charts))
+        return _result(await self._run("", digest(archive), lambda memory: job, self._charts), InvalidTemplate)
 
     async def _inspect(self, verb: str, template: TemplateSpec) -> Obj:
         name = self._name(template)
@@ -235,19 +235,11 @@ def _problem(answer: Obj) -> str:
     return answer.get("message") or f"the sandbox's worker ended with status {answer['exit']}"
 
 
-def _lasting(answer: Obj) -> Obj:
-    """A result that will be stored, so a lost worker must not pass for a fault of the template."""
-    if _is_lost(answer):
-        raise WorkerLost(_problem(answer))
-    if "result" not in answer:
-        raise InvalidTemplate(_problem(answer))
-    return _result(answer, InvalidTemplate)
-
-
 def _result(answer: Obj, failure: type[errors.StepError]) -> Obj:
     if "result" in answer:
         result: Obj = answer["result"]
         return result
-    if (_is_lost(answer) or answer.get("retry")) and failure is RenderFailed:
+    # A verdict on a template is stored, so a lost worker must not pass for a fault of the template.
+    if _is_lost(answer) or (answer.get("retry") and failure is RenderFailed):
         raise WorkerLost(_problem(answer))
     raise (errors.InvalidValues if answer.get("error") == "InvalidValues" else failure)(_problem(answer))
