@@ -50,6 +50,8 @@ class Candidate:
         """Say why a restart is needed. A failure to reach the API server is no reason, since a restart cures none."""
         if self._task and self._task.done() and not self._task.cancelled():
             return f"it no longer stands for the Lease, after a {type(self._task.exception()).__name__}"
+        if self._standby and self._standby.has_failed and not self.manager:
+            return "it has failed as a standby, and would never become ready"
         return None
 
     def start(self) -> None:

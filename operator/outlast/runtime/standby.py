@@ -28,6 +28,10 @@ class Standby:
         """The Operands that the leader has yet to repair."""
         return self._lookout.damaged
 
+    @property
+    def has_failed(self) -> bool:
+        return self._task is not None and self._task.done() and not self._task.cancelled()
+
     def start(self) -> None:
         if self._task is None:
             self.watched.on_operand = self._lookout.wake
@@ -40,6 +44,9 @@ class Standby:
             await asyncio.wait([self._task])
 
     async def _run(self) -> None:
-        await self.watched.synced()
-        log.info("standing by, with %d Operands", len(self.watched.caches.operands))
-        await self._lookout.run()
+        try:
+            await self.watched.synced()
+            log.info("standing by, with %d Operands", len(self.watched.caches.operands))
+            await self._lookout.run()
+        except Exception:
+            log.exception("standing by has failed")

@@ -9,6 +9,7 @@ from outlast.kube.queue import WorkQueue
 from outlast.lifecycle.apply import survey
 from outlast.lifecycle.site import Site
 from outlast.records.store import record_name
+from outlast.turns.turn import GiveWay
 
 
 class Lookout:
@@ -46,7 +47,7 @@ class Lookout:
         await self._queue.run()
 
     async def _look(self, key: Key) -> None:
-        caches, edit = self._caches, self._edits.get(key)
+        caches, edit, has_given_way = self._caches, self._edits.get(key), False
         try:
             slot = await caches.store.slot(key)
             try:
@@ -60,9 +61,12 @@ class Lookout:
             elif self._edits.get(key) is edit:
                 self.damaged.discard(key)
                 self._edits.pop(key, None)
+        except GiveWay:
+            has_given_way = True
+            raise
         finally:
             caches.interests.clear(key)
-            if self._unseen:
+            if self._unseen and not has_given_way:  # one that failed counts as seen, or a rolling update could hang
                 self._unseen.discard(key)
             if caches.operands.version(key) is None:
                 self._forget(key)
