@@ -10,16 +10,16 @@ from unittest.mock import Mock
 import pytest
 
 from outlast.api import labels, limits
-from outlast.api.conditions import Condition
 from outlast.api.objects import Key, Ref, condition_of
 from outlast.api.record import Entry, Record, Revision
 from outlast.controllers.caches import CachedSurroundings, Caches
 from outlast.controllers.operand.dependencies import dependencies_of
-from outlast.controllers.operand.evaluations import Evaluations
 from outlast.controllers.operand.independence import Independence
 from outlast.controllers.operand.reconciler import OperandReconciler
+from outlast.controllers.operand.results import Results
 from outlast.kube import resources
 from outlast.kube.informer import Informer
+from outlast.kube.shelf import Space
 from outlast.lifecycle.apply import wanted_objects
 from outlast.lifecycle.revise import config_digests
 from outlast.records.store import record_name
@@ -134,11 +134,15 @@ async def test_an_edit_to_an_annotation_is_repaired_first_unless_kubernetes_make
 
 
 def test_many_namespaces_together_have_a_bounded_memory_for_the_results_of_rules():
-    evaluations, results = Evaluations(), [Condition("Rule", "False", "Why", "x" * limits.KIB)] * 10_000
-    keys = [Key(f"team{number}", "a") for number in range(20)]
-    for key in keys:
-        evaluations.keep(key, False, "signature", results)
-    assert 0 < sum(evaluations.get(key, False, "signature") is not None for key in keys) < 6
+    results, keys = Results(Space(each=1000, total=3000)), [Key(f"team{number}", "a") for number in range(20)]
+    for key in keys * 2:
+        results.keep(key, "signature", "result", 1000)
+    assert [key for key in keys if results.get(key, "signature")] == keys[:3]
+    assert results.get(keys[0], "another signature") is None
+
+    results.forget(keys[0])
+    results.keep(keys[-1], "signature", "result", 1000)
+    assert results.get(keys[-1], "signature") == "result"
 
 
 async def test_a_dependent_is_woken_only_when_readiness_changes(fed):

@@ -4,25 +4,30 @@ import time
 from dataclasses import dataclass, field, replace
 
 from outlast.api.conditions import Condition
+from outlast.api.limits import MIB
 from outlast.api.objects import JOB, SUBSCRIPTION, WITH_PODS, Key, Obj, Ref, digest
 from outlast.api.record import Revision
 from outlast.api.rules import ConditionRule
 from outlast.api.times import seconds
-from outlast.controllers.operand.evaluations import Evaluations
 from outlast.controllers.operand.pods import Pods
 from outlast.controllers.operand.readings import Readings
+from outlast.controllers.operand.results import Results
 from outlast.controllers.operand.subscriptions import Subscriptions
 from outlast.decisions.health import rules as policy
 from outlast.decisions.health.builtin import HEALTHY, Health, assess, awaiting_status, is_available, job_outcome
 from outlast.decisions.health.sights import Sights
 from outlast.decisions.health.verdict import RuleResult, Verdict, stuck_pods
 from outlast.decisions.rollout import wait_for_nodes
+from outlast.kube.shelf import Space
 from outlast.lifecycle.objects.postmortem import why_failed
 from outlast.lifecycle.site import Site
 from outlast.sandbox.pool import Sandbox
 from outlast.turns.turn import checkpoint
 
 Work = list[tuple[ConditionRule, Ref, Obj]]
+
+_RESULTS_A_NAMESPACE, _RESULTS = 16 * MIB, 48 * MIB  # bytes of remembered results of rules
+_RESULT_BYTES = 300  # besides its message
 
 
 @dataclass
@@ -39,11 +44,14 @@ class Judge:
         self._pods = pods
         self._readings = Readings(sandbox)
         self._subscriptions = subscriptions
-        self._evaluated = Evaluations()
+        space = Space(_RESULTS_A_NAMESPACE, _RESULTS)
+        # The results for some phases are kept apart from those for all objects.
+        self._evaluated = {partial: Results[list[Condition]](space) for partial in (False, True)}
         self._memories: dict[Key, _Memory] = {}
 
     def forget(self, key: Key) -> None:
-        self._evaluated.forget(key)
+        for evaluated in self._evaluated.values():
+            evaluated.forget(key)
         self._memories.pop(key, None)
         self._readings.forget(key)
         self._pods.explain(key, [])
@@ -157,7 +165,7 @@ class Judge:
         rules, targets = {id(rule): rule for rule, _, _ in work}, {ref: obj for _, ref, obj in work}
         versions = [(ref.id, obj["metadata"].get("resourceVersion")) for ref, obj in targets.items()]
         signature = digest([[rule.wire() for rule in rules.values()], versions])
-        if (remembered := self._evaluated.get(site.key, partial, signature)) is not None:
+        if (remembered := self._evaluated[partial].get(site.key, signature)) is not None:
             return remembered
         sights = Sights(revision.rules, site.record.revisions)
         bare, scripted = {ref: _bare(obj) for ref, obj in targets.items()}, []
@@ -178,7 +186,8 @@ class Judge:
             c = next(answers) if policy.needs_cel(rule) else policy.well_known(rule, obj)
             results.append(Condition(c.type, c.status, c.reason, site.redact(c.message)))
         if all(result.reason != policy.INTERNAL_ERROR for result in results):
-            self._evaluated.keep(site.key, partial, signature, results)
+            size = sum(len(result.message) + _RESULT_BYTES for result in results)
+            self._evaluated[partial].keep(site.key, signature, results, size)
         return results
 
 

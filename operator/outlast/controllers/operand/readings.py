@@ -3,6 +3,7 @@
 from outlast.api.objects import Key, Obj, Ref, digest, ref_of
 from outlast.api.record import Published, Revision
 from outlast.controllers.caches import for_notes
+from outlast.controllers.operand.results import Results
 from outlast.decisions.outputs import targets
 from outlast.sandbox.pool import Sandbox
 
@@ -12,12 +13,10 @@ class Readings:
 
     def __init__(self, sandbox: Sandbox) -> None:
         self._sandbox = sandbox
-        self._last: dict[Key, tuple[str, dict[str, Published]]] = {}
-        self._space = for_notes()  # past it, outputs are read anew at each pass
+        self._last = Results[dict[str, Published]](for_notes())
 
     def forget(self, key: Key) -> None:
-        if last := self._last.pop(key, None):
-            self._space.charge(key.namespace, -_size(last[1]))
+        self._last.forget(key)
 
     async def of(self, key: Key, revision: Revision, live: dict[Ref, Obj]) -> dict[str, Published]:
         if not (found := targets(revision, live)):
@@ -27,14 +26,11 @@ class Readings:
         signature = digest([(name, cel, obj["metadata"].get("resourceVersion")) for name, (cel, obj) in work.items()])
         if not work:
             return read
-        if (last := self._last.get(key)) and last[0] == signature:
-            return read | last[1]
+        if last := self._last.get(key, signature):
+            return read | last
         answers = await self._sandbox.read(key.namespace, list(work.values()))
         results = dict(zip(work, (Published(text=text, problem=problem) for text, problem in answers), strict=True))
-        self.forget(key)
-        if self._space.has_room(key.namespace, _size(results)):
-            self._space.charge(key.namespace, _size(results))
-            self._last[key] = signature, results
+        self._last.keep(key, signature, results, _size(results))
         return read | results
 
 
