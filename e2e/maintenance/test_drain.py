@@ -1,5 +1,7 @@
 """A drain finishes, and an operand with two replicas and a readiness probe serves throughout."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from testkit.clusters.client import ApiError
@@ -27,7 +29,7 @@ OWN_SPREAD = """
 
 
 def ready_pods(operand):
-    return sum(pod["status"]["containerStatuses"][0]["ready"] for pod in operand.pods())
+    return sum(each["ready"] for pod in operand.pods() for each in pod["status"].get("containerStatuses", ()))
 
 
 def budgets(cluster, namespace):
@@ -61,28 +63,36 @@ def test_no_request_fails_while_every_node_is_drained_in_turn(
 
 
 def test_control_without_hardening_a_drain_fails_requests(cluster, namespace, nodes, serve):
-    nodes.allow(nodes.names[1])
+    """The other nodes stay cordoned at first, since a quick replacement can be ready before the old pods stop."""
+    first, drained, third = nodes.names
+    nodes.allow(drained)
     hello = serve(availability=UNHARDENED)
-    nodes.allow_all()
-    assert nodes.of(hello) == [nodes.names[1]] * 2
+    assert nodes.of(hello) == [drained] * 2
 
     with RequestLoop(cluster, "hello", namespace) as requests:
-        nodes.drain(nodes.names[1])
-        eventually(lambda: ready_pods(hello) == 2)
+        nodes.drain(drained)
+        eventually(lambda: requests.failures, 30)
 
-    assert requests.failures
+    nodes.allow(first, third)
+    eventually(lambda: ready_pods(hello) == 2)
 
 
 def test_the_budget_saves_two_replicas_that_share_the_drained_node(cluster, namespace, nodes, serve):
-    nodes.allow(nodes.names[1])
-    # Slow to start and quick to stop, so that the pause before a stop cannot cover for a missing budget.
-    late = ["sh", "-c", "trap 'exit 0' TERM; sleep 4; httpd -f -p 8080 -h /www & wait"]
-    hello = serve(values={"command": late}, availability={"preStopSleep": 3})
-    nodes.allow_all()
-    assert nodes.of(hello) == [nodes.names[1]] * 2
+    """As the control, but hardened. There is no room until a pod has gone, so its pause cannot cover for the budget."""
+    first, drained, third = nodes.names
+    nodes.allow(drained)
+    hello = serve()
+    assert nodes.of(hello) == [drained] * 2
 
-    with RequestLoop(cluster, "hello", namespace) as requests:
-        nodes.drain(nodes.names[1])
+    def left_on_the_node():
+        return sum(pod["spec"].get("nodeName") == drained for pod in cluster.list("Pod", namespace))
+
+    with RequestLoop(cluster, "hello", namespace) as requests, ThreadPoolExecutor(1) as thread:
+        draining = thread.submit(nodes.drain, drained, timeout=90)
+        eventually(lambda: left_on_the_node() < 2)
+        assert ready_pods(hello) == 1
+        nodes.allow(first, third)
+        draining.result()
         eventually(lambda: ready_pods(hello) == 2)
 
     assert requests.failures == []
