@@ -24,6 +24,7 @@ _VALID = 10.0  # we stop writing this long after the last renewal that we sent
 _RENEW_EVERY = 3.0
 _CALL_DEADLINE = 5.0
 _HUNG = 30.0  # nobody renews for an event loop that has stood still this long
+_RELEASE_TRIES = 3  # a renewal by the loop, and one by the thread, may still be on their way
 _NOTE = f"{labels.GROUP}/hand-over"
 
 
@@ -121,12 +122,21 @@ class Lease:
         self._valid_until = 0.0
         with suppress(OutlastError, TimeoutError):
             async with asyncio.timeout(_CALL_DEADLINE):
-                lease = await self._api.get(LEASES, labels.STATE_NAMESPACE, labels.LEASE)
-                if lease and lease["spec"].get("holderIdentity") == self._identity:
-                    lease["spec"]["holderIdentity"] = ""
-                    if note:
-                        lease["metadata"].setdefault("annotations", {})[_NOTE] = f"{_term(lease)} {note}"
-                    await self._api.replace(LEASES, lease)
+                for _ in range(_RELEASE_TRIES):
+                    try:
+                        await self._give_up(note)
+                        return
+                    except ApiError as error:
+                        if not error.conflict:
+                            raise
+
+    async def _give_up(self, note: str) -> None:
+        lease = await self._api.get(LEASES, labels.STATE_NAMESPACE, labels.LEASE)
+        if lease and lease["spec"].get("holderIdentity") == self._identity:
+            lease["spec"]["holderIdentity"] = ""
+            if note:
+                lease["metadata"].setdefault("annotations", {})[_NOTE] = f"{_term(lease)} {note}"
+            await self._api.replace(LEASES, lease)
 
     async def _try(self) -> float:
         """Take or renew the Lease if we may. Returns when to try next."""

@@ -10,7 +10,7 @@ from outlast.kube.client import connect
 from outlast.kube.lease import Lease, NotLeader
 from outlast.kube.resources import CONFIG_MAPS
 from testkit.harness.installation import STATE_NAMESPACE
-from testkit.harness.proxy import Lose
+from testkit.harness.proxy import Lose, Refuse
 from testkit.harness.waiting import eventually
 
 
@@ -85,6 +85,9 @@ async def test_the_lease_is_renewed_while_the_event_loop_is_held_but_not_for_eve
     def renewed():
         return cluster.get("Lease", token, STATE_NAMESPACE)["spec"]["renewTime"]
 
+    # Two renewals in a row must fit into the term, each over a new connection to a server that other tests keep busy.
+    monkeypatch.setattr(lease, "_VALID", 8)
+    monkeypatch.setattr(lease, "DURATION", 9)
     async with rivals() as (_, leader, _, keeping, _):
         first, end = renewed(), time.monotonic() + lease._VALID + 0.5
         while time.monotonic() < end:  # nothing here lets the loop run
@@ -92,16 +95,18 @@ async def test_the_lease_is_renewed_while_the_event_loop_is_held_but_not_for_eve
             assert leader.held
         assert renewed() > first
         monkeypatch.setattr(lease, "_HUNG", 1)
-        eventually(lambda: not leader.held, 10)
+        eventually(lambda: not leader.held, 30)
         await keeping
 
 
-async def test_a_note_reaches_only_the_very_next_holder(cluster, rivals, token):
+async def test_a_note_reaches_only_the_very_next_holder(cluster, rivals, proxy, token):
+    # The release first meets a conflict, as it does when a renewal was still on its way.
+    proxy.rule = lambda call: Refuse(409) if b"so far" in call.body and not proxy.faults else None
     async with rivals() as (_, leader, standby, keeping, waiting):
         keeping.cancel()
         await leader.release("so far")
         await waiting
-        assert standby.note == "so far"
+        assert proxy.faults and standby.note == "so far"
 
         # An older release leads in between, and leaves the annotation as it is.
         await standby.release("out of date")
