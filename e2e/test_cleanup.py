@@ -51,7 +51,7 @@ def test_nothing_outlives_the_owner_of_a_cluster(ending):
             name = (directory / "kind-name").read_text()
             assert name in kind_clusters()
         else:
-            assert ("httpd" if backend.runs_pods else "etcd") in [process.name() for process in processes]
+            assert ("httpd" if backend.runs_pods else "etcd") in map(name_of, processes)
             assert bool(containers) == backend.runs_pods
         owner.send_signal(ending)
 
@@ -63,6 +63,14 @@ def test_nothing_outlives_the_owner_of_a_cluster(ending):
 
 def kind_clusters():
     return subprocess.check_output([tool("kind"), "get", "clusters"], text=True).split()
+
+
+def name_of(process):
+    """None for one that has ended since it was listed, as a node's calls of runc and iptables soon do."""
+    try:
+        return process.name()
+    except psutil.NoSuchProcess:
+        return None
 
 
 def is_alive(process):

@@ -9,6 +9,7 @@ from e2e.manual import follow
 from testkit.clusters.images import WEB_2, WEB_BROKEN
 from testkit.clusters.tools import tool
 from testkit.harness.handles import Operand
+from testkit.harness.waiting import eventually
 
 
 @pytest.fixture
@@ -45,7 +46,7 @@ def serving(cluster, namespace):
 
 def test_the_tutorial(cluster, read):
     assert read("tutorial.md", "tutorial") == ["outlast status greeter --wait", "outlast approve greeter 1.1.0 --wait"]
-    assert cluster.fetch("greeter", "tutorial") == f"Hello from {WEB_2}\n"
+    eventually(lambda: cluster.fetch("greeter", "tutorial") == f"Hello from {WEB_2}\n")
 
 
 def test_moving_from_helm_even_with_a_failed_first_upgrade(cluster, read):
@@ -69,5 +70,5 @@ def test_moving_from_helm_even_with_a_failed_first_upgrade(cluster, read):
     assert helms_pods[0] == helms_pods[1]
     assert "RolledBack" in told[0]
     assert "exit code 3" in told[0]
-    assert cluster.fetch("shop", "shop") == f"Hello from {WEB_2}\n"
+    eventually(lambda: cluster.fetch("shop", "shop") == f"Hello from {WEB_2}\n")
     assert cluster.run([tool("helm"), "list", "-q", "-n", "shop"]).stdout == "shop\n"

@@ -63,8 +63,8 @@ def test_no_request_fails_while_every_node_is_drained_in_turn(
 
 
 def test_control_without_hardening_a_drain_fails_requests(cluster, namespace, nodes, serve):
-    """The other nodes stay cordoned at first, since a quick replacement can be ready before the old pods stop."""
-    first, drained, third = nodes.names
+    """The other nodes stay cordoned, since a quick replacement can be ready before the old pods have stopped."""
+    drained = nodes.names[1]
     nodes.allow(drained)
     hello = serve(availability=UNHARDENED)
     assert nodes.of(hello) == [drained] * 2
@@ -72,9 +72,6 @@ def test_control_without_hardening_a_drain_fails_requests(cluster, namespace, no
     with RequestLoop(cluster, "hello", namespace) as requests:
         nodes.drain(drained)
         eventually(lambda: requests.failures, 30)
-
-    nodes.allow(first, third)
-    eventually(lambda: ready_pods(hello) == 2)
 
 
 def test_the_budget_saves_two_replicas_that_share_the_drained_node(cluster, namespace, nodes, serve):

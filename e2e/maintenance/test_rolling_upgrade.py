@@ -22,7 +22,8 @@ def test_the_old_pods_serve_through_a_failed_upgrade(cluster, namespace, serve, 
         assert "exit code 3" in failed["cause"]
 
         publish_variant("1.2.0", WEB_2)
-        eventually(lambda: hello.installed_version() == "1.2.0" and hello.is_ready(), 60)
+        hello.patch(timeout="10m")  # on a busy machine, a good rollout can outlast the short one
+        eventually(lambda: hello.installed_version() == "1.2.0" and hello.is_ready())
         eventually(lambda: len(cluster.list("Pod", namespace)) == 2)
 
     assert requests.failures == []

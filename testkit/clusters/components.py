@@ -110,10 +110,6 @@ class LocalCluster(Cluster):
     def start_api_server(self) -> None:
         self.workspace.daemon("kube-apiserver").start_again().wait_until(self._is_ready)
 
-    def restart_api_server(self) -> None:
-        self.stop_api_server()
-        self.start_api_server()
-
     def stop_controllers(self) -> None:
         self.workspace.daemon("kube-controller-manager").kill()
 

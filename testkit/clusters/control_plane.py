@@ -4,6 +4,7 @@ import sys
 from collections.abc import Sequence
 
 from testkit.clusters import pod_stand_in
+from testkit.clusters.client import ApiError
 from testkit.clusters.components import LocalCluster, flags
 from testkit.clusters.workspace import Workspace, free_port
 
@@ -60,9 +61,13 @@ class ControlPlane(LocalCluster):
         """Have the stand-in treat the pods that exist now as `ready`, `slow`, `crash` or `missing`."""
         pods = self.list("Pod", namespace, labels)
         assert pods, f"no pods in {namespace} match {labels}"
+        patch = {"metadata": {"annotations": {pod_stand_in.BEHAVIOUR: behaviour}}}
         for pod in pods:
-            annotations = {pod_stand_in.BEHAVIOUR: behaviour}
-            self.patch("Pod", pod["metadata"]["name"], namespace, {"metadata": {"annotations": annotations}})
+            try:
+                self.patch("Pod", pod["metadata"]["name"], namespace, patch)
+            except ApiError as error:
+                if error.status != 404:  # the last pods of a rollout may go at any moment
+                    raise
 
     def release_pods(self, namespace: str, labels: str | None = None) -> None:
         self.make_pods("ready", namespace, labels)

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
 from testkit.clusters.cluster import Cluster
@@ -22,7 +23,7 @@ class RequestLoop:
         self._pause = 1 / rate
         self._limit = limit
         self._stop = threading.Event()
-        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread = ThreadPoolExecutor(1)
 
     @property
     def succeeded(self) -> int:
@@ -31,12 +32,13 @@ class RequestLoop:
     def __enter__(self) -> Self:
         # kube-proxy learns of a ready pod a moment after the API server does.
         eventually(lambda: consistently(lambda: self._request() is not None, 0.5) is None)
-        self._thread.start()
+        self._running = self._thread.submit(self._run)
         return self
 
     def __exit__(self, *_: object) -> None:
         self._stop.set()
-        self._thread.join()
+        self._thread.shutdown()
+        self._running.result()  # a loop that died would report no failures
 
     def _run(self) -> None:
         deadline = time.monotonic() + self._limit

@@ -201,8 +201,8 @@ def test_a_hook_takes_no_object_of_someone_else(cluster, namespace, install):
 def test_a_deletion_finishes_though_its_hooks_fail_or_hang(install):
     hello = install(hook_job("fails", "pre-delete", "crash") + hook_job("hangs", "post-delete", "slow"))
     hello.wait("Ready")
-    hello.patch(timeout="6s")
-    hello.delete(wait=True, timeout=45)
+    hello.patch(timeout="15s")  # within which the first Job must have been seen to fail
+    hello.delete(wait=True)
 
     def warnings():
         return " ".join(event["message"] for event in hello.events() if event["reason"] == "TeardownJobFailed")

@@ -17,12 +17,13 @@ RULE = {"condition": "Fine", "target": {"kind": "ConfigMap"}, "celExpressions": 
 @contextmanager
 def stopped_workers(operator):
     """A tenant's template, or rule, has one worker at a time. So the first such job now holds up all that follow."""
-    workers = [
-        child for child in psutil.Process(operator.pid).children() if "outlast.sandbox.worker" in child.cmdline()
-    ]
+    workers = []
+    for child in psutil.Process(operator.pid).children():
+        with suppress(psutil.NoSuchProcess):  # a spare worker ends at any time
+            if "outlast.sandbox.worker" in child.cmdline():
+                child.suspend()
+                workers.append(child)
     assert workers
-    for worker in workers:
-        worker.suspend()
     try:
         yield
     finally:

@@ -129,7 +129,7 @@ OWN_GATE = {
 
 def test_an_operands_own_rule_halts_nobody(first, fleet):
     [picky], [other] = fleet("a", conditionRules=[OWN_GATE]), fleet("b")
-    picky.patch(timeout="5s")
+    picky.patch(timeout="15s")  # the pods must be up by then, or they are named as the cause and not the rule
     picky.wait()
     second = first.release("1.1.0", app("app:2"), rollout={"maxConcurrent": 1})
     picky.wait("Ready", False, "RolledBack", "Pinned")

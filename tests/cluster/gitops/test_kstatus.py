@@ -8,7 +8,7 @@ import yaml
 from testkit.charts import write_chart
 from testkit.clusters.tools import tool
 from testkit.harness.handles import API_VERSION, Operand, Template
-from testkit.harness.looking import image_of
+from testkit.harness.looking import history, image_of
 from testkit.harness.waiting import eventually
 from testkit.registries.fixtures import *  # noqa: F403
 from testkit.sample import PARAMETERS, app
@@ -144,17 +144,24 @@ def test_a_suspended_operand_fails_only_while_an_edit_waits(release):
 
 
 def test_an_upgrade_that_is_held_is_current_and_a_halt_fails_only_who_tried(cluster, release):
+    names = "first", "second"
+
     def operands(version):
-        return (release.operand(name, version=version) for name in ("first", "second"))
+        return (release.operand(name, version=version) for name in names)
+
+    def has_tried(name):
+        return "2.0.0" in dict(history(release.live(name)))
 
     assert release.upgrade(release.template(), *operands("1.0.0")) == {}
     broken = release.template("2.0.0", app("crash"), rollout={"timeout": "1s"})
     resources = release.template(), broken, *operands("2.0.0")
     release.upgrade(*resources)
     eventually(lambda: Template(cluster, f"{release.package}-2.0.0").status()["halted"])
-    release.live("second").wait("UpgradePending", True, "RolloutHalted")
-    assert release.upgrade(*resources) == {"first": "Failed"}
-    wait = "wait", "operand/second", "-n", release.namespace, "--for=jsonpath={.status.installedVersion}=1.0.0"
+    eventually(lambda: any(map(has_tried, names)))
+    held, tried = sorted(names, key=has_tried)  # both were edited at once, so either may have been given the place
+    release.live(held).wait("UpgradePending", True, "RolloutHalted")
+    assert release.upgrade(*resources) == {tried: "Failed"}
+    wait = "wait", f"operand/{held}", "-n", release.namespace, "--for=jsonpath={.status.installedVersion}=1.0.0"
     assert "condition met" in cluster.kubectl(*wait)
 
 

@@ -53,10 +53,12 @@ def test_bad_values_roll_back_and_a_request_tries_them_again(cluster, namespace,
     hello.patch(values={"image": "slow"})
     hello.wait("Ready", False, "RolledBack")
     eventually(lambda: image_of(hello) == "app:1")
+    before = hello.object("Deployment")["metadata"]["generation"]
     hello.reconcile()
-    eventually(lambda: image_of(hello) == "slow")
+    # The try lasts only for the timeout, so look for its two writes instead: there, and back.
+    eventually(lambda: hello.object("Deployment")["metadata"]["generation"] >= before + 2)
     hello.wait("Ready", False, "RolledBack")
-    hello.patch(values={"image": None})
+    hello.patch(values={"image": None}, timeout="10m")
     hello.wait()
 
 

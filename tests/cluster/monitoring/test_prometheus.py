@@ -117,6 +117,7 @@ def test_every_alert_fires_and_clears_and_the_dashboard_shows_it(
     first = Operator(cluster).install().start()
     second = first.replica(server=proxy.url, wait=False)
     prometheus.scrape({"first": first.port, "second": second.port})
+    eventually(lambda: prometheus.query('outlast_leader{pod="first"}'))  # or it might miss the rise of a counter
 
     release, shaped = (publish(app(), parameters=PARAMETERS, rollout={"timeout": "1s"}) for _ in range(2))
     upgraded, reshaped = install(release, "upgraded", version="*"), install(shaped, "reshaped")
@@ -180,7 +181,9 @@ def test_every_alert_fires_and_clears_and_the_dashboard_shows_it(
     certified[0].annotate({"outlast.dev/rotate": '{"serving": "1"}'})
     certified[1].delete()
     alerts.wait_until_clear()
-    assert prometheus.query('outlast_operands{condition="Ready",status="True"} == 4'), "it is still being scraped"
+    eventually(
+        lambda: prometheus.query('outlast_operands{condition="Ready",status="True"} == 4')
+    )  # it is still scraped
     assert bad.status()["halted"]
 
     assert alerts.caused == set(shipped_alerts()), "cause every alert in this test"

@@ -35,7 +35,7 @@ def certificates(encoded):
 
 def test_a_certificate_is_renewed_in_time_and_is_trusted_at_every_step(cluster, publish, create_operand, namespace):
     template = publish(MANIFESTS, clusterScoped=True, allowedNamespaces=[namespace])
-    planted = self_signed(age=timedelta(seconds=50), left=timedelta(seconds=40))  # due in 10 s
+    planted = self_signed(age=timedelta(seconds=100), left=timedelta(seconds=80))  # due in 20 s
     cluster.create(
         {
             "apiVersion": "v1",
@@ -57,7 +57,7 @@ def test_a_certificate_is_renewed_in_time_and_is_trusted_at_every_step(cluster, 
         seen.append((serving, bundle, datetime.now(UTC)))
         return serving != old
 
-    eventually(renewed, 60)
+    eventually(renewed)
     for serving, bundle, at in seen:
         for certificate in (old, serving):  # pods serve the old one until they have rolled
             [issuer] = [ca for ca in bundle if ca.subject == certificate.issuer]

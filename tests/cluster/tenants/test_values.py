@@ -3,13 +3,13 @@
 import pytest
 
 from testkit.sample import PARAMETERS, app, config
+from tests.cluster.controllers.test_rules import ALLOCATES
 
 OPEN = {"properties": {"data": {"type": "object", "default": {}}, "where": {"type": "string", "default": ""}}}
 ROLE = "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: {{ operand.name }} }, rules: []}"
 VISITOR = "{apiVersion: v1, kind: ConfigMap, metadata: {name: visitor, namespace: {{ values.where }} }}"
 ENDLESS = "{% for a in range(values.replicas) %}{% for b in range(values.replicas) %}{% endfor %}{% endfor %}"
 LOOPS = "[[1, 2]]" + ".map(x, x + x)" * 14 + "[0].all(y, y > 0)"
-ALLOCATES = "['x']" + ".map(x, x+x+x+x+x+x+x+x)" * 12 + "[0].upperAscii() == ''"
 
 
 @pytest.mark.cannot("Add objects or fields through a value")
