@@ -1,1 +1,1 @@
-"""Templates on disk, and what `init` and `lint` do with them."""
+"""Templates and charts on disk, and what `init`, `lint`, `test` and `catalog` do with them."""

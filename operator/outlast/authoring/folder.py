@@ -52,7 +52,10 @@ def is_chart(path: Path) -> bool:
 
 
 def load_template(path: str | Path, downloaded: PackedChart | None = None) -> TemplateSpec:
-    """A chart becomes an open template. `downloaded` is the chart that `remote_chart` names, if it names one."""
+    """Read a template from a folder, a file or a chart.
+
+    A chart becomes an open template. `downloaded` is the chart that `remote_chart` names, if it names one.
+    """
     path = Path(path)
     if is_chart(path):
         return open_template(read_chart(path))
@@ -119,7 +122,7 @@ def _load_folder(path: Path, downloaded: PackedChart | None) -> TemplateSpec:
 
 
 def template_from_files(files: Mapping[str, bytes], chart: PackedChart | None = None) -> TemplateSpec:
-    """`chart` is the one that template.yaml names, if it does."""
+    """Make a template of a folder's files. `chart` is the one that template.yaml names, if it does."""
     if SPEC_FILE not in files:
         raise InvalidTemplate(f"there is no {SPEC_FILE}")
     fields = _spec_fields(files[SPEC_FILE])

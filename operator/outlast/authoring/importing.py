@@ -84,7 +84,10 @@ def _read(text: str, name: str) -> Iterator[tuple[int, Obj]]:
 
 
 def _translate_hooks(obj: Obj, warnings: list[str]) -> bool:
-    """False for an object to leave out. Applied as it stands, a hook for deletion would run at once."""
+    """Put Helm's hook annotations in our terms, and return False for an object to leave out.
+
+    Applied as it stands, a hook for deletion would run at once.
+    """
     annotations = obj["metadata"].get("annotations", {})
     if annotation(obj, "helm.sh/resource-policy") == "keep":
         annotations.setdefault(labels.KEEP, "true")
@@ -103,7 +106,10 @@ def _translate_hooks(obj: Obj, warnings: list[str]) -> bool:
 
 
 def _settle(objects: list[Obj], result: Imported) -> None:
-    """What lives in one namespace can move to any Operand's. Anything wider stays where it is, and is privileged."""
+    """Decide the template's namespaces and privileges.
+
+    What lives in one namespace can move to any Operand's. Anything wider stays where it is, and is privileged.
+    """
     scopes = Scopes(None, objects)
     namespaced = [obj for obj in objects if scopes.is_namespaced(obj)]
     named = Counter(namespace for obj in namespaced if (namespace := obj["metadata"].get("namespace")))

@@ -145,7 +145,10 @@ class Fleet:
         return Turn.HALTED if self.is_halted(template) else Turn.WAIT
 
     def is_halted(self, template: Obj) -> bool:
-        """A halt stands until someone resumes, even if the Operands that failed are pinned or deleted meanwhile."""
+        """Whether failures have halted the rollout of this template.
+
+        A halt stands until someone resumes, even if the Operands that failed are pinned or deleted meanwhile.
+        """
         name, status = template["metadata"]["name"], template.get("status", {})
         shown = template["metadata"]["uid"], status.get("observedGeneration"), status.get("lastHandledReconcileAt", "")
         return _terms(template) in (self._halts.get(name), status.get("halted") and shown)

@@ -70,7 +70,9 @@ def is_revoked(revision: Revision, namespace: str, package: Package, departed: R
 
 
 def may_render(record: Record, release: Release) -> bool:
-    """A release that is withdrawn, or has failed verification, is only for those who are known to run it.
+    """Whether this Operand may be rendered from the release.
+
+    A release that is withdrawn, or has failed verification, is only for those who are known to run it.
 
     The labels from which a record is rebuilt prove nothing. A revision has a number only if the status confirms it.
     """
@@ -95,7 +97,10 @@ def may_write(revision: Revision, obj: Obj, namespace: str) -> bool:
 
 
 def _may_grant(obj: Obj, revision: Revision, namespace: str) -> bool:
-    """Any kind may, unless it is known not to: a custom resource can stand for a role in some other system."""
+    """Whether writing this object could give the namespace a right.
+
+    Any kind may, unless it is known not to: a custom resource can stand for a role in some other system.
+    """
     ref = ref_of(obj)
     if ref.namespace != namespace:
         return True

@@ -8,7 +8,9 @@ from outlast.decisions.rollout import Member, Usage
 
 
 class Ledger:
-    """It is kept by namespace, since a tenant can delete or pin an Operand and with that wipe its record clean.
+    """The places that each namespace has held and wasted.
+
+    It is kept by namespace, since a tenant can delete or pin an Operand and with that wipe its record clean.
 
     A new leader starts a new one, which changes only the order in which namespaces go.
     """
@@ -38,7 +40,7 @@ class Ledger:
             self._holding[key.namespace] += 1
 
     def take_back(self, key: Key) -> None:
-        """For a place that a halt ends before it is taken."""
+        """Forget a place that a halt has ended before it was taken, so that it does not count as wasted."""
         self._placed.discard(key)
 
 

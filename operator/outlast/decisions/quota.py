@@ -92,7 +92,7 @@ class Ledger:
         return self._balance()
 
     def set_limit(self, limit: Usage) -> list[str]:
-        """Returns the names that are refused now, or were."""
+        """Change the limit, and return the names that are refused now or were before."""
         self.limit, before = limit, self._admitted
         self._balance()
         return [name for _, name in self._waiting[min(before, self._admitted) :]]

@@ -62,7 +62,10 @@ def plan(
     usage: Mapping[str, Usage] | None = None,
     blocked: Sequence[Member] = (),
 ) -> Plan:
-    """`usage` is by namespace. `blocked` are further members, which would not move now if they were let."""
+    """Choose the members that may move now, and say whether the rollout halts.
+
+    `usage` is by namespace. `blocked` are further members, which would not move now if they were let.
+    """
     counts, usage = Counter(member.state for member in members), usage or {}
     admit, halted = [m for m in members if m.state == "waiting"], False
     if rollout:
@@ -87,7 +90,9 @@ def plan(
 def _are_too_many_blamed(
     rollout: Rollout, failed: Sequence[Member], everyone: Sequence[Member], usage: Mapping[str, Usage]
 ) -> bool:
-    """One namespace cannot use up the tolerance of a release that works in another, while others have yet to move.
+    """Whether the failures that are blamed on the release halt its rollout.
+
+    One namespace cannot use up the tolerance of a release that works in another, while others have yet to move.
 
     `maxFailures: 0` asks for a halt at the first failure, whoever's it is. The same namespace gets no second.
     """
@@ -101,7 +106,10 @@ def _are_too_many_blamed(
 
 
 def _are_many_suspect(rollout: Rollout, members: Sequence[Member]) -> bool:
-    """Namespaces are counted, so that one tenant cannot stop a release with any number of Operands."""
+    """Whether so many have failed or are overdue that the release may be at fault.
+
+    Namespaces are counted, so that one tenant cannot stop a release with any number of Operands.
+    """
     return len({m.key.namespace for m in members if m.suspect or (m.state == "failed" and m.counts)}) > max(
         rollout.max_failures, 1
     )
@@ -174,7 +182,10 @@ def _in_turn(
 def _within_own_share(
     rollout: Rollout, due: list[Member], updating: list[Member], members: Sequence[Member]
 ) -> list[Member]:
-    """A namespace with most of the fleet counts, for the pace of the others, as no larger than they are together."""
+    """Hold the other namespaces to their share of the places.
+
+    A namespace with most of the fleet counts, for the pace of the others, as no larger than they are together.
+    """
     ((largest, size),) = Counter(m.key.namespace for m in members).most_common(1)
     room = concurrency(rollout, min(len(members), 2 * (len(members) - size)))
     room -= sum(m.counts and m.key.namespace != largest for m in updating)

@@ -80,7 +80,10 @@ def _drop_nulls(node: Any, maps_of_text: tuple[str, ...], name: str = "") -> Non
 
 
 def _fold(secret: Obj) -> None:
-    """The server never returns stringData, and apply would not remove a key that leaves it."""
+    """Move a Secret's stringData into its data.
+
+    The server never returns stringData, and apply would not remove a key that leaves it.
+    """
     data = secret.get("data", {})
     for key, value in data.items():
         try:

@@ -38,7 +38,7 @@ _STAGES = {
 
 
 def phase(obj: Obj) -> int:
-    """Rendering refuses a phase that is no number; a live object may carry one all the same."""
+    """An object's phase, or 0. Rendering refuses one that is no number, but a live object may carry that."""
     try:
         return int(annotation(obj, labels.PHASE) or 0)
     except ValueError:

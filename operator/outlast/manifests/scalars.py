@@ -16,7 +16,10 @@ _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 
 
 def resolve(text: str) -> Any:
-    """Dates, `=` and `1:30` stay text. So do `.inf` and `.nan`, which JSON cannot hold."""
+    """The value of an unquoted scalar.
+
+    Dates, `=` and `1:30` stay text. So do `.inf` and `.nan`, which JSON cannot hold.
+    """
     if text in _WORDS:
         return _WORDS[text]
     if text[0] not in "0123456789+-.":

@@ -1,1 +1,1 @@
-"""From a template and values to hardened, ordered objects. Pure: secrets and time are passed in."""
+"""From a template and values to hardened, ordered objects. It does no I/O, but draws random numbers for secrets."""

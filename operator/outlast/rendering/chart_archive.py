@@ -58,7 +58,7 @@ def unpack(packed: bytes) -> dict[str, bytes]:
 
 
 def entries(packed: bytes, budget: Budget | None = None) -> Iterator[tuple[str, bytes]]:
-    """The same, one file at a time, so that the whole is never in memory."""
+    """Yield a chart's files with their paths one at a time, so that the whole chart is never in memory."""
     check_size(len(packed))
     budget, seen = budget or Budget(), set()
     try:

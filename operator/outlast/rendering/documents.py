@@ -73,7 +73,10 @@ def names_a_secret(path: Sequence[str]) -> bool:
 
 
 def secrets_in(value: Any, key: str) -> Iterator[str]:
-    """Hiding every string would leave no image, name or number in any message or diff."""
+    """The texts in a value that may be secrets, going by their keys and lengths.
+
+    Hiding every string would leave no image, name or number in any message or diff.
+    """
     if isinstance(value, dict):
         for name, child in value.items():
             yield from secrets_in(child, name)

@@ -56,7 +56,10 @@ def locate(secret: Obj, generated: Mapping[str, str]) -> None:
 
 
 def _places(secret: Obj) -> Iterator[tuple[str, str, int, int]]:
-    """Anyone who may edit a live Secret may have changed its annotation."""
+    """Read the annotation that `locate` wrote, and pass over what is malformed.
+
+    Anyone who may edit a live Secret may have changed its annotation.
+    """
     try:
         places = orjson.loads(annotation(secret, labels.GENERATED) or "{}")
     except ValueError:
@@ -87,7 +90,7 @@ def names(generated: Mapping[str, str]) -> list[str]:
 
 
 def forget(generated: Mapping[str, str], name: str) -> dict[str, str]:
-    """A certificate keeps its CA, so that its webhook stays up."""
+    """Drop the values of one name, so that they are made anew. A certificate keeps its CA, so its webhook stays up."""
     gone = {f"{part}:{name}" for part in ("secret", "crt", "key")}
     return {id: value for id, value in generated.items() if id not in gone}
 
@@ -162,7 +165,10 @@ def refresh(objects: list[Obj], old: Mapping[str, str], new: Mapping[str, str]) 
 
 
 def _is_distinctive(value: str) -> bool:
-    """An adopted password such as "admin" or "postgres" may occur in a manifest by chance."""
+    """Whether a value is unusual enough to be replaced wherever it occurs.
+
+    An adopted password such as "admin" or "postgres" may occur in a manifest by chance.
+    """
     return len(value) >= 16 or (len(value) >= 8 and not (value.isalpha() and value.islower()))
 
 
@@ -215,7 +221,7 @@ def redact_message(message: str, sensitive: Collection[str]) -> str:
 
 
 def _without_word(message: str, word: str) -> str:
-    """It uses no pattern, since compiling one for each of many words would take long."""
+    """Hide a text where it is a whole word. Compiling a pattern for each of many words would take too long."""
     kept, done, start = [], 0, message.find(word)
     while start >= 0:
         end = start + len(word)

@@ -29,7 +29,7 @@ DEFAULT_PATCHABLE = tuple(
 
 
 def apply_patches(objects: list[Obj], patches: list[Obj], patchable: Sequence[str] | None) -> None:
-    """Replaces the patched items of `objects`."""
+    """Apply a tenant's patches, which must keep to the patchable paths. It replaces the patched items of `objects`."""
     allowed = DEFAULT_PATCHABLE if patchable is None else patchable
     for number, patch in enumerate(patches):
         where, target = f"spec.patches[{number}]", patch["target"]
@@ -45,7 +45,7 @@ def apply_patches(objects: list[Obj], patches: list[Obj], patchable: Sequence[st
 
 
 def apply_where_present(objects: list[Obj], patches: list[Obj]) -> None:
-    """The same for a policy's patches, which may touch any path and need not find a target in every Operand."""
+    """Apply a policy's patches, which may touch any path and need not find a target in every Operand."""
     for number, patch in enumerate(patches):
         where = f"spec.patches[{number}]"
         steps = {f"{where}.patch[{index}]": operation for index, operation in enumerate(patch["patch"])}

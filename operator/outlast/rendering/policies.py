@@ -76,7 +76,10 @@ def _images(pod: Obj) -> Iterator[tuple[Obj, str]]:
 
 
 def _of_account(obj: Obj, pod: Obj, objects: list[Obj]) -> list[Obj]:
-    """A pod gets the pull secrets of its ServiceAccount only if it names none itself, so they are carried over."""
+    """The pull secrets of the pod's ServiceAccount, if that is rendered too.
+
+    A pod gets the pull secrets of its ServiceAccount only if it names none itself, so they are carried over.
+    """
     wanted = key_of(obj).namespace, pod.get("serviceAccountName")
     accounts = (each for each in objects if group_kind(each) == SERVICE_ACCOUNT and key_of(each) == wanted)
     return _mappings(dig(next(accounts, None), "imagePullSecrets"))

@@ -88,7 +88,7 @@ class Template:
             raise InvalidTemplate(str(error)) from None
 
     def render(self, inputs: Obj, cluster: Cluster, helm: Helm | None = None) -> Obj:
-        """From `Request.inputs()`, what `Rendering.of` takes. Only a chart needs `helm`."""
+        """Render `Request.inputs()` into the plain data that `Rendering.of` takes. Only a chart needs `helm`."""
         sourced = [SourcedValue(*value) for value in inputs["sourced"]]
         secrets = [value.text for value in sourced if value.secret]
         generator = Generator(inputs["generated"], inputs["now"])

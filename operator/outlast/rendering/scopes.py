@@ -33,7 +33,10 @@ BUILT_IN: Mapping[GroupKind, bool] = {
 
 
 class Scopes:
-    """The cluster's word comes first: a CRD in a template must not make a ClusterRole pass for namespaced."""
+    """Knows which kinds are namespaced.
+
+    The cluster's word comes first: a CRD in a template must not make a ClusterRole pass for namespaced.
+    """
 
     def __init__(self, known: Mapping[GroupKind, bool] | None, objects: Iterable[Obj]) -> None:
         defined = {

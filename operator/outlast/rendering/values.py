@@ -239,7 +239,7 @@ def _paths_to(value: Any, texts: set[str], path: Path = ()) -> list[Path]:
 
 
 def _converted(text: str, allowed: list[str]) -> Any:
-    """Text that cannot be converted stays text, and then fails the schema like any other value."""
+    """Read a text as the type that the schema wants. One that cannot be read stays text, and then fails the schema."""
     if not allowed or "string" in allowed:
         return text
     try:

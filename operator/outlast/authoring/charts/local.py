@@ -22,7 +22,10 @@ def read_chart(path: Path) -> PackedChart:
 
 
 def _contents(folder: Path, budget: Budget, users: tuple[Path, ...]) -> Contents:
-    """With the dependencies that name a folder and that charts/ lacks. `users` are the charts that led here."""
+    """Read a chart's folder, with the local dependencies that its charts/ lacks.
+
+    `users` are the charts that led here.
+    """
     root = folder.resolve()
     if not (folder / CHART_FILE).is_file():
         raise InvalidTemplate(f"there is no chart in {folder if users else 'it'}: it has no {CHART_FILE}")

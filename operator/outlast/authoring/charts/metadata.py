@@ -35,7 +35,7 @@ class Metadata:
 
 
 def read_metadata(files: Mapping[str, bytes], within: str = "") -> Metadata:
-    """`within` is the folder of a subchart, for messages."""
+    """Read and check Chart.yaml. `within` is the folder of a subchart, for messages."""
     file = within + CHART_FILE
     fields = read_mapping(files[CHART_FILE], file)
     name, version = _text(fields, "name"), _text(fields, "version")

@@ -47,7 +47,7 @@ def is_built_in(group: str) -> bool:
 
 
 def describe(api_version: str, kind: str) -> Description | Missing | None:
-    """None for a custom kind, of which nothing is known here."""
+    """The schema of a built-in kind, or why there is no such kind. None for a custom kind."""
     group = group_of(api_version)
     if model := _kinds(api_version).get(kind):
         return Description(_model(model), _model)

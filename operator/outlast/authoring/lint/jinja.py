@@ -21,7 +21,7 @@ _ACCOUNT = re.compile(r"\bserviceAccount(Name)?:")
 
 
 def review(files: list[File], parameters: Obj | None) -> list[Finding]:
-    """The files must be valid Jinja."""
+    """Find unknown names, and values that decide RBAC. The files must be valid Jinja."""
     trees = {file: syntax_tree(file.name, file.text) for file in files if file.jinja}
     defined = {*_GIVEN, *GLOBALS}
     for tree in trees.values():
@@ -57,7 +57,10 @@ def _unknown(file: File, tree: nodes.Template, defined: set[str], parameters: Ob
 
 
 def _reads(node: nodes.Node, names: set[str]) -> Iterator[nodes.Name]:
-    """Not in a condition: a value that switches between the author's choices adds nothing to them."""
+    """Where these names are read, other than in a condition.
+
+    A value that only switches between the author's choices adds nothing to them.
+    """
     if isinstance(node, nodes.Name) and node.ctx == "load" and node.name in names:
         yield node
     for child in node.iter_child_nodes(exclude=("test",)):

@@ -33,7 +33,7 @@ _IN_PLACE = {"allOf", "anyOf", "oneOf", "not", "if", "then", "else", "$defs", "d
 
 
 def check_keywords(parameters: Obj | None) -> Iterator[Remark]:
-    """The schema must be valid."""
+    """Find the keywords of a valid schema that are unknown, have no effect, or cannot be met."""
     schema = Schema(parameters)
     validator = validator_for(schema.root, default=Draft202012Validator)
     known = {*validator.VALIDATORS, *_PASSIVE, *_OURS}

@@ -20,7 +20,10 @@ class Place(NamedTuple):
 
 
 def locate(sources: Mapping[str, str], file: str, start: int, path: Path) -> Place:
-    """`file` and `start` are where the object begins. The field may also stand in a macro of any of the sources."""
+    """Find the line at which a field of a rendered object is written.
+
+    `file` and `start` are where the object begins. The field may also stand in a macro of any of the sources.
+    """
     lines = sources.get(file, "").split("\n")[start - 1 :]
     end = next((number for number, line in enumerate(lines) if number and line.startswith("---")), len(lines))
     document = "\n".join(lines[:end])

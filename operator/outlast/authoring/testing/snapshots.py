@@ -53,7 +53,10 @@ def common(first: Any, second: Any) -> Any:
 
 
 def difference(file: Path, objects: list[Obj]) -> str | None:
-    """They are compared as data, so the file's comments, line ends and order of keys do not count."""
+    """How the objects differ from their snapshot, or None.
+
+    They are compared as data, so the file's comments, line ends and order of keys do not count.
+    """
     if not file.exists():
         return f"there is no {file}; --update writes it"
     if (stored := read_documents(file)) == objects:
@@ -65,7 +68,7 @@ def difference(file: Path, objects: list[Obj]) -> str | None:
 
 
 def store(file: Path, objects: list[Obj]) -> bool:
-    """Whether the file changed."""
+    """Write a snapshot, and return whether the file changed."""
     data = dump_documents(objects).encode()
     if file.exists() and file.read_bytes() == data:
         return False

@@ -41,7 +41,10 @@ def guards() -> list[Obj]:
 
 
 def probe_answer() -> str:
-    """It names the policy's content, so that an older one, which is in force for a moment longer, does not pass."""
+    """The message with which the policy refuses the probe.
+
+    It names the policy's content, so that an older one, which is in force for a moment longer, does not pass.
+    """
     return f"{ADOPT} {digest(_adopt_policy())} is in force"
 
 
@@ -84,7 +87,10 @@ def _adopt_policy() -> Obj:
 
 
 def _labels_policy() -> Obj:
-    """A record that is lost is rebuilt from what bears outlast's marks, and may then have that deleted."""
+    """The policy that lets only someone who may delete an object give it an Operand's labels.
+
+    A record that is lost is rebuilt from what bears outlast's marks, and may then have that deleted.
+    """
 
     def is_marked(obj: str) -> str:
         owners = f"{obj}.metadata.ownerReferences"
@@ -136,7 +142,7 @@ def _matching(rule: Obj, objects: Obj | None = None) -> Obj:
 
 
 def _bound(name: str, policy: Obj) -> list[Obj]:
-    """They bear the label by which every release's releaser deletes admission policies."""
+    """A policy and its binding, with the label by which every release's releaser deletes admission policies."""
     specs = {"": policy, "Binding": {"policyName": name, "validationActions": ["Deny"]}}
     return [
         {

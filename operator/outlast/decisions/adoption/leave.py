@@ -80,7 +80,7 @@ def permit_of(leave: Leave, operand: Obj) -> Permit:
 
 
 def unchecked(operand: Obj, token: str = "") -> Permit:
-    """A confirmation must begin with the `token`."""
+    """The refusal for a write that the admission policy did not see. A confirmation must begin with the `token`."""
     why = (
         f"the Operand was written while the admission policy {ADOPT} was not in force, so nobody's rights were checked"
     )

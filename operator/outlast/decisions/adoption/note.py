@@ -33,7 +33,7 @@ class Note:
         return " ".join([f"{self.edition},{self.newest},{self.token}", *sorted(self.names)])
 
     def doubt(self, operand: Obj) -> leave.Permit | None:
-        """None if the last write of this Operand came after the note."""
+        """The refusal for an Operand whose last write may have come before the note, or else None."""
         if leave.stamp_of(operand) in self.names:
             return leave.unchecked(operand)
         if self.names.isdisjoint((_EVERYWHERE, _name_of(key_of(operand).namespace))):

@@ -45,7 +45,7 @@ def is_in_doubt(rights: Rights, group: str, plural: str, name: str) -> bool:
 
 
 def _allows(rules: list[Obj], verb: str, group: str, plural: str, name: str | None = None) -> bool:
-    """With no `name`, the right to any one object will do. With "", it takes the right to all."""
+    """Whether these rules allow a verb. With no `name`, any one object will do; with "", it must be on all."""
     asked = {"verbs": verb, "apiGroups": group, "resources": plural}
     return any(
         all(value in (held := rule.get(part) or ()) or "*" in held for part, value in asked.items())

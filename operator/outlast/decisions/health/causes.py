@@ -138,7 +138,9 @@ def _of_container(container: Obj, crash: _Finding | None) -> _Finding | None:
 
 
 def _crash(pod: Obj, container: Obj, now: float, *, runs_on: bool) -> _Finding | None:
-    """A crash loop passes through terminated, waiting and running, and must read the same in all three.
+    """The finding for a container that has crashed, or None.
+
+    A crash loop passes through terminated, waiting and running, and must read the same in all three.
 
     Ending with code 0 is a crash only of a container that is meant to run on.
     """
@@ -175,7 +177,10 @@ def _stuck(pod: Obj, events: list[Obj]) -> Iterator[_Finding]:
 
 
 def _refusals(pods: list[Obj], events: list[Obj]) -> list[_Finding]:
-    """Events outlive their cause, so a refusal counts only if no pod has been created since."""
+    """The finding for pods that the API server has refused to create.
+
+    Events outlive their cause, so a refusal counts only if no pod has been created since.
+    """
     newest = max((pod["metadata"].get("creationTimestamp", "") for pod in pods), default="")
     for event in events:
         if event.get("reason") == "FailedCreate" and _last_seen(event) >= newest:

@@ -30,7 +30,7 @@ class LastWords:
 
 
 def last_words(pods: Iterable[Obj]) -> LastWords | None:
-    """Of the container that failed last among these pods."""
+    """The ending and termination message of the container that failed last among these pods."""
     failures = [
         (ended.get("finishedAt") or "", bool(ended.get("message")), pod["metadata"]["name"], container["name"], ended)
         for pod in pods

@@ -62,7 +62,7 @@ def needs_cel(rule: ConditionRule) -> bool:
 
 
 def well_known(rule: ConditionRule, obj: Obj) -> Condition:
-    """Complete means that it has succeeded: a failed migration must not open a gate."""
+    """Evaluate the built-in rule Complete. It means success, since a failed migration must not open a gate."""
     kind = group_kind(obj)
     if rule.condition != "Complete" or kind not in (objects.JOB, objects.POD):
         return Condition(rule.condition, "False", EXPRESSION_ERROR, f"{ref_of(obj)}: {_ONLY_JOBS_AND_PODS}")
@@ -73,7 +73,7 @@ def well_known(rule: ConditionRule, obj: Obj) -> Condition:
 
 
 def aggregate(rule_type: str, results: list[tuple[Ref, Condition]]) -> Condition:
-    """False before Unknown before True, and an error before a plain False."""
+    """Sum up a rule's results by the worst: False before Unknown before True, and an error before a plain False."""
     if not results:
         return Condition(rule_type, "Unknown", EVALUATED, f"no object matches the target of the rule {rule_type}")
     order = ("False", "Unknown", "True")

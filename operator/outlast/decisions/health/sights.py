@@ -34,7 +34,7 @@ class Sights:
 
 
 def _masked(obj: Obj, sensitive: set[str]) -> Obj:
-    """Where the search would take too long, every string is hidden."""
+    """The object with these secrets hidden. Where the search would take too long, every string is hidden."""
     whole, present, distinct = orjson.dumps(obj) if sensitive else b"", None, None
     if can_search(len(whole), sensitive):
         if not (found := [text for text in sensitive if orjson.dumps(text)[1:-1] in whole]):

@@ -14,7 +14,7 @@ _IN_CRDS = re.compile(r"[^/]+/(charts/[^/]+/)*crds/")
 
 
 def hooks_for(revision: Revision, event: str) -> list[Hook]:
-    """In running order."""
+    """A revision's hooks for one event, such as pre-upgrade, in running order."""
     hooks = (Hook.of(obj, revision.origins.get(ref_of(obj).id, "")) for obj in revision.hooks)
     return [hook for hook in hooks if event in hook.events]
 
@@ -37,7 +37,10 @@ def run_for(record: Record, revision: Revision, now: float) -> HookRun | None:
 
 
 def _with_renewals(run: HookRun | None, before: Revision, after: Revision, now: float) -> HookRun | None:
-    """No hook runs, but a Secret that one made must get its new certificate along with those who trust it."""
+    """The run for a revision in which only certificates or checksums have changed.
+
+    No hook runs, but a Secret that one made must get its new certificate along with those who trust it.
+    """
     changed = (ref_of(manifest) for manifest in after.hooks if manifest not in before.hooks)
     if not (outdated := [ref.id for ref in changed if ref.group_kind not in RUN_TO_COMPLETION]):
         return run
@@ -62,7 +65,7 @@ def _at_first_event(run: HookRun, revision: Revision) -> HookRun:
 
 
 def still_to_run(run: HookRun, revision: Revision) -> dict[str, list[Hook]]:
-    """By event, in order."""
+    """The hooks that this run has yet to finish, by event and in order."""
     events = {"pre": ("pre", "post"), "post": ("post",), "done": ()}[run.part]
     found = {event: hooks_for(revision, event) for event in (f"{part}-{run.operation}" for part in events)}
     found = {event: hooks[run.finished if event == run.event else 0 :] for event, hooks in found.items()}
@@ -79,7 +82,10 @@ def opened(run: HookRun, revision: Revision) -> HookRun:
 
 
 def succeeded(run: HookRun, revision: Revision) -> HookRun:
-    """After the next hook has ended well. As in Helm, hook-succeeded deletes nothing until the event is over."""
+    """The run after its next hook has ended well.
+
+    As in Helm, hook-succeeded deletes nothing until the event is over.
+    """
     run, hooks = run.but(finished=run.finished + 1), hooks_for(revision, run.event)
     if run.finished < len(hooks):
         return run
@@ -87,7 +93,7 @@ def succeeded(run: HookRun, revision: Revision) -> HookRun:
 
 
 def moved_on(run: HookRun) -> HookRun:
-    """At the next event. The post-delete hooks are opened only once the objects have gone."""
+    """The run at its next event. The post-delete hooks are opened only once the objects have gone."""
     part = "post" if run.part == "pre" else "done"
     return run.but(part=part, finished=0, failure="", is_open=run.event != "pre-delete")
 
@@ -98,7 +104,7 @@ def is_past_the_objects(run: HookRun | None) -> bool:
 
 
 def failed(run: HookRun, revision: Revision, message: str) -> HookRun:
-    """After the next hook has failed. Those before it are deleted as if the event had succeeded."""
+    """The run after its next hook has failed. The hooks before it are deleted as if the event had succeeded."""
     hooks = hooks_for(revision, run.event) if run.is_open else []
     ended = [(hook, "hook-failed") for hook in hooks[run.finished : run.finished + 1]]
     ended += [(hook, "hook-succeeded") for hook in reversed(hooks[: run.finished])]
@@ -106,7 +112,7 @@ def failed(run: HookRun, revision: Revision, message: str) -> HookRun:
 
 
 def _tidied_later(run: HookRun, ended: Iterable[tuple[Hook, str]]) -> HookRun:
-    """Each hook comes with the policy that would delete it now."""
+    """Note in the run what to delete or let expire. Each hook comes with the policy that would delete it now."""
     doomed, expiring = list(run.doomed), dict(run.expiring)
     for hook, policy in ended:
         ref, ttl = ref_of(hook.manifest), dig(hook.manifest, "spec", "ttlSecondsAfterFinished")

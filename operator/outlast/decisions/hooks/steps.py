@@ -53,7 +53,7 @@ Step = Open | Run | Tidy | Wait | Report | Close
 def next_step(
     run: HookRun, revision: Revision, wanted: Sequence[Obj], live: Mapping[Ref, Obj], *, paused: bool = False
 ) -> Step:
-    """For an Operand that is not being deleted. `live` are those of the `wanted` objects that are applied."""
+    """The next step for an Operand that is not being deleted. `live` are those of `wanted` that are applied."""
     if run.operation == "delete":  # an earlier Operand of this name was let go in mid-teardown
         return Close()
     if run.is_untidy and not paused:
@@ -77,7 +77,10 @@ def next_step(
 
 
 def next_delete_step(run: HookRun | None, revision: Revision, part: Literal["pre", "post"]) -> Step | None:
-    """For a teardown, which asks for `pre` before it deletes anything and for `post` afterwards. None means go on."""
+    """The next step of a teardown's hooks, or None if the teardown may go on.
+
+    It asks for `pre` before it deletes anything, and for `post` afterwards.
+    """
     if run and never_began(run):  # the objects may be someone else's
         return None
     hooks = hooks_for(revision, f"{part}-delete")

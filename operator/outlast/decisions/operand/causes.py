@@ -47,7 +47,7 @@ def due_certificate(seen: Observation) -> Iterator[Proposal]:
 
 
 def due_chart_certificate(seen: Observation) -> Iterator[Proposal]:
-    """The same for the certificates that a chart made."""
+    """A renewal of the certificates that a chart made, by itself, so that it waits for nothing else."""
     if seen.renewed and seen.renewed[0] is seen.record.current:
         yield Proposal(CERTIFICATE, seen.renewed[0].version, revision=restamped(*seen.renewed))
 

@@ -145,7 +145,7 @@ def believer(record: Record, operand: Obj | None, visited: Iterable[str] = ()) -
 
 
 def with_found(record: Record, found: list[Obj]) -> Record:
-    """What is sealed stays pending, and so is not yet the Operand's."""
+    """Enter these live objects in the inventory. A sealed one stays pending, and so is not yet the Operand's."""
     return inventory.confirmed(inventory.entered(record, found, reachable=True), filterfalse(is_sealed, found))
 
 

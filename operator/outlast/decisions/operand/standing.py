@@ -9,7 +9,7 @@ from outlast.decisions.recall.withdrawal import leaving
 
 
 def standing_of(seen: Observation, policy: str = "") -> Standing:
-    """In the rollouts of versions or, if one is named, in that of a policy."""
+    """How an Operand stands in the rollouts of versions or, if a policy is named, in that policy's."""
     spec, current, upgrade = seen.spec, seen.record.current, seen.record.part(policy)
     if upgrade and current and not upgrade.started:  # an earlier release of outlast did not record it
         upgrade = upgrade.but(started=current.started)

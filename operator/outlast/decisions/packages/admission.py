@@ -62,7 +62,7 @@ def admission_objects(owner: Obj, spec: PackageSpec, checks: list[Checks], terms
 
 
 def policy_names(package: str) -> dict[str, str]:
-    """By what they do. A binding has its policy's name."""
+    """The names of a package's admission policies, by their action. A binding has its policy's name."""
     return {"Warn": f"outlast.{package}", "Deny": f"outlast.{package}.deny"}
 
 

@@ -11,7 +11,7 @@ NO_ROOM = "the OperandPackage has room only for higher versions"
 
 
 class Listing:
-    """Takes the versions from the highest down."""
+    """Builds an OperandPackage's spec. Add the versions from the highest down."""
 
     def __init__(self) -> None:
         self._versions: list[PackageVersion] = []
@@ -23,7 +23,7 @@ class Listing:
         return self._room < 0 or len(self._versions) >= limits.PACKAGE_VERSIONS
 
     def add(self, release: Release, template_digest: str, interface: Interface | str) -> None:
-        """A text in place of the interface says why there is none."""
+        """Add a version. A text in place of the interface says why there is none."""
         everywhere = () if release.privileged else ("*",)
         entry = PackageVersion(
             version=release.version,

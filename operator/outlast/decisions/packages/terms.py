@@ -39,7 +39,7 @@ def _leaves(values: dict[str, Any], start: str) -> Iterator[str]:
 
 
 def _scope(match: Obj) -> str:
-    """A binding's own selector cannot do this, since it knows no globs."""
+    """CEL for whether a policy matches the request's namespace. A binding's own selector knows no globs."""
     tests, globs, selector = [], match.get("namespaces"), match.get("namespaceSelector") or {}
     if globs is not None and "*" not in globs:
         tests.append(f"request.namespace.matches({literal('^(' + '|'.join(map(_regex, globs)) + ')$')})")

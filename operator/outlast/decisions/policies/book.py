@@ -46,7 +46,10 @@ class PolicyBook:
             self._open(name, usable, None if policy.problem else policy.shape, obj.get("status") or {})
 
     def remove(self, name: str) -> None:
-        """Its Operands keep it, windows and all, until `confirm` says that it was deleted on purpose."""
+        """Note that a policy has gone from the cluster.
+
+        Its Operands keep it, windows and all, until `confirm` says that it was deleted on purpose.
+        """
         self.present.pop(name, None)
         self._rollouts.pop(name, None)
         self._wake_all()
@@ -60,7 +63,10 @@ class PolicyBook:
         return max(self._missing[name] + PAUSE - now, 0) if name in self._missing else None
 
     def confirm(self, name: str, crd_created: float) -> None:
-        """The policy is gone and its CRD is not. If that is younger than the policy, they had gone together."""
+        """Note that a policy is gone while its CRD exists.
+
+        If the CRD is younger than the policy, the two had gone together, as in an uninstall.
+        """
         if self._missing.pop(name, None) is not None:
             self._crd_created[name] = crd_created
             self._wake_all()
@@ -99,7 +105,7 @@ class PolicyBook:
             self._wake(seen.key)
 
     def heard_from(self, key: Key) -> None:
-        """A pass has failed, which must not hold up the others."""
+        """Count an Operand whose pass has failed as heard from, so that it does not hold up the others."""
         for rollout in self._rollouts.values():
             rollout.heard_from(key)
 

@@ -209,7 +209,10 @@ class PolicyRollout:
         )
 
     def _are_too_many(self, misfits: dict[Key, _Share]) -> bool:
-        """A tenant can choose values that a policy does not fit, so one namespace cannot keep it from the others."""
+        """Whether so many Operands fail to render with the policy that it is refused for all.
+
+        A tenant can choose values that a policy does not fit, so one namespace cannot keep it from the others.
+        """
         namespaces = [key.namespace for key, share in misfits.items() if not share.has_own_patches]
         if len(namespaces) <= self._spec.rollout.max_failures:
             return False
@@ -229,7 +232,10 @@ class PolicyRollout:
         return f"{'; '.join(problems)}; {outcome}" if problems else None
 
     def _look_for_targets(self, seen: Observation) -> None:
-        """The policy's values may bring in objects for its patches, so what was rendered with them counts too."""
+        """Note which of the policy's patches find a target in this Operand.
+
+        The policy's values may bring in objects for its patches, so what was rendered with them counts too.
+        """
         patches, current = self._spec.patches, seen.record.current
         if current is None or len(self._fitted or ()) == len(patches):
             return
@@ -242,7 +248,10 @@ class PolicyRollout:
             self._review(self._name, _AT_LEISURE)
 
     def _misfit(self, seen: Observation, aim: Change, earlier: str | None) -> str | None:
-        """A render that would fail without the change too says nothing about it. With no news, the last stands."""
+        """Why this Operand does not render with the change, or None.
+
+        A render that would fail without the change too says nothing about it. With no news, the last stands.
+        """
         current = seen.record.current
         for proposal, hold in seen.held:
             if proposal.rollout == self._name and proposal.offer and proposal.inputs in seen.renders:

@@ -12,7 +12,10 @@ COUNTS = ("matched", "updated", "updating", "waiting", "failed")
 
 
 def policy_status(policy: Policy, progress: Progress | None, shown: Obj, now: float) -> PolicyStatus | None:
-    """None while there is nothing to say yet. A rollout that only takes its time leaves the policy Ready."""
+    """A policy's status, or None while there is nothing to say yet.
+
+    A rollout that only takes its time leaves the policy Ready.
+    """
     report, facts, success = Report(conditions.POLICY, shown.get("conditions", ())), {}, ""
     if policy.problem:
         report.add(Condition("Valid", "False", "InvalidPolicy", f"{policy.problem}; it changes no Operand"))

@@ -37,7 +37,10 @@ class PolicyView:
 
 
 def view_of(record: Record, shown: Obj, policies: Policies, namespace_labels: Mapping[str, str]) -> PolicyView:
-    """`shown` is the Operand's status. A policy that is broken, or missing for no known reason, changes nothing."""
+    """Work out which policies concern an Operand, and where each would have it be.
+
+    `shown` is the Operand's status. A policy that is broken, or missing for no known reason, changes nothing.
+    """
     in_use = {shape.name for revision in record.revisions for shape in revision.policies}
     copies: dict[str, PolicyCopy] = {}
     aims: dict[str, Change] = {}
@@ -74,7 +77,10 @@ def _wants(copies: Mapping[str, PolicyCopy], name: str) -> bool:
 def _has(
     record: Record, shown: Obj, aims: Mapping[str, Change], withheld: Mapping[str, Shape | None]
 ) -> tuple[Shape, ...]:
-    """An Operand that has never been healthy has nothing to lose, and may need a new policy to start at all."""
+    """The shapes that the Operand renders with: its recorded ones or, if it has never been healthy, today's.
+
+    Such an Operand has nothing to lose, and may need a new policy to start at all.
+    """
     current = record.current
     if current and current.is_rendered and record.healthy:
         return tuple(current.policies)

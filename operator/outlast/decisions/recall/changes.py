@@ -210,7 +210,7 @@ def _changes(before: Revision, after: Revision, writers: Writers) -> Iterator[tu
 
 
 def _stamp(value: Given) -> tuple[str, ...]:
-    """It is the same for the same value, whether or not that may be shown."""
+    """What to compare a value by. It is the same for the same value, whether or not that may be shown."""
     content = value.digest or (value.text and digest(orjson.loads(value.text))) or ""
     return content, value.source, value.key
 

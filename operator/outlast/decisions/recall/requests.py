@@ -97,7 +97,10 @@ def requested_rollback(seen: Observation) -> Iterator[Proposal]:
 
 
 def granted(before: Observation, after: Observation) -> Observation:
-    """`after` has the requested revision as its current one. It then stays, until one of today's inputs changes."""
+    """Record that a rollback request was carried out.
+
+    `after` has the requested revision as its current one. It then stays, until one of today's inputs changes.
+    """
     request, left = before.request, before.record.current
     assert request and request.revision and left and isinstance(before.inputs, Inputs)
     target = request.revision

@@ -11,7 +11,10 @@ from outlast.decisions.rollout import deadline, patience, soak_of
 
 
 def after_settling(seen: Observation, settled: Record) -> Record:
-    """`settled` is the record once its revision has been healthy. It gets its way back again if a soak is due."""
+    """Start a soak if one is due, or else count the revision as proven.
+
+    `settled` is the record once its revision has been healthy. It gets its way back again if a soak is due.
+    """
     upgrade, previous = seen.record.upgrade, seen.record.before_soak or seen.record.previous
     settled = settled.but(before_soak=None)
     if upgrade is None or settled.upgrade is not None:
@@ -28,7 +31,10 @@ def after_settling(seen: Observation, settled: Record) -> Record:
 
 
 def next_action(seen: Observation, current: Revision) -> Rest | Watch | Arrive | RollBack | Fail:
-    """A crash ends the soak at once. A pod that is only being replaced, as in a drain, starts it again."""
+    """What to do with a revision that soaks.
+
+    A crash ends the soak at once. A pod that is only being replaced, as in a drain, starts it again.
+    """
     upgrade = seen.record.upgrade
     assert upgrade and upgrade.soak and seen.verdict
     soak, terms, problem = upgrade.soak, seen.terms_of(upgrade), seen.fault

@@ -14,7 +14,10 @@ HOLDS_DATA = frozenset({objects.CLAIM, objects.CRD, objects.NAMESPACE, ("", "Per
 
 
 def may_replace(manifest: Obj, live: Obj, *, rolling_back: bool) -> bool:
-    """A revision that was allowed to replace an object also allows the way back from it, to a lower version too."""
+    """Whether an object may be deleted and made anew, to change what cannot be updated.
+
+    A revision that was allowed to replace an object also allows the way back from it, to a lower version too.
+    """
     kind = group_kind(manifest)
     if kind in HOLDS_DATA:
         return False

@@ -21,7 +21,10 @@ def name_for(name: str) -> str:
 
 
 def twin_of(manifest: Obj, live: Obj) -> Obj:
-    """It does not ask for the addresses and ports that the live object holds, which the server would refuse it."""
+    """The manifest under its twin's name.
+
+    It does not ask for the addresses and ports that the live object holds, which the server would refuse it.
+    """
     twin = clone(manifest)
     twin["metadata"]["name"] = name_for(manifest["metadata"]["name"])
     held = [holder[name] for holder, name in _allocations(live)]
@@ -32,13 +35,13 @@ def twin_of(manifest: Obj, live: Obj) -> Obj:
 
 
 def renamed(twin: Obj, name: str) -> Obj:
-    """With the real name, also wherever admission has copied the twin's."""
+    """The twin under the real name again, also wherever admission has copied the twin's."""
     found: Obj = orjson.loads(orjson.dumps(twin).replace(name_for(name).encode(), name.encode()))
     return found
 
 
 def comparable(obj: Obj) -> Obj:
-    """With one word for each address and port that the server chose, since no two installs share those."""
+    """A copy with one word for each address and port that the server chose, since no two installs share those."""
     obj = clone(obj)
     for holder, name in list(_allocations(obj)):
         holder[name] = ALLOCATED
@@ -58,7 +61,10 @@ def lasting(live: Obj) -> dict[Place, Any]:
 
 
 def stays_headless(manifest: Obj, live: Obj) -> bool:
-    """The server takes `clusterIP: None` for an allocation, and silently keeps it when an update leaves it out."""
+    """Whether an update would wrongly leave a Service headless.
+
+    The server takes `clusterIP: None` for an allocation, and silently keeps it when an update leaves it out.
+    """
     if group_kind(live) != SERVICE or dig(live, "spec", "clusterIP") != "None":
         return False
     spec = manifest.get("spec") or {}

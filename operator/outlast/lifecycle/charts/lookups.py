@@ -83,12 +83,15 @@ class ClusterReader:
         return [obj for _, obj in sorted({ref_of(obj): obj for obj in found}.items())]
 
     def _recorded(self, ref: Ref) -> Obj | None:
-        """A deleted Secret is about to be repaired. A chart that did not find it would make a new password."""
+        """The recorded manifest of a Secret or ConfigMap, to stand in for a live one that is missing.
+
+        A deleted Secret is about to be repaired. A chart that did not find it would make a new password.
+        """
         current = self._site.record.current
         return current.by_ref().get(ref) if current and ref.group_kind in (SECRET, CONFIG_MAP) else None
 
     def _is_ours(self, obj: Obj) -> bool:
-        """Anyone can put our labels on an object in a namespace of their own."""
+        """Whether an object is the Operand's. Elsewhere than in its namespace, labels alone do not prove that."""
         ref, site = ref_of(obj), self._site
         return is_ours(site, obj) and (ref.namespace == site.key.namespace or ref.id in site.record.inventory)
 

@@ -73,7 +73,7 @@ async def render(site: Site, sandbox: Sandbox, request: Request) -> Rendering:
 
 
 def state_after(site: Site, release: Release, rendering: Rendering) -> ChartState:
-    """A renewal that is under way goes on through a new render."""
+    """What a new revision remembers of its chart's render. A renewal that is under way carries on."""
     before = site.record.current.chart if site.record.current else None
     return _state(rendering.memory, before.steps if before else (), release.upgrade, time.time())
 
@@ -96,7 +96,7 @@ async def renewed(revision: Revision, now: float) -> Revision | None:
 
 
 def _state(memory: Memory, steps: Steps, upgrade: bool, now: float) -> ChartState:
-    """With the times worked out once, so that a pass at rest reads no certificate."""
+    """Build a chart's state. Its due times are worked out here, so that a pass at rest reads no certificate."""
     state = ChartState(upgrade=upgrade, memory=memory, steps=list(steps))
     if not steps and not state.has_pem:
         return state

@@ -16,7 +16,10 @@ from outlast.rendering.helm.hooks import is_hook
 
 
 async def open_install(site: Site, revision: Revision, run: HookRun) -> Record:
-    """The record to go on from. Raises OwnershipConflict, so that no hook runs against someone else's application."""
+    """Begin an install's hooks, or skip them if it is an adoption, and return the record to go on from.
+
+    Raises OwnershipConflict, so that no hook runs against someone else's application.
+    """
     if await is_adoption(site, revision):
         return await _adopt(site, revision, run)
     return site.record.but(hook_run=runs.opened(run, revision))
@@ -55,7 +58,7 @@ async def label(site: Site, resource: Resource, live: Obj) -> None:
 
 
 async def find_live(site: Site, obj: Obj) -> tuple[Resource, Obj] | None:
-    """Past the view, which holds nothing that is unlabelled."""
+    """Read an object from the API server, since the cache holds only those that carry outlast's labels."""
     try:
         resource = await site.api.discovery.resource_of(obj)
         live = await site.api.get(resource, *key_of(obj))

@@ -18,7 +18,10 @@ from outlast.lifecycle.site import Site
 
 
 def deadline(site: Site, since: float) -> float:
-    """Each of the two events has the Operand's timeout, and has it anew after a restart of the operator."""
+    """When to give up on the pre-delete or the post-delete hooks.
+
+    Each of the two events has the Operand's timeout, and has it anew after a restart of the operator.
+    """
     run = site.record.hook_run
     return max(since, run.started if run else 0) + seconds(site.spec.timeout)
 

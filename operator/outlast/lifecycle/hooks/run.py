@@ -34,7 +34,7 @@ class Stepped:
 
 
 async def take(site: Site, revision: Revision, step: steps.Step) -> Stepped:
-    """Any step may be taken again after a crash, and then does nothing twice."""
+    """Take one step of the hooks. A step may be taken again after a crash, and then does nothing twice."""
     record, run = site.record, site.record.hook_run
     assert run
     try:
@@ -127,7 +127,7 @@ def _to_send(manifest: Obj, mark: str) -> Obj:
 
 
 def _has_succeeded(live: Obj) -> bool | None:
-    """None until it has ended. Anything but a Job, a Pod or a CRD is done as soon as it exists."""
+    """Whether a hook succeeded, or None until it has ended. All but a Job, Pod or CRD succeed by existing."""
     if group_kind(live) == CRD:
         return {"Healthy": True, "Unhealthy": False}.get(assess(live).state)
     if group_kind(live) not in runs.RUN_TO_COMPLETION:
@@ -137,7 +137,7 @@ def _has_succeeded(live: Obj) -> bool | None:
 
 
 async def _rewrite(site: Site, revision: Revision, run: HookRun) -> None:
-    """Only what is there: what a policy has deleted stays deleted."""
+    """Write renewed certificates into the objects that hooks made. One that a delete policy removed stays deleted."""
     for ref, manifest in {ref_of(manifest): manifest for manifest in revision.hooks}.items():
         entry = site.record.inventory.get(ref.id)
         if ref.id in run.outdated and entry and entry.hook and (found := await locate(site, ref, entry)):

@@ -38,7 +38,7 @@ class Test(NamedTuple):
 
 
 def tests(outline: Outline, enforced: list[Obj], x: str) -> Iterator[Test]:
-    """`x` is the CEL for the value."""
+    """The tests that these parts of a schema put to one value. `x` is the CEL for that value."""
     for schema in enforced:
         for allowed in (types([schema]), *(_either(outline, schema.get(key, ())) for key in ("anyOf", "oneOf"))):
             if allowed:
@@ -63,7 +63,7 @@ def _either(outline: Outline, alternatives: list[Any]) -> list[str]:
 
 
 def _none_of(choices: list[Any], x: str) -> str | None:
-    """Lists and mappings pass, since defaults may yet be put into them."""
+    """CEL for "it is none of these choices". Lists and mappings pass, since defaults may yet be put into them."""
     simple = [choice for choice in choices if not isinstance(choice, dict | list)]
     if not all(isinstance(choice, str | bool | None) or is_exact(choice) for choice in simple):
         return None

@@ -104,7 +104,7 @@ def stamp_checksums(objects: list[Obj], watched: Mapping[str, str], *, spared: C
 
 
 def pod_digest(workload: Obj, objects: list[Obj]) -> str:
-    """Of authored objects. It changes exactly when the workload would roll even without hardening."""
+    """A digest that changes exactly when the workload would roll without hardening. The objects must be unhardened."""
     return digest([pod_template(workload), _digests(_rolls_for(workload), _rendered(objects), {})])
 
 

@@ -40,7 +40,7 @@ def traits_of(text: str) -> set[str]:
 
 
 class Chart:
-    """Raises InvalidTemplate for an archive that cannot be read."""
+    """A chart's archive, with what was learnt from its files. Raises InvalidTemplate if it cannot be read."""
 
     def __init__(self, packed: bytes) -> None:
         self._packed = packed
@@ -97,7 +97,7 @@ class Chart:
         return merged(below, self._mapping(f"{folder}values.yaml"))
 
     def _mapping(self, path: str) -> Obj:
-        """Empty for a file that is missing or broken, of which Helm says more."""
+        """The mapping in a YAML file of the chart. It is empty for a missing or broken one, which Helm reports."""
         with suppress(TextError, IndexError):
             root: Any = parse(self._describing.get(path, ""), duplicates=Duplicates())[0].root
             return root if isinstance(root, dict) else {}
@@ -132,7 +132,10 @@ class Chart:
         return packed.getvalue()
 
     def _files(self, change: Callable[[bytes], bytes]) -> Iterator[tuple[str, bytes]]:
-        """Helm need only say which files of crds/ apply. They can take megabytes, so it gets a line for each."""
+        """The files that Helm is given, each passed through `change`.
+
+        Helm need only say which files of crds/ apply. They can take megabytes, so it gets a line for each.
+        """
         for path, data in chart_archive.entries(self._packed):
             if path in self.crd_files:
                 yield path, data if self._reads_crds else f"{_STUB}{path}".encode()

@@ -21,7 +21,10 @@ RESOURCE_POLICY = "helm.sh/resource-policy"
 
 @dataclass(frozen=True)
 class Punctuation:
-    """A tenant's values that hold some, and how to get the chart's values with a stand-in for it."""
+    """The names of a tenant's values that hold YAML punctuation.
+
+    `values_with` gives the chart's values with a harmless text in place of that punctuation.
+    """
 
     names: list[str]
     values_with: Callable[[str], Obj]
@@ -41,7 +44,10 @@ class Output:
 
 
 def render_chart(chart: Chart, helm: Helm, values: Obj, inputs: Obj, punctuation: Punctuation | None) -> Output:
-    """`inputs` are from `Request.inputs()`. Raises InvalidValues or RenderFailed, not yet redacted."""
+    """Run Helm, and put back the random values that the Operand already has.
+
+    `inputs` are from `Request.inputs()`. Raises InvalidValues or RenderFailed, not yet redacted.
+    """
     release = inputs["release"]
     session = Session(chart, helm, values, release["upgrade"])
 
@@ -95,7 +101,10 @@ def _compared(session: Session, values: Obj, *, pinned: bool) -> list[Manifest] 
 
 
 def _wanted(chart: Chart, manifests: list[Manifest]) -> list[int]:
-    """Subcharts often bring the same CRD. As in Helm, a template's wins over crds/, and there the first one."""
+    """The indexes of the manifests that are left once repeats are dropped.
+
+    Subcharts often bring the same CRD. As in Helm, a template's wins over crds/, and there the first one.
+    """
     chosen: dict[object, int] = {}
     in_crds = [chart.is_crd_file(each.source) for each in manifests]
     for index in sorted(range(len(manifests)), key=in_crds.__getitem__):
@@ -109,7 +118,7 @@ def _wanted(chart: Chart, manifests: list[Manifest]) -> list[int]:
 
 
 def _placed(chart: Chart, manifest: Manifest) -> tuple[Place, Obj]:
-    """With what Helm's conventions say about the object put in our terms."""
+    """An object with its file and line. crds/, `resource-policy: keep` and `generateName` are put in our terms."""
     obj, place = manifest.obj, chart.place(manifest.source, manifest.obj.get("kind"))
     metadata = obj.get("metadata")
     if not isinstance(metadata, dict) or not isinstance(annotations := metadata.get("annotations") or {}, dict):

@@ -16,7 +16,10 @@ _LOG_LINE = re.compile(r"^(?:(?:time=\S+ )?level=\w+ |WARNING: |[IWE]\d{4} |\w+\
 
 
 def explained(stderr: str) -> InvalidValues | RenderFailed:
-    """`required`, `fail` and the schema refuse values. Anything else is the chart's or the cluster's fault."""
+    """Make an error of ours from what Helm printed.
+
+    `required`, `fail` and the schema refuse values. Anything else is the chart's or the cluster's fault.
+    """
     text = _LOG_LINE.sub("", stderr).replace(_ADVICE, "").strip().removeprefix("Error: ")
     if _SCHEMA in text:
         return InvalidValues(_schema_problems(text.partition(_SCHEMA)[2]))
@@ -45,7 +48,7 @@ def is_about_syntax(message: str) -> bool:
 
 
 def _schema_problems(report: str) -> str:
-    """Helm 3 names a value as a.b, and Helm 4 as /a/b."""
+    """Put Helm's report on values.schema.json on one line. Helm 3 names a value as a.b, and Helm 4 as /a/b."""
     problems, chart = [], ""
     for line in filter(str.strip, report.splitlines()):
         if row := _SCHEMA_ROW.fullmatch(line):

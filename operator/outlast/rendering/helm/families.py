@@ -11,7 +11,7 @@ from outlast.rendering.pki import alternative_names, certificate, has_signed, pr
 
 @dataclass
 class Family:
-    """Members are by their text in PEM."""
+    """A CA and what it signed, with their keys. Each member is filed under its text in PEM."""
 
     certificates: dict[str, x509.Certificate] = field(default_factory=dict)  # each after its issuer
     keys: dict[str, PrivateKeyTypes] = field(default_factory=dict, repr=False)
@@ -22,7 +22,7 @@ class Family:
 
     @property
     def has_root(self) -> bool:
-        """If not, its issuer came from the values, or the chart threw it away."""
+        """Whether its top certificate signed itself. If not, the issuer came from the values, or was thrown away."""
         return has_signed(self.top, self.top)
 
     @property
@@ -35,7 +35,7 @@ class Family:
 
 
 def families(blocks: Iterable[str]) -> list[Family]:
-    """Keys that belong to no certificate, and blocks that cannot be read, are in none."""
+    """Sort PEM blocks into families. A key with no certificate, or a block that cannot be read, is in none."""
     distinct = list(dict.fromkeys(blocks))
     left = {pem: found for pem in distinct if (found := certificate(pem))}
     keys = {pem: key for pem in distinct if pem not in left and (key := private_key(pem))}

@@ -14,7 +14,7 @@ DELETE_POLICY = "helm.sh/hook-delete-policy"
 
 @dataclass(frozen=True)
 class Hook:
-    """Helm has already left out a hook with an event that it does not know."""
+    """A hook, with what its annotations say. Helm has already left out any with an event that it does not know."""
 
     manifest: Obj = field(repr=False)  # placed and patched, not hardened
     events: tuple[str, ...]  # pre- or post- with install, upgrade, rollback or delete; or test

@@ -115,7 +115,10 @@ def _differences(real: Obj, pinned: Obj, fresh: Obj) -> Iterator[tuple[Path, Pat
 
 
 def _is_checksum(path: Path, value: Any) -> bool:
-    """At an install, Helm hashed a random text here. With `lookup` it now hashes another, though nothing changed."""
+    """Whether a field is an annotation that looks like a hash.
+
+    At an install, Helm hashed a random text here. With `lookup` it now hashes another, though nothing changed.
+    """
     is_hash = isinstance(value, str) and len(value) >= _DISTINCT and not value.strip("0123456789abcdef")
     return is_hash and path[-3:-1] == ("metadata", "annotations")
 

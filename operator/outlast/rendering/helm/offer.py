@@ -23,7 +23,7 @@ _DISTINCT = 8  # a shorter text from a looked-up Secret may be in the objects by
 
 
 class Offer:
-    """From `spec.chart` as plain data. Raises InvalidTemplate or RenderFailed."""
+    """A template's `spec.chart`, given as plain data. Raises InvalidTemplate or RenderFailed."""
 
     def __init__(self, spec: Obj) -> None:
         if "archive" not in spec:
@@ -37,7 +37,7 @@ class Offer:
         self.is_open = bool(spec.get("open"))
 
     def open_values(self, given: Obj, sourced: Sequence[SourcedValue], sensitive: list[str], defaults: Obj) -> Obj:
-        """`defaults` are those of policies."""
+        """The values for an open chart: the Operand's, over those of the policies' `defaults` that the chart knows."""
         own = open_values(self._chart, given, sourced, sensitive)
         return merged({name: value for name, value in defaults.items() if self._chart.has_value(name)}, own)
 
@@ -45,7 +45,10 @@ class Offer:
         return wrapped_values(self._program, variables)
 
     def render(self, helm: Helm, inputs: Obj, variables: dict[str, Any], sensitive: list[str]) -> Output:
-        """`variables` are Jinja's. Adds to `sensitive` the random secrets, and what came out of looked-up Secrets."""
+        """Render the chart for one Operand.
+
+        `variables` are Jinja's. Adds to `sensitive` the random secrets, and what came out of looked-up Secrets.
+        """
         if self.is_open:
             values, punctuation = variables["values"], None
         else:

@@ -55,7 +55,7 @@ def pinned(text: str) -> str:
 
 
 def pinned_values(value: Any) -> Any:
-    """Values are templates too, where a chart passes them to `tpl`."""
+    """Pin the strings in some values too, since a chart may pass them to `tpl`."""
     return map_texts(value, pinned)
 
 

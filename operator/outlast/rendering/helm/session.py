@@ -14,7 +14,7 @@ from outlast.rendering.helm.runs import Helm, HelmFailed, Kind, Run, Sight
 
 
 class Session:
-    """Methods raise HelmFailed or RenderFailed."""
+    """Runs Helm as often as one render needs. Its methods raise HelmFailed or RenderFailed."""
 
     def __init__(self, chart: Chart, helm: Helm, values: Obj, upgrade: bool) -> None:
         self._chart, self._helm, self._values, self._upgrade = chart, helm, values, upgrade
@@ -46,7 +46,10 @@ class Session:
 
     @cached_property
     def pinned(self) -> list[Manifest] | None:
-        """None for a chart that needs no pinning, or that computes with a random value and fails on a marker."""
+        """The render with markers in place of random values.
+
+        None for a chart that needs no pinning, or that computes with a random value and fails on a marker.
+        """
         _ = self.real
         return self._attempt(self._pinned_run(self._values)) if self.is_random else None
 

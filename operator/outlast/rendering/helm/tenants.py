@@ -71,7 +71,10 @@ def harmless(value: Any, stand_in: str, given: Container[str] | None) -> Any:
 
 
 def in_the_shape_of(real: Any, safe: Any, stand_in: str) -> Any:
-    """The chart's values from harmless ones. The wrapper's Jinja may split at punctuation, which is no injection."""
+    """Give `safe`, the chart's values as made from harmless ones, the same lists and mappings as `real`.
+
+    The wrapper's Jinja may split a value at its punctuation, which is no injection.
+    """
     if isinstance(real, list) and isinstance(safe, list) and len(safe) == len(real):
         return [in_the_shape_of(a, b, stand_in) for a, b in zip(real, safe, strict=True)]
     if isinstance(real, dict) and isinstance(safe, dict) and len(safe) == len(real):

@@ -17,7 +17,10 @@ from outlast.rendering.values import bounded, put, steps
 
 
 def open_values(chart: Chart, given: Obj, sourced: Sequence[SourcedValue], sensitive: list[str]) -> Obj:
-    """A single value is text, unless the chart's default for it is a number, a boolean, a list or a mapping."""
+    """Join an Operand's values with those of `valuesFrom`.
+
+    A single value is text, unless the chart's default for it is a number, a boolean, a list or a mapping.
+    """
     values = clone(bounded(documents.underlaid(bounded(given), sourced, sensitive)))
     for source in sourced:
         if source.path != documents.WHOLE:

@@ -131,7 +131,7 @@ class Program:
         self._template = jinja2.Template.from_code(_ENVIRONMENT, code, _ENVIRONMENT.globals)
 
     def run(self, variables: dict[str, Any]) -> list[Piece]:
-        """Adds the file's macros and top-level variables to `variables`, for the files after it."""
+        """Run the file. Its macros and top-level variables are added to `variables`, for the files after it."""
         context = self._template.new_context(variables)
         output: Any = self._template.root_render_func(context)
         try:

@@ -13,7 +13,7 @@ Place = tuple[str, int]  # a file and a line
 
 
 class Piece(NamedTuple):
-    """Compiled templates yield these as bare tuples."""
+    """A part of a template's output: the author's text, or a result. Compiled templates yield these as bare tuples."""
 
     place: Place
     authored: bool

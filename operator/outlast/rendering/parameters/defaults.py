@@ -10,7 +10,10 @@ def underlay(schema: Schema, offered: Obj, given: Obj) -> Obj:
 
 
 def _for_schema(schema: Schema, branches: list[Obj], offered: Obj, given: Obj) -> Obj:
-    """A mapping that a policy begins must still get the rest of the default that it would have had."""
+    """Those of the policies' values that the schema has names for.
+
+    A mapping that a policy begins must still get the rest of the default that it would have had.
+    """
     known, kept = declared(branches), {}
     for name, value in offered.items():
         if is_closed(branches) and name not in known:

@@ -104,7 +104,10 @@ class Renames:
 
 
 def _holds(values: Obj, old: Names, new: Names) -> bool:
-    """A value that moved into a mapping of its own old name, as `image` to `image.repository`, is old if no mapping."""
+    """Whether the values use this old path.
+
+    A value that moved into a mapping of its own old name, as `image` to `image.repository`, is old if no mapping.
+    """
     holder = dig(values, *old[:-1])
     if not isinstance(holder, dict) or old[-1] not in holder:
         return False
