@@ -24,5 +24,6 @@ def growth(prepare: Callable[[int], Callable[[], object]], size: int) -> float:
         finally:
             gc.enable()
 
-    small, large = (min(seconds(each) for _ in range(_TRIES)) for each in (size, size * _FACTOR))
-    return large / small / _FACTOR
+    # By turns, so that a busy spell of the machine cannot fall on all the tries of one size alone.
+    small, large = zip(*((seconds(size), seconds(size * _FACTOR)) for _ in range(_TRIES)), strict=True)
+    return float(min(large) / min(small) / _FACTOR)

@@ -10,11 +10,11 @@ from e2e.uninstall.site import SLOW
 from e2e.uninstall.trial import trial
 from outlast import __version__
 from testkit.clusters.control_plane import ControlPlane
-from testkit.clusters.workspace import OwnedWorkspace
+from testkit.clusters.workspace import REPOSITORY, OwnedWorkspace
 from testkit.harness.olm import OLM_V1_MARKS
 from testkit.harness.olm_v1 import OlmV1
 from testkit.harness.waiting import eventually
-from testkit.image.build import IMAGE, NEXT_IMAGE, ROOT, builder_for_tests
+from testkit.image.build import IMAGE, NEXT_IMAGE, builder_for_tests
 from testkit.registries import programs
 from testkit.registries.fixtures import *  # noqa: F403
 from tools.generate.__main__ import generated
@@ -89,7 +89,7 @@ def release(crane, tmp_path):
     return release
 
 
-_CAPTURED = {"cwd": ROOT, "capture_output": True, "text": True}
+_CAPTURED = {"cwd": REPOSITORY, "capture_output": True, "text": True}
 
 
 @pytest.fixture
@@ -116,7 +116,7 @@ def test_moving_to_olm_from_another_route(control_plane, release):
     route.apply()
     eventually(lambda: "already exists" in str(route.status()), SLOW)
 
-    manual = (ROOT / "docs/install.md").read_text()
+    manual = (REPOSITORY / "docs/install.md").read_text()
     for line in manual.replace("\\\n", "").splitlines():
         if line.startswith(("kubectl label crd", "kubectl annotate crd")):
             cluster.kubectl(*line.split()[1:])

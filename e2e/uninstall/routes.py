@@ -4,9 +4,10 @@ from typing import Protocol
 
 from testkit.clusters.cluster import Cluster
 from testkit.clusters.tools import tool
-from testkit.image.build import IMAGE, ROOT
+from testkit.clusters.workspace import REPOSITORY
+from testkit.image.build import IMAGE
 
-CONFIG = ROOT / "config"
+CONFIG = REPOSITORY / "config"
 
 
 class Route(Protocol):

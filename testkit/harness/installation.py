@@ -42,9 +42,7 @@ def grant_access(cluster: Cluster) -> None:
     for namespace in (NAMESPACE, STATE_NAMESPACE):
         eventually(lambda namespace=namespace: not is_terminating(cluster.get("Namespace", namespace)), 60)
     cluster.apply([{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}}, *_access()])
-    eventually(
-        lambda: _operator_may(cluster, "apps", "deployments") and _operator_may(cluster, "outlast.dev", "operands")
-    )
+    eventually(lambda: may_patch(cluster, "apps", "deployments") and may_patch(cluster, "outlast.dev", "operands"))
 
 
 def grant_kinds(cluster: Cluster, name: str, group: str, plurals: list[str]) -> None:
@@ -57,7 +55,7 @@ def grant_kinds(cluster: Cluster, name: str, group: str, plurals: list[str]) -> 
             "rules": [{"apiGroups": [group], "resources": plurals, "verbs": ["*"]}],
         }
     )
-    eventually(lambda: all(_operator_may(cluster, group, plural) for plural in plurals))
+    eventually(lambda: all(may_patch(cluster, group, plural) for plural in plurals))
 
 
 def revoke_access(cluster: Cluster) -> None:
@@ -108,9 +106,12 @@ def is_terminating(subject: Object | None) -> bool:
     return subject is not None and "deletionTimestamp" in subject["metadata"]
 
 
-def _operator_may(cluster: Cluster, group: str, plural: str) -> bool:
+def may_patch(
+    cluster: Cluster, group: str, plural: str, namespace: str = NAMESPACE, account: str = SERVICE_ACCOUNT
+) -> bool:
+    """Whether a ServiceAccount, by default the operator's, may patch that kind in every namespace."""
     spec = {
-        "user": f"system:serviceaccount:{NAMESPACE}:{SERVICE_ACCOUNT}",
+        "user": f"system:serviceaccount:{namespace}:{account}",
         "resourceAttributes": {"group": group, "resource": plural, "verb": "patch"},
     }
     review = {"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "metadata": {}, "spec": spec}

@@ -1,15 +1,16 @@
 """Installing the real bundle's files: through OLM where the cluster has it, else by a stand-in for OLM."""
 
 import copy
-from pathlib import Path
 
 import yaml
 
 from testkit.clusters.client import Object
 from testkit.clusters.cluster import Cluster
+from testkit.clusters.workspace import REPOSITORY
+from testkit.harness.installation import may_patch
 from testkit.harness.waiting import eventually
 
-BUNDLE = Path(__file__).resolve().parents[2] / "config" / "bundle"
+BUNDLE = REPOSITORY / "config" / "bundle"
 NAMESPACE = "outlast-olm"
 CRD = "CustomResourceDefinition"
 RBAC = "rbac.authorization.k8s.io"
@@ -65,7 +66,8 @@ class OlmV0StandIn:
         """The rights go first, and are seen to be gone while the pods still run. The CRDs stay."""
         supporting = self._supporting()
         self._delete([each for each in supporting if each["apiVersion"].startswith(RBAC)])
-        eventually(lambda: not self._may_patch_operands())
+        account = self.strategy["clusterPermissions"][0]["serviceAccountName"]
+        eventually(lambda: not may_patch(self.cluster, "outlast.dev", "operands", NAMESPACE, account))
         self._delete([*self._deployments(), *supporting])
 
     def _crds(self) -> list[Object]:
@@ -96,13 +98,6 @@ class OlmV0StandIn:
     def _delete(self, objects: list[Object]) -> None:
         for each in objects:
             self.cluster.delete(each["kind"], each["metadata"]["name"], NAMESPACE)
-
-    def _may_patch_operands(self) -> bool:
-        account = self.strategy["clusterPermissions"][0]["serviceAccountName"]
-        attributes = {"group": "outlast.dev", "resource": "operands", "verb": "patch"}
-        spec = {"user": f"system:serviceaccount:{NAMESPACE}:{account}", "resourceAttributes": attributes}
-        review = _object("authorization.k8s.io/v1", "SubjectAccessReview", "", spec=spec)
-        return bool(self.cluster.create(review)["status"]["allowed"])
 
 
 class OlmV1StandIn(OlmV0StandIn):

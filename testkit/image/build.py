@@ -12,9 +12,9 @@ from pathlib import Path
 from outlast.installers.manager import DEFAULT_IMAGE
 from testkit.clusters.cluster import Cluster
 from testkit.clusters.tools import cache_directory, unavailable
+from testkit.clusters.workspace import REPOSITORY
 from testkit.image.builders import Builder, Docker, Offline, fingerprint
 
-ROOT = Path(__file__).resolve().parents[2]
 PLACEMENT = Path(__file__).with_name("placement")
 
 IMAGE = DEFAULT_IMAGE  # so every installer works as shipped
@@ -44,7 +44,8 @@ def image_archive() -> Path:
     home = cache_directory() / "image"
     home.mkdir(parents=True, exist_ok=True)
     sources = (
-        ROOT / name for name in ("Dockerfile", "requirements.txt", "operator/outlast", "templates", "testkit/image")
+        REPOSITORY / name
+        for name in ("Dockerfile", "requirements.txt", "operator/outlast", "templates", "testkit/image")
     )
     archive = home / f"images-{fingerprint([*sources, PLACEMENT])}.tar"
     with open(home / "lock", "w") as lock:
@@ -60,7 +61,7 @@ def image_archive() -> Path:
 def _build(builder: Builder, archive: Path) -> None:
     with tempfile.TemporaryDirectory(dir=archive.parent) as name:
         scratch, parts = Path(name), {}
-        for context, tags in {ROOT: [IMAGE, NEXT_IMAGE], PLACEMENT: [PLACEMENT_IMAGE]}.items():
+        for context, tags in {REPOSITORY: [IMAGE, NEXT_IMAGE], PLACEMENT: [PLACEMENT_IMAGE]}.items():
             part = scratch / f"{len(parts)}.tar"
             builder.build(context / "Dockerfile", f"localhost/under-test:{len(parts)}", part)
             parts[part] = tags

@@ -11,7 +11,8 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import pytest
 
 from testkit.clusters.tools import tool
-from testkit.image.build import ROOT, builder_for_tests
+from testkit.clusters.workspace import REPOSITORY
+from testkit.image.build import builder_for_tests
 from testkit.image.builders import ProgramFailed
 
 ARCHITECTURES = ("amd64", "arm64")
@@ -40,7 +41,7 @@ def test_helm_is_installed_only_if_its_checksum_is_right(mirror, tmp_path):
     address, checksum = mirror
     dockerfile = tmp_path / "context" / "Dockerfile"
     dockerfile.parent.mkdir()
-    download = (ROOT / "Dockerfile").read_text().partition("FROM ${HELM}")[0]
+    download = (REPOSITORY / "Dockerfile").read_text().partition("FROM ${HELM}")[0]
     dockerfile.write_text(f"{download}FROM scratch\nCOPY --from=downloaded-helm /usr/bin/helm /helm\n")
     options = ["--network=host", f"--build-arg=HELM_MIRROR={address}"]
     build = partial(builder_for_tests().build, dockerfile, "localhost/download:1", tmp_path / "image.tar", *options)
