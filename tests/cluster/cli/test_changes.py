@@ -51,7 +51,7 @@ def test_a_pre_release_may_be_edited_but_not_broken(cluster, package, folder):
 
 
 def test_publish_follows_a_fleet_to_its_end_or_its_halt(cluster, package, folder, create_operand):
-    rollout = {"maxConcurrent": 1, "timeout": "8s"}
+    rollout = {"maxConcurrent": 1}
     cluster.outlast("publish", folder("1.0.0"))
     fleet = [create_operand(package, name, version="*", values={"replicas": 1}) for name in ("a", "b")]
     pinned = create_operand(package, "pinned", version="1.0.0", values={"replicas": 1})
@@ -66,6 +66,7 @@ def test_publish_follows_a_fleet_to_its_end_or_its_halt(cluster, package, folder
     assert [operand.installed_version() for operand in (*fleet, pinned)] == ["1.1.0", "1.1.0", "1.0.0"]
 
     broken = CONFIGURED_APP.replace(IMAGE, "{{ 'crash:1' if operand.name == 'a' else 'web:2' }}")
+    rollout["timeout"] = "15s"  # which a waits out, and within which b must be healthy
     bad = cluster.outlast("publish", folder("1.2.0", broken, rollout=rollout), "--wait", check=False)
     assert bad.returncode == 1
     assert f"outlast resume template/{package}-1.2.0" in bad.stderr

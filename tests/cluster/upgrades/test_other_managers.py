@@ -53,8 +53,8 @@ def test_an_edited_list_key_or_choice_is_put_back_and_a_sidecar_stays(install):
         before = _spec(hello.object(kind))
         assert _spec(edit(hello, kind, *operations)) != before
         eventually(lambda kind=kind, before=before: _spec(hello.object(kind)) == before)
-    repairs = [event["message"] for event in hello.events() if event["reason"] == "Repaired"]
-    assert any("/spec/ports/0 changed by dashboard" in message for message in repairs)
+    told = "/spec/ports/0 changed by dashboard"
+    eventually(lambda: any(event["reason"] == "Repaired" and told in event["message"] for event in hello.events()))
 
 
 def _spec(live):
