@@ -1,6 +1,8 @@
 """One noise for each input of docs/limits.md: the input at its limit or past it, and kept changing meanwhile."""
 
+import base64
 import itertools
+import random
 from collections.abc import Callable
 
 from benchmarks import fleet
@@ -190,6 +192,16 @@ async def shared_secrets(tenant: Tenant) -> None:
     await tenant.create(_core("Secret", n, {labels.WATCH: "true"}, stringData=data) for n in range(64))
     await tenant.create(operand(n, package="maps", valuesFrom=sources) for n in range(300))
     await tenant.keep(lambda n: tenant.editing("Secret", n % 64, {"stringData": {"text": str(n)}}), 133_000)
+
+
+@noise
+async def large_records(tenant: Tenant) -> None:
+    """Small Operands all take one value that cannot be compressed, until their records are past the limit."""
+    text = base64.b64encode(random.Random(0).randbytes(_VALUES * 3 // 4)).decode()
+    source = {"kind": "Secret", "name": key(0).name, "key": "text", "path": "text"}
+    await tenant.create([_core("Secret", 0, {labels.WATCH: "true"}, stringData={"text": text})])
+    await tenant.create(operand(n, package="maps", valuesFrom=[source]) for n in range(400))
+    await tenant.keep(lambda n: tenant.editing("Operand", n % 400, {"spec": {"values": {"rounds": n % 7}}}))
 
 
 @noise

@@ -240,3 +240,58 @@ async def test_other_tasks_run_while_a_pass_reads_much_from_the_caches(fed, work
         await asyncio.sleep(0)
     assert reading.result()
     assert turns > 3
+
+
+@pytest.fixture
+def overfull(fed, monkeypatch):
+    """A namespace that may have two Operands, and has been given nine."""
+    monkeypatch.setattr(limits, "NAMESPACE_REFUSED", 3)
+    fed.caches.roster.namespace_is("noisy", {"metadata": {"annotations": {labels.MAX_OPERANDS: "2"}}})
+    keys = [Key("noisy", f"n{number}") for number in range(9)]
+    for key in keys:
+        fed.give(fed.caches.operands, *key, metadata={"finalizers": [labels.FINALIZER]}, spec={})
+    return keys
+
+
+async def test_only_so_many_refused_operands_are_held_but_every_one_that_runs(fed, overfull):
+    assert fed.caches.operands.keys() == overfull[:5]
+
+    recorded, has_run = Key("noisy", "recorded"), Key("noisy", "has-run")
+    fed.record(recorded)
+    fed.give(fed.caches.operands, *has_run, spec={}, status={"history": [{"revision": 1}]})
+    for key in (recorded, overfull[4], VICTIM):
+        fed.operand(key)
+    assert set(fed.caches.operands.keys()) == {*overfull[:5], recorded, has_run, VICTIM}
+
+
+@pytest.mark.parametrize("is_raised", [False, True], ids=["deleted", "limit raised"])
+async def test_operands_that_were_passed_over_are_listed_again_once_there_is_room(fed, overfull, is_raised):
+    for key in overfull[:2]:
+        fed.operand(key, "DELETED")
+    assert not fed.caches.operands._is_list_due
+
+    if is_raised:
+        fed.caches.roster.namespace_is("noisy", None)
+    else:
+        fed.operand(overfull[2], "DELETED")
+    assert fed.caches.operands._is_list_due
+
+
+async def test_past_its_limit_on_records_a_namespace_renders_nothing_until_one_goes(fed):
+    small, orphan, new = (Key("noisy", name) for name in ("small", "orphan", "new"))
+    roster = fed.caches.roster
+    for key in (small, new, VICTIM):
+        fed.operand(key)
+    fed.record(small, data={"data": "AAAA"})
+    assert roster.refusal_of_render(small) is None
+
+    parts = ",".join(["part"] * (limits.NAMESPACE_RECORD_BYTES // (900 * limits.KIB) + 1))
+    fed.record(orphan, metadata={"annotations": {"outlast.dev/parts": parts}})
+    assert "128 MiB for the records" in str(roster.refusal_of_render(small))
+    assert labels.MAX_RECORD_BYTES in str(roster.refusal(new))
+    assert roster.refusal(small) is roster.refusal_of_render(VICTIM) is None
+
+    fed.woken.clear()
+    fed.record(orphan, "DELETED")
+    assert {small, new} <= set(fed.woken)
+    assert roster.refusal(new) is roster.refusal_of_render(small) is None

@@ -95,7 +95,7 @@ def test_filling_a_namespace_past_its_limit_takes_linear_time():
 
 def test_annotations_set_the_limits_and_a_malformed_one_leaves_the_default():
     stated = {labels.MAX_OPERANDS: "20000", labels.MAX_SPEC_BYTES: "1Gi", labels.MAX_SPEC_ENTRIES: "lots"}
-    assert limit_of(stated) == (Usage(20_000, 2**30, DEFAULT.entries), [labels.MAX_SPEC_ENTRIES])
+    assert limit_of(stated) == (DEFAULT._replace(operands=20_000, spec_bytes=2**30), [labels.MAX_SPEC_ENTRIES])
     assert limit_of({labels.MAX_OPERANDS: "-1"}) == (DEFAULT, [labels.MAX_OPERANDS])
 
 

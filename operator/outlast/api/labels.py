@@ -45,6 +45,7 @@ ADOPTABLE_BY = f"{GROUP}/adoptable-by"  # NAMESPACE/NAME of an Operand that may 
 MAX_OPERANDS = f"{GROUP}/max-operands"
 MAX_SPEC_BYTES = f"{GROUP}/max-spec-bytes"
 MAX_SPEC_ENTRIES = f"{GROUP}/max-spec-entries"
+MAX_RECORD_BYTES = f"{GROUP}/max-record-bytes"
 
 # Set by `outlast adopt`.
 ADOPTING = f"{GROUP}/adopting"  # on an Operand until the command has finished: the Helm release's revision, or ""

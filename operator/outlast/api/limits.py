@@ -45,6 +45,8 @@ OBJECT_CONDITIONS_BYTES = 256 * KIB  # of the conditions in status.objects
 NAMESPACE_OPERANDS = 10_000
 NAMESPACE_SPEC_BYTES = 64 * MIB
 NAMESPACE_SPEC_ENTRIES = 100_000  # in the lists of a spec for which the operator keeps something in memory
+NAMESPACE_RECORD_BYTES = 128 * MIB  # compressed, as etcd holds them
+NAMESPACE_REFUSED = 10_000  # Operands past a namespace's limit that the operator still looks at
 
 # What the caches hold. Past these nothing is refused: a pass reads what it needs from the API server.
 HELD_OBJECT_BYTES = 128 * KIB

@@ -36,7 +36,7 @@ from outlast.kube.informer import Informer, without_managed_fields
 from outlast.kube.mirror import Mirror
 from outlast.kube.shelf import Bounds, Space
 from outlast.lifecycle.surroundings import CONFIG, Surroundings, is_added, scale_target
-from outlast.records import archive, store
+from outlast.records import archive, blobs, store
 from outlast.rendering.request import SourcedValue
 from outlast.turns.turn import checkpoint
 
@@ -57,7 +57,7 @@ class Caches:
         self._wake = wake
         self._rediscovery: asyncio.TimerHandle | None = None
         self.interests = Interests(wake)
-        self.roster = Roster(wake, self.interests)
+        self.roster = Roster(wake, self.interests, lambda: self.operands.list_again())
         room = Space(limits.HELD_NAMESPACE_BYTES, limits.HELD_BYTES)
         labelled = Bounds(room, stubs.of_object, for_notes(), packs=True, is_likely=self._is_likely_used)
         self.mirror = Mirror(api, self._managed_changed, self._exists, labelled)
@@ -65,7 +65,7 @@ class Caches:
             api,
             resources.OPERANDS,
             self._operand_changed,
-            keep=_with_first_writers,
+            keep=self._kept_of,
             bounds=Bounds(room, stubs.of_operand, packs=True),
             index=self.roster.operand_is,
         )
@@ -84,7 +84,9 @@ class Caches:
             labels=store.SELECTOR,
             keep=store.trimmed,
             bounds=Bounds(room, stubs.of_record, packs=True, payer=lambda key: store.key_in(key.name).namespace),
-            index=lambda key, secret: self.roster.record_is(store.key_in(key.name), there=secret is not None),
+            index=lambda key, secret: self.roster.record_is(
+                store.key_in(key.name), blobs.size(secret) if secret else None
+            ),
         )
         copies = Informer(
             api,
@@ -175,6 +177,10 @@ class Caches:
         owner = self._owner_of(obj)
         is_claimed = owner is not None and (self._exists(owner) or not self.operands.has_listed)
         return size <= limits.HELD_UNUSED_BYTES and (is_claimed or label(obj, labels.WATCH) == "true")
+
+    def _kept_of(self, operand: Obj) -> Obj | None:
+        may_have_record = has_finalizer(operand) and not self.records.has_listed
+        return _with_first_writers(operand) if may_have_record or not self.roster.passes_over(operand) else None
 
     def _operand_changed(self, old: Obj | None, new: Obj | None) -> None:
         key = key_of(_either(old, new))

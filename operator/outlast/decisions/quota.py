@@ -24,17 +24,21 @@ class Usage(NamedTuple):
     operands: int = 0
     spec_bytes: int = 0
     entries: int = 0
+    record_bytes: int = 0
 
     def plus(self, other: "Usage", times: int = 1) -> "Usage":
-        return Usage(self[0] + other[0] * times, self[1] + other[1] * times, self[2] + other[2] * times)
+        return Usage(*[mine + theirs * times for mine, theirs in zip(self, other, strict=True)])
 
     def beyond(self, limit: "Usage") -> list[int]:
         """The positions of the amounts that are greater than the limit's."""
         return [position for position in range(len(self)) if self[position] > limit[position]]
 
 
-DEFAULT = Usage(limits.NAMESPACE_OPERANDS, limits.NAMESPACE_SPEC_BYTES, limits.NAMESPACE_SPEC_ENTRIES)
-ANNOTATIONS = (labels.MAX_OPERANDS, labels.MAX_SPEC_BYTES, labels.MAX_SPEC_ENTRIES)
+DEFAULT = Usage(
+    limits.NAMESPACE_OPERANDS, limits.NAMESPACE_SPEC_BYTES, limits.NAMESPACE_SPEC_ENTRIES, limits.NAMESPACE_RECORD_BYTES
+)
+ANNOTATIONS = (labels.MAX_OPERANDS, labels.MAX_SPEC_BYTES, labels.MAX_SPEC_ENTRIES, labels.MAX_RECORD_BYTES)
+_RECORDS = Usage._fields.index("record_bytes")
 _SMALL_EDIT = Usage(0, limits.KIB, 2)  # such as a longer tag or an approval, which a full namespace still takes
 
 
@@ -112,6 +116,10 @@ class Ledger:
                     return self._exceeded(position, "it runs as before this edit")
         return None
 
+    def refusal_of_render(self) -> LimitExceeded | None:
+        """Why no Operand may get a new revision. What that adds to a record cannot be told from the spec."""
+        return self._exceeded(_RECORDS, "nothing is rendered") if _RECORDS in self.overdrawn else None
+
     def _count(self, name: str, claim: Claim, step: int) -> None:
         self._all = self._all.plus(claim.usage, step)
         if claim.runs:
@@ -145,14 +153,18 @@ class Ledger:
         return self._claims[self._waiting[place][1]].usage
 
     def _exceeded(self, position: int, outcome: str) -> LimitExceeded:
-        mebibytes, rest = divmod(self.limit.spec_bytes, limits.MIB)
-        size = f"{mebibytes:,} MiB" if mebibytes and not rest else f"{self.limit.spec_bytes:,} bytes"
         limit = (
             f"{self.limit.operands:,} Operands, counting orphans",
-            f"{size} for the specs of its Operands",
+            f"{_size(self.limit.spec_bytes)} for the specs of its Operands",
             f"{self.limit.entries:,} entries in its Operands' {', '.join(_COUNTED[:-1])} and {_COUNTED[-1]}",
+            f"{_size(self.limit.record_bytes)} for the records of its Operands and orphans",
         )[position]
         return LimitExceeded(
             f"{outcome}, because namespace {self._namespace} is past its limit of {limit}; remove some, "
             f"or have an administrator raise the Namespace's annotation {ANNOTATIONS[position]}"
         )
+
+
+def _size(amount: int) -> str:
+    mebibytes, rest = divmod(amount, limits.MIB)
+    return f"{mebibytes:,} MiB" if mebibytes and not rest else f"{amount:,} bytes"

@@ -73,6 +73,7 @@ class Informer:
         self._since = ""  # the version that the watch has reached; "" while a list is needed
         self._changed_at = ""  # the same, but for bookmarks, which another process's watch need not get
         self._doubted: set[Key] = set()  # changed by us under a version that we have yet to learn
+        self._is_list_due = False
         self._task: asyncio.Task[None] | None = None
 
     @property
@@ -104,6 +105,10 @@ class Informer:
         self._tried.clear()
         self._listed.clear()
         self.start(position)
+
+    def list_again(self) -> None:
+        """List when the present watch ends, for the sake of objects that `keep` has left out and would now take."""
+        self._is_list_due = True
 
     def stop(self) -> None:
         if self._task:
@@ -216,6 +221,8 @@ class Informer:
     async def _run(self, position: str) -> None:
         pause = 0.1
         while True:
+            if self._is_list_due:
+                self._since, self._is_list_due = "", False
             try:
                 if not (self._since and self._listed.is_set()):
                     await self._reach(position)

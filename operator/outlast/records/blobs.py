@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from outlast.api import labels
 from outlast.api.errors import RecordLost
 from outlast.api.limits import KIB
-from outlast.api.objects import Obj, annotation, label
+from outlast.api.objects import Obj, annotation, dig, label
 from outlast.api.record import FORMAT
 from outlast.kube.client import Api
 from outlast.kube.resources import SECRETS
@@ -50,6 +50,11 @@ async def read(api: Api, head: Obj) -> bytes:
 def stored_bytes(head: Obj) -> int:
     """About how much `read` has to fetch."""
     return len(_parts(head)) * _PART_BYTES
+
+
+def size(head: Obj) -> int:
+    """About how many bytes it takes in etcd, with its parts."""
+    return len(dig(head, "data", "data") or "") * 3 // 4 + stored_bytes(head)
 
 
 def _if_small(texts: list[str]) -> bytes | None:

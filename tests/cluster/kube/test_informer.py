@@ -201,3 +201,15 @@ async def test_a_list_of_large_objects_comes_in_small_pages_and_keeps_no_more_th
         assert max(map(len, pages)) <= 4
         with pytest.raises(ApiError, match="take more than 2 MiB"):
             await api.list(CONFIG_MAPS, namespace, most=2 << 20)
+
+
+async def test_what_was_left_out_is_found_when_a_list_is_asked_for(watching, proxy):
+    async with watching() as notes:
+        keep, notes.informer._keep = notes.informer._keep, lambda obj: obj if obj["data"]["word"] == "fence" else None
+        notes.put("a", "left out")
+        assert await notes.heard_so_far() == []
+
+        notes.informer._keep = keep
+        notes.informer.list_again()
+        proxy.end_watches()
+        assert await notes.next() == (None, "left out")

@@ -1,5 +1,7 @@
 """A namespace's limits, and objects of which the caches hold only a stub."""
 
+import random
+
 import pytest
 
 from outlast.api import labels, limits
@@ -129,3 +131,21 @@ def test_a_restart_refuses_the_same_operands_and_writes_nothing(operator, namesp
     assert c.matching("Ready", False, "LimitExceeded")
     a.patch(values={"text": "small"})
     c.wait("Ready")
+
+
+def test_past_the_limit_on_records_nothing_is_rendered_while_repairs_go_on(cluster, note, create_operand, set_limit):
+    set_limit(labels.MAX_RECORD_BYTES, "20Ki")
+    small = create_operand(note, "small")
+    small.wait("Ready")
+    large = create_operand(note, "large", values={"text": random.Random(0).randbytes(30_000).hex()})
+    large.wait("Ready")
+
+    small.next_pass()
+    assert small.is_ready()
+    small.patch(values={"text": "changed"})
+    small.wait("Ready", False, "LimitExceeded", "20,480 bytes for the records")
+    assert_is_repaired(cluster, small, "hello")
+
+    large.delete(wait=True)
+    small.wait("Ready")
+    assert small.object("ConfigMap")["data"]["text"] == "changed"

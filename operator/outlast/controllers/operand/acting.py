@@ -91,6 +91,8 @@ class Actor:
                 await self._confirm_record()
                 return await choosing.rebuilt(site, seen, self.world)
             case actions.Render():
+                if refusal := services.caches.roster.refusal_of_render(seen.key):
+                    return effects.rendered(seen, refusal)
                 services.metrics.renders.inc()
                 return await choosing.rendered(site, seen, action, self.world, services.sandbox)
             case actions.DryRun():
