@@ -207,7 +207,7 @@ class _Walk:
 
     async def withdraw_budgets(self) -> None:
         """Delete the budgets that are no longer wanted, without waiting for pruning: a second one stops drains."""
-        wanted = {ref_of(obj) for obj in self.wanted}
+        wanted = {ref_of(obj) for obj in (*self.wanted, *self.revision.hooks)}
         for ref, entry in self.site.record.entries().items() if self.revision.is_rendered else ():
             if ref.group_kind == objects.BUDGET and ref not in wanted:
                 await delete(self.site, ref, entry.but(keep=False), trust_view=True)
