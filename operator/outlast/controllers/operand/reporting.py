@@ -9,7 +9,7 @@ from outlast.api.objects import Obj, condition_of, key_of
 from outlast.api.operand import OperandStatus
 from outlast.api.record import Record
 from outlast.controllers.operand.services import Services
-from outlast.controllers.status import write_status
+from outlast.controllers.status import put_status
 from outlast.controllers.stubs import is_stub, of_operand
 from outlast.decisions.operand.revisions import redact
 from outlast.kube.errors import ApiError
@@ -37,7 +37,7 @@ async def publish_status(services: Services, operand: Obj, status: OperandStatus
     if fields == operand.get("status"):
         return None
     try:
-        written = await caches.operands.through(key, write_status(caches.api, OPERANDS, operand, fields))
+        written = await caches.operands.through(key, put_status(caches.api, OPERANDS, operand, fields))
     except ApiError as error:
         if error.absent:
             return None
