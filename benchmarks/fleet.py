@@ -17,6 +17,7 @@ from testkit.harness.handles import API_VERSION
 APP = Path(__file__).with_name("app")
 MANAGED = "outlast.dev/operand"
 PER_NAMESPACE = 10
+BY_HAND = "example.org/by-hand"  # the image that an edit sets
 _SAMPLE = Key("sample-namespace", "sample-name")
 
 
@@ -68,6 +69,10 @@ def twin_deployment(key: Key, image: str) -> Object:
 
 def container(deployment: Object) -> Object:
     return deployment["spec"]["template"]["spec"]["containers"][0]
+
+
+def is_repaired(deployment: Object) -> bool:
+    return bool(container(deployment)["image"] != BY_HAND)
 
 
 def condition(obj: Object, type: str) -> Object:

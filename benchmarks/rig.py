@@ -17,6 +17,7 @@ from benchmarks import bare, fleet, usage
 from benchmarks.bare import Bare, Call, Key, key_of
 from benchmarks.results import progress
 from benchmarks.watch import Watch, watching
+from testkit.clusters.client import Object
 from testkit.clusters.control_plane import CONTROLLERS, ControlPlane
 from testkit.clusters.workspace import OwnedWorkspace
 from testkit.harness.installation import NAMESPACE, SERVICE_ACCOUNT
@@ -93,11 +94,14 @@ class Rig:
         created = await self.admin.answer(self.admin.creating(fleet.operand(key, **spec)))
         return await self.operands.delay(created, fleet.is_installed)
 
+    async def edit(self, key: Key) -> Object:
+        """Change a Deployment's image as `kubectl edit` does."""
+        edit = [{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": fleet.BY_HAND}]
+        return await self.admin.answer(self.admin.patching("Deployment", key, edit, manager="kubectl-edit"))
+
     async def time_to_repair(self, deployments: Watch, key: Key) -> float:
-        """Change a Deployment's image as `kubectl edit` does, and see it undone. Then stand in for its controller."""
-        edit = [{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": "example.org/by-hand"}]
-        edited = await self.admin.answer(self.admin.patching("Deployment", key, edit, manager="kubectl-edit"))
-        delay = await deployments.delay(edited, lambda seen: fleet.container(seen)["image"] != edit[0]["value"])
+        """Edit a Deployment, and see it undone. Then stand in for its controller."""
+        delay = await deployments.delay(await self.edit(key), fleet.is_repaired)
         await self.admin.send(self.marking_available(deployments.objects[key]))
         return delay
 

@@ -24,9 +24,7 @@ async def hand_over(rig: Rig, standby: Operator, key: Key) -> float:
         rig.operator, started = standby, time.perf_counter()
         leader.daemon.send(signal.SIGTERM)
         await leases.until(lambda lease: lease["spec"].get("holderIdentity") != holder, [LEASE])
-        edit = [{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": "example.org/by-hand"}]
-        edited = await rig.admin.answer(rig.admin.patching("Deployment", key, edit, manager="kubectl-edit"))
-        await deployments.delay(edited, lambda seen: fleet.container(seen)["image"] != edit[0]["value"])
+        await deployments.delay(await rig.edit(key), fleet.is_repaired)
         took = time.perf_counter() - started
     await asyncio.to_thread(leader.stop)
     return took

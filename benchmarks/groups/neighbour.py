@@ -6,11 +6,15 @@ import time
 import traceback
 from collections import Counter
 from collections.abc import AsyncIterator
+from dataclasses import replace
+from functools import partial
+from statistics import median
 
 from benchmarks import fleet, usage
 from benchmarks.bare import Key
 from benchmarks.neighbour import packages, quiet, tenant
 from benchmarks.neighbour.cap import LIMIT_MIB, Cap, capped
+from benchmarks.neighbour.control import Control
 from benchmarks.neighbour.noises import NOISES
 from benchmarks.results import Options, Result, duration, percentile, progress, ratio
 from benchmarks.rig import Rig, fresh
@@ -37,14 +41,17 @@ async def measure(options: Options) -> AsyncIterator[Result]:
 
 
 async def _beside(name: str, rig: Rig, cap: Cap, samples: int) -> AsyncIterator[Result]:
-    probes, first, second = (fleet.keys(samples, prefix) for prefix in ("probe", "first", "second"))
-    await rig.make_room([*first, *second])
+    probes, *new = (fleet.keys(samples, prefix) for prefix in ("probe", "first", "second", "third", "fourth"))
+    await rig.make_room([key for keys in new for key in keys])
     tenant.admit(rig.cluster)
     packages.publish(rig.cluster)
     rig.program = (*cap.launcher, sys.executable, "-m", "outlast")
     memory = await rig.install(probes)
     async with rig.watch("Deployment") as deployments, rig.watch("Lease") as leases:
-        calm = await quiet.sample(rig, deployments, probes, first, 0.03)
+        operator = partial(quiet.sample, partial(rig.time_to_repair, deployments), rig.time_to_install, probes)
+        bare = Control(rig, deployments)
+        control = partial(quiet.sample, bare.time_to_repair, bare.time_to_install, probes)
+        calm = await operator(new[0], 0.03)
         renewals = quiet.Renewals(leases, Key(LEASE[2], LEASE[1]))
         with tenant.making(NOISES[name], rig.cluster) as (process, loud):
             while not await asyncio.to_thread(loud.wait, 1):
@@ -54,19 +61,35 @@ async def _beside(name: str, rig: Rig, cap: Cap, samples: int) -> AsyncIterator[
             await rig.create(fleet.keys(1, "sentinel"))
             progress(f"{name}: the noise is in full swing; the server was {duration(time.monotonic() - behind)} behind")
             started, used = time.monotonic(), usage.cpu_seconds(rig.operator.pid)
-            noisy = await quiet.sample(rig, deployments, probes, second, 0.08)
+            noisy = await operator(new[1], 0.08)
             share = (usage.cpu_seconds(rig.operator.pid) - used) / (time.monotonic() - started)
+            losses = renewals.losses + ((gap := renewals.longest_gap) > _RENEW_DEADLINE) + cap.kills()
+            memory.stop()
+            reasons, found = await _reasons(rig), _ratios(name, noisy, calm)
+            if is_missed := any(result.verdict != "met" for result in found):
+                await rig.stop()
+                alone = await control(new[2], 0.08)
             assert process.is_alive(), "the tenant stopped before the measuring did"
-        gap = renewals.longest_gap
-    memory.stop()
-    bare = f"a bare apply: {percentile(noisy.applies, 95) / percentile(calm.applies, 95):.1f}x"
-    yield ratio(f"{name}: a repair", percentile(noisy.repairs, 95), percentile(calm.repairs, 95), 3, bare)
-    lag = duration(percentile(noisy.announcements, 95))
-    busy = f"the server announced it in {lag}; the operator used {share:.0%} of a core; {len(noisy.installs)} samples"
-    yield ratio(f"{name}: an install", percentile(noisy.installs, 95), percentile(calm.installs, 95), 5, busy)
-    yield Result(f"{name}: peak memory", memory.total, " MiB", LIMIT_MIB, f"{memory}; {await _reasons(rig)}")
-    losses = renewals.losses + (gap > _RENEW_DEADLINE) + cap.kills()
+        if is_missed:
+            await rig.create(fleet.keys(1, "drained"))
+            floors = _ratios(f"{name}, with no operator", alone, await control(new[3], 0.03))
+            found += (replace(floor, at_most=None) for floor in floors)
+    for result in found:
+        yield result
+    yield Result(f"{name}: the operator's share of a core", 100 * share, "%", None)
+    yield Result(f"{name}: peak memory", memory.total, " MiB", LIMIT_MIB, f"{memory}; {reasons}")
     yield Result(f"{name}: Leases lost and processes killed", losses, "", 0, f"renewed every {duration(gap)} at worst")
+
+
+def _ratios(name: str, noisy: quiet.Times, calm: quiet.Times) -> list[Result]:
+    def compare(what: str, beside: list[float], without: list[float], at_most: int) -> Result:
+        detail = f"{len(beside)} samples; the medians' ratio is {median(beside) / median(without):.1f}"
+        return ratio(f"{name}: {what}", percentile(beside, 95), percentile(without, 95), at_most, detail)
+
+    return [
+        compare("a repair", noisy.repairs, calm.repairs, 3),
+        compare("an install", noisy.installs, calm.installs, 5),
+    ]
 
 
 async def _reasons(rig: Rig) -> str:

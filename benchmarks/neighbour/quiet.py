@@ -3,14 +3,13 @@
 import asyncio
 import random
 import time
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
-from benchmarks import fleet
 from benchmarks.bare import Key
-from benchmarks.rig import Rig
 from benchmarks.watch import Watch
 
-_TWIN = Key("probe-team-0", "twin")
+Timed = Callable[[Key], Awaitable[float]]
 _LONGEST = 40  # seconds; if the samples take longer, the first few have made the point
 
 
@@ -18,23 +17,16 @@ _LONGEST = 40  # seconds; if the samples take longer, the first few have made th
 class Times:
     repairs: list[float] = field(default_factory=list)
     installs: list[float] = field(default_factory=list)
-    # What the load does to the server itself: a bare apply, and the time that it takes to announce a new Operand.
-    applies: list[float] = field(default_factory=list)
-    announcements: list[float] = field(default_factory=list)
 
 
-async def sample(rig: Rig, deployments: Watch, running: list[Key], new: list[Key], pause: float) -> Times:
+async def sample(repair: Timed, install: Timed, running: list[Key], new: list[Key], pause: float) -> Times:
     """Repair each of `running` and install each of `new`, by turns, `pause` seconds apart on average."""
     times, chance, end = Times(), random.Random(0), time.monotonic() + _LONGEST
     for old, fresh in zip(running, new, strict=True):
         await asyncio.sleep(chance.uniform(0.5, 1.5) * pause)
-        times.repairs.append(await rig.time_to_repair(deployments, old))
-        times.applies.append(await rig.peer.timed(rig.peer.applying(fleet.twin_deployment(_TWIN, fresh.name))))
+        times.repairs.append(await repair(old))
         await asyncio.sleep(chance.uniform(0.5, 1.5) * pause)
-        await rig.admin.send(rig.admin.creating(fleet.operand(fresh)))
-        created = time.perf_counter()
-        times.announcements.append(await rig.operands.until(bool, [fresh]) - created)
-        times.installs.append(await rig.operands.until(fleet.is_installed, [fresh]) - created)
+        times.installs.append(await install(fresh))
         if time.monotonic() > end:
             break
     return times

@@ -133,11 +133,12 @@ def test_a_restart_refuses_the_same_operands_and_writes_nothing(operator, namesp
     c.wait("Ready")
 
 
-def test_past_the_limit_on_records_nothing_is_rendered_while_repairs_go_on(cluster, note, create_operand, set_limit):
+@pytest.mark.cannot("Fill etcd with records, which no ResourceQuota counts")
+def test_past_the_limit_on_records_nothing_is_rendered_while_repairs_go_on(cluster, note, tenant, set_limit):
     set_limit(labels.MAX_RECORD_BYTES, "20Ki")
-    small = create_operand(note, "small")
+    small = tenant.create_operand(note, "small")
     small.wait("Ready")
-    large = create_operand(note, "large", values={"text": random.Random(0).randbytes(30_000).hex()})
+    large = tenant.create_operand(note, "large", values={"text": random.Random(0).randbytes(30_000).hex()})
     large.wait("Ready")
 
     small.next_pass()
