@@ -6,6 +6,7 @@ import pytest
 
 from outlast.api import limits
 from outlast.kube.decoding import decode
+from outlast.turns import turn
 
 
 def document(depth: int) -> bytes:
@@ -30,8 +31,10 @@ async def test_a_broken_answer_is_still_an_error(data):
         await decode(data)
 
 
-async def test_other_tasks_run_while_a_large_document_is_cut():
-    cutting, turns = asyncio.ensure_future(decode(document(200)[:-1] + b',"wide":[' + b"[]," * 100_000 + b"0]}")), 0
+@pytest.mark.parametrize("depth", [200, 2000])
+async def test_other_tasks_run_while_a_large_document_is_cut(monkeypatch, depth):
+    monkeypatch.setattr(turn, "SLICE", 0)
+    cutting, turns = asyncio.ensure_future(decode(document(depth)[:-1] + b',"wide":[' + b"[]," * 100_000 + b"0]}")), 0
     while not cutting.done():
         turns += 1
         await asyncio.sleep(0)

@@ -10,8 +10,11 @@ import orjson
 import pytest
 
 from outlast.api.limits import MIB
+from outlast.api.objects import Key
 from outlast.kube import queue
+from outlast.kube.informer import Informer
 from outlast.kube.queue import WorkQueue
+from outlast.kube.resources import OPERANDS
 from outlast.turns import bulk, flows, pacer, seats, turn
 from outlast.turns.turn import along, call, checkpoint, claim_room, current
 
@@ -205,6 +208,38 @@ async def test_small_calls_with_large_answers_go_one_at_a_time():
             await rounds()
         await until(lambda: waits.open)
         assert len(waits.open) == 1
+
+
+async def test_a_slow_large_call_is_not_joined_by_more_of_its_flow(monkeypatch):
+    monkeypatch.setattr(seats, "_PATIENCE", 0)
+    waits = Waits()
+    async with running(lambda key: call(lambda: waits.new(key), MIB), NOISY):
+        await until(lambda: waits.open)
+        await asyncio.sleep(0.02)
+        assert len(waits.open) == 1
+
+
+async def test_a_heavy_flow_writes_no_more_until_the_watch_has_brought_its_large_object(monkeypatch):
+    monkeypatch.setattr(pacer, "_LONGEST_REST", 0)
+    informer, written = Informer(None, OPERANDS), []
+
+    async def write(key):
+        async def send():
+            written.append({"metadata": {"namespace": key[0], "name": str(key[1]), "resourceVersion": "1"}})
+            return bytes(MIB)
+
+        await call(send, MIB)
+        return written[-1]
+
+    async def work(key):
+        await informer.through(Key(key[0], str(key[1])), write(key))
+
+    async with running(work, NOISY):
+        await until(lambda: written)
+        await asyncio.sleep(0.02)
+        assert len(written) == 1
+        informer._receive("MODIFIED", written[0])
+        await until(lambda: len(written) == 2)
 
 
 @pytest.mark.parametrize(("answer", "rests"), [(b"{}", False), (bytes(MIB), True)], ids=["small", "large"])

@@ -6,6 +6,7 @@ import random
 import re
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import aclosing, suppress
+from functools import partial
 from typing import Any, Self
 
 from outlast.api.errors import OutlastError
@@ -14,7 +15,7 @@ from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
 from outlast.kube.resources import Resource
 from outlast.kube.shelf import Bounds, Shelf
-from outlast.turns.turn import checkpoint, claim_room
+from outlast.turns.turn import checkpoint, claim_room, echo
 
 log = logging.getLogger(__name__)
 
@@ -68,6 +69,7 @@ class Informer:
         self._shelf = Shelf(bounds)
         self._held: dict[Key, list[tuple[str, Obj]]] = {}
         self._unechoed: dict[Key, list[str]] = {}  # the versions of our own writes that the watch has yet to reach
+        self._awaited: dict[Key, asyncio.Future[None]] = {}  # done once it has reached them all
         self._tried = asyncio.Event()
         self._listed = asyncio.Event()
         self._since = ""  # the version that the watch has reached; "" while a list is needed
@@ -199,6 +201,17 @@ class Informer:
         """Cache the result of our own write at once, so that no pass reads older state and its echo wakes none."""
         if key in self._held:
             return await write
+        written = await self._cached(key, write)
+        if key in self._unechoed:
+            await echo(partial(self._echo_of, key))
+        return written
+
+    def _echo_of(self, key: Key) -> asyncio.Future[None]:
+        arrived = self._awaited[key] = asyncio.get_running_loop().create_future()
+        arrived.add_done_callback(lambda _: self._awaited.get(key) is arrived and self._awaited.pop(key))
+        return arrived
+
+    async def _cached(self, key: Key, write: Awaitable[Obj]) -> Obj:
         held = self._held[key] = []
         is_answered = False
         try:
@@ -311,6 +324,8 @@ class Informer:
         own = self._unechoed.pop(key, [])
         if ahead := [each for each in own if is_later(each, version)]:
             self._unechoed[key] = ahead
+        elif (arrived := self._awaited.get(key)) and not arrived.done():
+            arrived.set_result(None)
         self._take(type, obj)
         # Another's change, such as a deletion, that came just before our write lives on in it, and must be told.
         if ahead and version not in own and self._on_change and (current := self.get(*key)):

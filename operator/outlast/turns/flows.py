@@ -24,12 +24,22 @@ class Flow:
     visit them all to let their usage fade.
     """
 
-    __slots__ = ("_is_costly", "answered", "backlog", "level", "long_job_at", "long_jobs", "rests_until")
+    __slots__ = (
+        "_is_costly",
+        "answered",
+        "awaits_server",
+        "backlog",
+        "level",
+        "long_job_at",
+        "long_jobs",
+        "rests_until",
+    )
 
     def __init__(self) -> None:
         self.level = -math.inf
         self.backlog = 0  # keys that wait, run, or have given way
         self.answered = 0  # bytes in its recent answers from the API server, of which each call halves the memory
+        self.awaits_server: list[float] = []  # for each large object that the server is working on, a deadline
         self.rests_until = 0.0  # after a step that nothing could interrupt
         self.long_jobs = 0  # in a row, in the sandbox
         self.long_job_at = -math.inf  # when it last had one

@@ -2,6 +2,8 @@
 
 import asyncio
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from outlast.turns.flows import Flow, Flows
 from outlast.turns.line import Line
@@ -19,6 +21,7 @@ _LONG_STEP, _PENALTY, _LONGEST_REST = 0.01, 10, 2.0
 # So a heavy flow rests for so many times the length of such a call. It does so even when it seems to be alone, since a
 # light flow's new Operand may be the very thing that is held up.
 _AFTER_LARGE_CALL, _AFTER_LARGE_CALL_ALONE = 5, 1
+SERVER_PATIENCE = 5.0  # a server that takes longer over one object waits for a webhook, or its watch has stalled
 
 
 class Pacer:
@@ -63,9 +66,18 @@ class Pacer:
         if flow.is_heavy:
             _rest(flow, seconds * (_AFTER_LARGE_CALL if self._flows.must_share(flow) else _AFTER_LARGE_CALL_ALONE))
 
+    @contextmanager
+    def server_is_busy(self, flow: Flow) -> Iterator[None]:
+        """Keep a heavy flow still while the server works on a large object of its own, so that they do not pile up."""
+        flow.awaits_server.append(deadline := time.monotonic() + SERVER_PATIENCE)
+        try:
+            yield
+        finally:
+            flow.awaits_server.remove(deadline)
+
     def holds(self, flow: Flow) -> bool:
         """Whether a heavy flow is to stand still."""
-        return time.monotonic() < flow.rests_until or self.is_serving()
+        return time.monotonic() < max([flow.rests_until, *flow.awaits_server]) or self.is_serving()
 
     def is_serving(self) -> bool:
         """Whether a light flow's pass has the right of way. Any thread may ask."""

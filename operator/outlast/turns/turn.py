@@ -7,14 +7,14 @@ import asyncio
 import time
 import types
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Generator, Hashable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from outlast.api.limits import KIB, MIB, RENDERED_BYTES
 from outlast.turns.allowance import Allowance
 from outlast.turns.flows import Flow, Flows
-from outlast.turns.pacer import SLICE, Pacer
+from outlast.turns.pacer import SERVER_PATIENCE, SLICE, Pacer
 from outlast.turns.seats import Seats
 
 T = TypeVar("T")
@@ -254,7 +254,8 @@ async def call(send: Callable[[], Awaitable[T]], size: int) -> T:
         await checkpoint()
     begun = time.monotonic()
     try:
-        answer = await send()
+        with turn.shares.pacer.server_is_busy(flow) if max(size, flow.answered) >= _LARGE_CALL else nullcontext():
+            answer = await send()
         # A small patch to a large object costs the server as much as the object, and only the answer shows that.
         answered = len(answer) if isinstance(answer, bytes) else 0
         flow.answered = max(answered, flow.answered // 2)
@@ -266,3 +267,18 @@ async def call(send: Callable[[], Awaitable[T]], size: int) -> T:
             leave()
     await checkpoint()
     return answer
+
+
+async def echo(arrival: Callable[[], asyncio.Future[None]]) -> None:
+    """After a write, keep a heavy flow with large objects still until its watch has brought the result.
+
+    All namespaces share that watch. If it is behind, each further write would put the others' changes later still.
+    """
+    if (turn := current()) and turn.is_paced and turn.flow.answered >= _LARGE_CALL:
+        begun, arrived = time.monotonic(), arrival()
+        try:
+            with turn.shares.pacer.server_is_busy(turn.flow):
+                await asyncio.wait([arrived], timeout=SERVER_PATIENCE)
+        finally:
+            arrived.cancel()
+        turn.shares.pacer.called_large(turn.flow, time.monotonic() - begun)
