@@ -63,11 +63,13 @@ class Watch:
     def _passes(self, test: Test, key: Key) -> bool:
         return key in self.objects and bool(test(self.objects[key]))
 
-    async def _follow(self, bare: Bare, kind: str, selectors: dict[str, str], version: str) -> None:
+    async def _follow(self, bare: Bare, kind: str, selectors: dict[str, str], version: str, unread: bytes) -> None:
         while True:
             query = {"watch": "true", "resourceVersion": version, "timeoutSeconds": "240", **selectors}
             async with bare.session.get(bare.cluster.path(kind), params=query, raise_for_status=True) as response:
                 async for line in response.content:
+                    if unread and unread in line:
+                        continue
                     event = orjson.loads(line)
                     if event["type"] == "ERROR":
                         raise RuntimeError(f"the watch on {kind} failed: {event['object']}")
@@ -83,9 +85,12 @@ class Watch:
 
 @asynccontextmanager
 async def watching(
-    bare: Bare, kind: str, labels: str, fields: str, check: Callable[[], object]
+    bare: Bare, kind: str, labels: str, fields: str, check: Callable[[], object], unread: bytes = b""
 ) -> AsyncIterator[Watch]:
-    """`check` is called now and then during a wait, and raises if waiting has become pointless."""
+    """`check` is called now and then during a wait, and raises if waiting has become pointless.
+
+    With `unread`, only the first list goes by `fields`. The watch gets every event, and skips those with these bytes.
+    """
 
     def check_all() -> None:
         check()
@@ -95,8 +100,8 @@ async def watching(
     watch = Watch(check_all)
     items, version = await bare.list(kind, labels, fields)
     watch.objects = {key_of(item): item for item in items}
-    selectors = {"labelSelector": labels, "fieldSelector": fields}
-    following = asyncio.create_task(watch._follow(bare, kind, selectors, version))
+    selectors = {"labelSelector": labels, "fieldSelector": "" if unread else fields}
+    following = asyncio.create_task(watch._follow(bare, kind, selectors, version, unread))
     try:
         yield watch
     finally:

@@ -39,9 +39,9 @@ async def measure(options: Options) -> AsyncIterator[Result]:
         for number in range(HAND_OVERS):
             standby = rig.operator.replica(str(number), wait=False)
             await installing.until_warm(standby)
-            for name, count in standby.metrics().items():
-                if name.startswith("outlast_api_requests_total") and 'method="GET"' not in name:
-                    unwanted[name] += int(count)
+            calls = {name: int(n) for name, n in standby.metrics().items() if "outlast_api_requests_total" in name}
+            assert calls, "the standby counts no calls, so a count of its writes would prove nothing"
+            unwanted.update({name: count for name, count in calls.items() if 'method="GET"' not in name})
             times.append(await hand_over(rig, standby, keys[-1 - number]))
             await rig.make_ready(keys)
     detail = f"the median of {', '.join(map(duration, times))}"

@@ -14,7 +14,7 @@ from benchmarks import fleet, usage
 from benchmarks.bare import Key
 from benchmarks.neighbour import packages, quiet, tenant
 from benchmarks.neighbour.cap import LIMIT_MIB, Cap, capped
-from benchmarks.neighbour.control import Control
+from benchmarks.neighbour.control import controlling
 from benchmarks.neighbour.noises import NOISES
 from benchmarks.results import Options, Result, duration, percentile, progress, ratio
 from benchmarks.rig import Rig, fresh
@@ -49,8 +49,6 @@ async def _beside(name: str, rig: Rig, cap: Cap, samples: int) -> AsyncIterator[
     memory = await rig.install(probes)
     async with rig.watch("Deployment") as deployments, rig.watch("Lease") as leases:
         operator = partial(quiet.sample, partial(rig.time_to_repair, deployments), rig.time_to_install, probes)
-        bare = Control(rig, deployments)
-        control = partial(quiet.sample, bare.time_to_repair, bare.time_to_install, probes)
         calm = await operator(new[0], 0.03)
         renewals = quiet.Renewals(leases, Key(LEASE[2], LEASE[1]))
         with tenant.making(NOISES[name], rig.cluster) as (process, loud):
@@ -68,17 +66,22 @@ async def _beside(name: str, rig: Rig, cap: Cap, samples: int) -> AsyncIterator[
             reasons, found = await _reasons(rig), _ratios(name, noisy, calm)
             if is_missed := any(result.verdict != "met" for result in found):
                 await rig.stop()
-                alone = await control(new[2], 0.08)
+                alone = await _control(rig, probes, new[2], 0.08)
             assert process.is_alive(), "the tenant stopped before the measuring did"
         if is_missed:
-            await rig.create(fleet.keys(1, "drained"))
-            floors = _ratios(f"{name}, with no operator", alone, await control(new[3], 0.03))
+            floors = _ratios(f"{name}, with no operator", alone, await _control(rig, probes, new[3], 0.03))
             found += (replace(floor, at_most=None) for floor in floors)
     for result in found:
         yield result
     yield Result(f"{name}: the operator's share of a core", 100 * share, "%", None)
     yield Result(f"{name}: peak memory", memory.total, " MiB", LIMIT_MIB, f"{memory}; {reasons}")
     yield Result(f"{name}: Leases lost and processes killed", losses, "", 0, f"renewed every {duration(gap)} at worst")
+
+
+async def _control(rig: Rig, running: list[Key], new: list[Key], pause: float) -> quiet.Times:
+    await rig.create(fleet.keys(1, f"before-{new[0].name}"))  # so that the server has caught up with what came before
+    async with controlling(rig) as control:
+        return await quiet.sample(control.time_to_repair, control.time_to_install, running, new, pause)
 
 
 def _ratios(name: str, noisy: quiet.Times, calm: quiet.Times) -> list[Result]:
