@@ -1,7 +1,6 @@
 """The operator's process. kopf starts, probes and stops it; it leads whenever it holds the Lease."""
 
 import asyncio
-import gc
 import logging
 import os
 import secrets
@@ -17,6 +16,7 @@ from outlast.kube.client import Api, connect
 from outlast.kube.lease import Lease
 from outlast.runtime.embedded import run_kopf
 from outlast.runtime.endpoints import loopback_url, serving
+from outlast.runtime.garbage import collecting
 from outlast.runtime.lean_kopf import kopf
 from outlast.runtime.manager import Manager
 from outlast.runtime.standby import Standby
@@ -120,13 +120,10 @@ def life_cycle(candidate: Candidate) -> kopf.OperatorRegistry:
 
 async def operate(login: Login, address: tuple[str, int] | None) -> None:
     """Run the operator until SIGTERM or SIGINT."""
-    # Decoding JSON makes containers by the million and no cycles, so the collector's default pace is all cost.
-    gc.freeze()
-    gc.set_threshold(20_000, 10, 10)
-    gc.enable()
     # By default asyncio holds 256 KiB for each TLS connection, and allocates as much again for each read.
     sslproto.SSLProtocol.max_size = _TLS_BUFFER
     async with AsyncExitStack() as stack:
+        await stack.enter_async_context(collecting())
         api = await stack.enter_async_context(connect(login))
         signalled = asyncio.Event()
         candidate, liveness = Candidate(api, signalled), None
