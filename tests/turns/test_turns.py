@@ -183,7 +183,7 @@ def calling(waits, size=0):
 
 @pytest.mark.parametrize(
     ("company", "size", "at_once"),
-    [([], 0, 16), ([], MIB, 1), ([("quiet", "earlier")], 0, 3), ([("quiet", "earlier")], MIB, 1)],
+    [([], 0, 16), ([], MIB, 1), ([("quiet", "earlier")], 0, 2), ([("quiet", "earlier")], MIB, 1)],
 )
 async def test_heavy_flows_have_few_seats_at_the_api_server_unless_alone_with_small_calls(company, size, at_once):
     waits = Waits()

@@ -7,7 +7,7 @@ from outlast.api.limits import KIB
 from outlast.turns.flows import Flow
 from outlast.turns.line import Line
 
-_SEATS = 3
+_SEATS = 2
 _BYTES_A_SEAT = 64 * KIB
 # For each _BYTES_A_SEAT, up to so many times. A call that takes longer waits for a webhook, and gives its seats up.
 _PATIENCE, _MOST_PATIENCE = 0.1, 10
