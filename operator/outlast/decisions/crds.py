@@ -1,5 +1,6 @@
 """Comparing CustomResourceDefinitions, which several Operands may render."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from outlast.api.objects import Obj, dig
@@ -45,3 +46,17 @@ def _essence(schema: Any) -> Any:
         elif keyword != "description" and value is not False and value not in (None, "", [], {}):
             found[keyword] = _essence(value)
     return found
+
+
+def defaults_differ(one: Obj, other: Obj) -> bool:
+    """Whether two editions of a CRD fill in different values for what a custom resource leaves out."""
+    first, second = (dict(_defaults({each["name"]: each for each in crd["spec"]["versions"]})) for crd in (one, other))
+    return first != second
+
+
+def _defaults(node: Obj, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], object]]:
+    for key, child in node.items():
+        if key == "default" and not (path and path[-1] in _BY_NAME):
+            yield path, child
+        elif isinstance(child, dict):
+            yield from _defaults(child, (*path, key))

@@ -9,7 +9,7 @@ from outlast.api.errors import AwaitsHandover, OwnershipConflict
 from outlast.api.notices import Notice
 from outlast.api.objects import Obj, Ref, dig, has_finalizer, is_terminating, key_of, owner_of, ref_of
 from outlast.api.record import Record, Revision
-from outlast.decisions import drift, fields
+from outlast.decisions import crds, drift, fields
 from outlast.decisions.handover import predates_adoption
 from outlast.decisions.operand import inventory
 from outlast.decisions.updates import rivals
@@ -186,11 +186,22 @@ class _Step:
             self.site, self.resource, desired, live, ignored, adopting=adopting, unscaled=unscaled
         )
         try:
-            return Outcome(await write.update(self.site, self.resource, change), True)
+            written = await write.update(self.site, self.resource, change)
         except Unchangeable as error:
             if not may_replace(desired, live, rolling_back=self.revision.restored):
                 raise
             return Outcome(notices=await replacing.remove(self.site.api, self.resource, desired, live, error.fields))
+        if await self._has_new_defaults_in_use(live, written):
+            await asyncio.sleep(sum(_SCHEMA_PAUSES))  # the server would store the old ones, and no refusal would say so
+        return Outcome(written, True)
+
+    async def _has_new_defaults_in_use(self, old: Obj, new: Obj) -> bool:
+        """Whether this is a CRD whose defaults have changed, and the revision has objects of its kind."""
+        if self.resource.group_kind != objects.CRD:
+            return False
+        defined = new["spec"]["group"], new["spec"]["names"]["kind"]
+        is_in_use = defined in map(objects.group_kind, self.revision.objects)
+        return is_in_use and await over_object(new, crds.defaults_differ, old, new)
 
     async def _repair(self, live: Obj, ignored: list[str], unscaled: bool) -> Outcome:
         site, desired, ref = self.site, self.desired, ref_of(self.desired)
