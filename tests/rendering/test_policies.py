@@ -65,10 +65,11 @@ def test_patches_come_after_the_tenants_on_any_path_and_what_they_add_is_mirrore
     assert [each["image"] for each in pod["containers"]] == ["m.example/library/app:1", "m.example/library/agent:1"]
 
 
-def test_pull_secrets_are_added_to_those_that_a_pod_has_or_would_have_got(rendering):
+@pytest.mark.parametrize("field", ["serviceAccountName", "serviceAccount"])
+def test_pull_secrets_are_added_to_those_that_a_pod_has_or_would_have_got(rendering, field):
     account = "---\n{apiVersion: v1, kind: ServiceAccount, metadata: {name: own}, imagePullSecrets: [{name: theirs}]}\n"
     named = job("a", "app", pod="imagePullSecrets: [{name: mirror}, {name: first}]")
-    manifests = named + job("b", "app", pod="serviceAccountName: own") + account
+    manifests = named + job("b", "app", pod=f"{field}: own") + account
     *jobs, _ = rendering(manifests, policies=[{"imagePullSecrets": ["mirror"]}]).objects
     found = [[secret["name"] for secret in each["spec"]["template"]["spec"]["imagePullSecrets"]] for each in jobs]
     assert found == [["mirror", "first"], ["theirs", "mirror"]]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from outlast.api.objects import SERVICE_ACCOUNT, Obj, dig, group_kind, key_of
-from outlast.manifests.pods import pod_spec
+from outlast.manifests.pods import named_account, pod_spec
 from outlast.rendering.documents import merged
 from outlast.rendering.patches import apply_where_present
 
@@ -80,7 +80,7 @@ def _of_account(obj: Obj, pod: Obj, objects: list[Obj]) -> list[Obj]:
 
     A pod gets the pull secrets of its ServiceAccount only if it names none itself, so they are carried over.
     """
-    wanted = key_of(obj).namespace, pod.get("serviceAccountName")
+    wanted = key_of(obj).namespace, named_account(pod)
     accounts = (each for each in objects if group_kind(each) == SERVICE_ACCOUNT and key_of(each) == wanted)
     return _mappings(dig(next(accounts, None), "imagePullSecrets"))
 
