@@ -2,6 +2,9 @@
 
 import json
 
+import pytest
+
+from outlast.api.errors import RenderFailed
 from testkit.charts import chart, hook_job
 
 VALUES = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: seen}\ndata: {values: {{ .Values | toJson | quote }} }\n"
@@ -20,3 +23,15 @@ def test_an_open_chart_takes_the_values_that_it_has_names_for_and_its_hooks_are_
     assert (
         rendering.hooks[0].manifest["spec"]["template"]["spec"]["containers"][0]["image"] == "m.example/library/job:1"
     )
+
+
+@pytest.mark.parametrize("by", ["tenant", "policy"])
+def test_a_patch_cannot_unmake_a_hook_by_replacing_its_annotations(render, by):
+    def patched(path, value):
+        patches = [{"target": {"kind": "Job"}, "patch": [{"op": "add", "path": path, "value": value}]}]
+        given = {"policies": [{"patches": patches}]} if by == "policy" else {"patches": patches}
+        return render(chart({"hook.yaml": hook_job("migrate", "pre-install")}), patchable=["/metadata"], **given)
+
+    assert patched("/metadata/annotations/team", "a").hooks[0].events == ("pre-install",)
+    with pytest.raises(RenderFailed, match=r"migrate: a patch may not remove helm\.sh/hook"):
+        patched("/metadata/annotations", {"team": "a"})

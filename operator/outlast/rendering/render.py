@@ -13,7 +13,7 @@ from outlast.manifests.shapes import Misshapen
 from outlast.manifests.tree import TextError
 from outlast.rendering import bundle, generated, openshift, policies
 from outlast.rendering.generator import Generator
-from outlast.rendering.helm.hooks import is_hook, is_only_a_test
+from outlast.rendering.helm.hooks import HOOK, is_hook, is_only_a_test
 from outlast.rendering.helm.runs import Helm
 from outlast.rendering.jinja.environment import Program
 from outlast.rendering.jinja.filling import build
@@ -115,6 +115,8 @@ class Template:
             origins = self._place(places, objects, hooks, inputs["namespace"], cluster)
             apply_patches(objects, inputs["patches"], self.spec.get("patchable"))
             policies.shape(objects, inputs.get("policies", ()))
+            if lost := [index for index in sorted(hooks) if not is_hook(objects[index])]:  # it would never be run
+                raise failure(places[lost[0]], f"{ref_of(objects[lost[0]])}: a patch may not remove {HOOK} from a hook")
             targets = [name and str.__str__(Fragment.of(name.run(variables))) for name in self._targets]
             outputs, hidden = guarded(self._outputs.render(variables), sensitive())
         except (InvalidValues, RenderFailed, InvalidTemplate) as error:
