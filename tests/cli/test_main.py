@@ -120,6 +120,16 @@ def test_a_password_in_the_address_of_a_server_is_refused_and_not_shown(outlast,
     assert (code, "with no user name" in err, "hunter2" in err) == (2, True, False)
 
 
+@pytest.mark.parametrize("pinned", [("--cluster", "nosuch"), ("--cluster=nosuch",)])
+def test_a_cluster_named_before_lint_or_test_is_the_one_that_they_use(outlast, unreachable, tmp_path, pinned):
+    folder = tmp_path / "greeter"
+    outlast("init", folder)
+    assert outlast(*pinned, "lint", folder)[0] == 0
+    for command in ("lint", "test"):
+        code, _, err = outlast("--kubeconfig", unreachable, *pinned, command, folder, "--cluster")
+        assert (code, "nosuch" in err, "Usage" in err) == (2, True, False)
+
+
 def test_an_unknown_context_file_or_kind_is_refused(outlast, unreachable):
     assert "nosuch" in outlast("--kubeconfig", unreachable, "--context", "nosuch", "list")[2]
     assert "cannot read nowhere.yaml" in outlast("--kubeconfig", unreachable, "diff", "nowhere.yaml")[2]

@@ -3,6 +3,7 @@
 import importlib
 import io
 import os
+import re
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -95,8 +96,11 @@ class Commands(click.Group):
         if not flags or not rest or rest[0].startswith("-"):
             return super().parse_args(ctx, args)
         command = self.get_command(ctx, rest[0])
+        taken = {name for p in (command.params if command else ()) for name in p.opts}
+        if "--kube-cluster" in taken:  # its own --cluster takes no name
+            flags = [[re.sub("^--cluster(?==|$)", "--kube-cluster", first), *more] for first, *more in flags]
         # An alias that pins the cluster should still work for the commands that need none.
-        unused = set(_CONNECTION_FLAGS) - {name for p in (command.params if command else ()) for name in p.opts}
+        unused = set(_CONNECTION_FLAGS) - taken
         moved = [word for flag in flags if flag[0].partition("=")[0] not in unused for word in flag]
         return super().parse_args(ctx, [rest[0], *moved, *rest[1:]])
 

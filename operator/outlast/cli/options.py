@@ -119,9 +119,10 @@ def _gathering(options: dict[str, Decorator]) -> Decorator:
 
 
 clustered = _gathering(CONNECTION)
-# For a command whose own --cluster says whether to use one at all.
+# For a command whose own --cluster says whether to use one at all. A --cluster NAME before the command is renamed.
 maybe_clustered = _gathering(
-    {name: option for name, option in CONNECTION.items() if name != "cluster_name"}
+    CONNECTION
+    | {"cluster_name": click.option("--kube-cluster", "cluster_name", hidden=True, help="The kubeconfig's cluster.")}
     | {"context": click.option("--context", metavar="NAME", help="The kubeconfig context. Default: the current one.")}
 )
 namespaced = _gathering({"namespace": _NAMESPACE, **CONNECTION})
