@@ -148,6 +148,7 @@ def test_each_fault_of_a_repository_is_named(server, tmp_path):
     refused("cannot find its index.yaml", repo=f"{server.url}/elsewhere")
     refused("cannot connect", repo=f"http://127.0.0.1:{free_port()}")
     refused("must name a chart repository", repo="charts.example.org")
+    refused("^a chart repository's URL may have no query", repo=f"{server.url}?token=hunter2")
     archive, index = server.folder / "shop-1.0.0.tgz", server.folder / "index.yaml"
     package(write_chart(tmp_path / "other", "shop", "3.0.0"), tmp_path).rename(archive)
     refused("shop-1.0.0.tgz does not match its digest")

@@ -34,6 +34,8 @@ async def download(ref: ChartRef, ca_file: Path | None = None) -> PackedChart | 
     tls = trusting_file(ca_file or (login.ca_file if login else None))
     access = Access(login.credentials if login else None, tls, user_credentials)
     is_archive = address.name.endswith((".tgz", ".tar.gz"))
+    if address.query_string and not is_archive:  # it is not quoted, since it is often a token
+        raise OutlastError("a chart repository's URL may have no query; give a login with `helm repo add --username`")
     async with open_repository(address.parent if is_archive else address, access, plain_oci=ref.insecure) as repository:
         if is_archive:
             shown, version, entry = f"{repository}/{address.name}", None, Entry(address.raw_path_qs, None)
