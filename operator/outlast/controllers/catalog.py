@@ -134,7 +134,8 @@ class Catalog:
             old = self._templates[package].pop(old["metadata"]["name"])  # the informer's may be of our own write
             if not self._templates[package]:
                 del self._templates[package]
-            if new is None and (source := label(old, labels.SOURCE)):
+            is_offer_changed = new is None or new["spec"].get("withdrawn") != old["spec"].get("withdrawn")
+            if is_offer_changed and (source := label(old, labels.SOURCE)):
                 self._source_changed(source)
         if new:
             self._templates.setdefault(new["spec"]["package"], {})[new["metadata"]["name"]] = new

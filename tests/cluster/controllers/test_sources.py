@@ -76,6 +76,24 @@ def test_what_was_pushed_and_signed_is_installed_and_upgraded(
     assert (source.status()["latestVersion"], source.status()["published"]) == ("1.1.0+build.7", 2)
 
 
+def test_a_withdrawn_version_is_not_counted_as_offered(cluster, operator, repository, follow, published):
+    def withdraw(version, withdrawn=True):
+        name = published()[version]["metadata"]["name"]
+        cluster.patch("OperandTemplate", name, None, {"spec": {"withdrawn": withdrawn}})
+
+    for version in ("1.0.0", "1.1.0"):
+        repository.release(version)
+    source = follow(interval="1h")
+    source.wait("Ready", message="up to 1.1.0")
+    withdraw("1.1.0")
+    source.wait("Ready", message="offers 1.0.0")
+    assert (source.status()["latestVersion"], source.status()["published"]) == ("1.0.0", 1)
+    withdraw("1.0.0")
+    source.wait("Ready", message="offers no version")
+    withdraw("1.1.0", False)
+    source.wait("Ready", message="offers 1.1.0")
+
+
 def test_it_takes_the_tags_in_range_from_every_page_highest_first(operator, crane, repository, follow, published):
     for version in ("0.9.0", "1.2.0", "1.9.0", "1.10.0", "1.11.0-rc.1", "2.0.0"):
         repository.release(version)

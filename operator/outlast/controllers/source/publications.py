@@ -35,6 +35,10 @@ class Publications:
 
     def offered(self) -> list[str]:
         """The versions that Operands may choose, highest first."""
+        return [version for version in self.trusted() if not self.own[version]["spec"].get("withdrawn")]
+
+    def trusted(self) -> list[str]:
+        """The same, with those that someone has withdrawn. That is no failure of the source's."""
         usable = [
             version
             for version, template in self.own.items()
@@ -169,7 +173,8 @@ class Publications:
         return {labels.VERIFIED_BY: signer, labels.VERIFIED_WITH: self._key_set if self._keys else None}
 
     def _note(self, template: Obj) -> Obj:
-        spec = {field: template["spec"].get(field) for field in ("version", "allowedNamespaces", "rollout")}
+        kept = ("version", "allowedNamespaces", "rollout", "withdrawn")
+        spec = {field: template["spec"].get(field) for field in kept}
         self.own[spec["version"]] = {"metadata": template["metadata"], "spec": spec | {"chart": has_chart(template)}}
         return template
 

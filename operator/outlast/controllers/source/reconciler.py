@@ -115,19 +115,18 @@ def _report(
             more = [f"and {len(errors) - _NAMED} more"] if len(errors) > _NAMED else []
             reason, message = errors[0][1].reason, "; ".join(lines + more)
             report.add(Condition(type, "True" if polarity is Polarity.NEGATIVE else "False", reason, message))
-    offered = published.offered()
-    if spec.verify and offered and report["SourceVerified"] is None:
+    trusted = published.trusted()
+    if spec.verify and trusted and report["SourceVerified"] is None:
         if complete:
             report.succeed("SourceVerified", "every version offered is signed by one of the keys")
         else:
             report.keep("SourceVerified")
-    if report["Published"] is None and offered:
+    if report["Published"] is None and trusted:
         report.succeed("Published", _describe(published))
 
 
 def _report_suspended(source: Obj, spec: SourceSpec, published: Publications, report: Report) -> None:
-    offered = published.offered()
-    if offered and (condition_of(source, "Ready") or {}).get("status") == "True":
+    if published.trusted() and (condition_of(source, "Ready") or {}).get("status") == "True":
         report.succeed("Published", _describe(published))
         if spec.verify:
             report.keep("SourceVerified")
