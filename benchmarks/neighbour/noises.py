@@ -168,9 +168,12 @@ async def lists(tenant: Tenant) -> None:
 
 @noise
 async def metadata(tenant: Tenant) -> None:
+    """As many labels and annotations as may be, with the longest names, and all the 256 KiB of annotations."""
+
     def marked(n: int) -> Object:
-        marks = {f"example.org/{k}": "x" * 63 for k in range(2000)}
-        notes = {labels.ROTATE: "x" * 120_000, labels.ROLLBACK: "x" * 120_000}
+        names = (f"{'x' * 63}.{'x' * 63}.{'x' * 63}.{'x' * 61}/{k:063}" for k in range(limits.METADATA_ENTRIES - 2))
+        marks = dict.fromkeys(names, "x" * 63)
+        notes = marks | {labels.ROTATE: "x" * 100_000, labels.ROLLBACK: "x" * 100_000}
         return operand(n) | {"metadata": {**key(n)._asdict(), "labels": marks, "annotations": notes}}
 
     await tenant.create(map(marked, range(100)))
@@ -289,13 +292,23 @@ async def outputs(tenant: Tenant) -> None:
     await tenant.keep(lambda n: tenant.editing("Operand", 0, {"spec": {"values": {"text": f"{text}{n}"}}}), _OBJECT)
 
 
+async def _keep_nesting(tenant: Tenant, depth: int) -> None:
+    """The values hold 4,000 maps, however deep they go."""
+    deep: Object = {}
+    for _ in range(depth):
+        deep = {"a": deep}
+    await tenant.create(_maps(n, more={f"k{k}": deep for k in range(4000 // depth)}) for n in range(100))
+    await _keep_editing(tenant, 100, "text", 400_000)
+
+
 @noise
 async def nesting(tenant: Tenant) -> None:
-    deep: Object = {}
-    for _ in range(200):
-        deep = {"a": deep}
-    await tenant.create(_maps(n, more={f"k{k}": deep for k in range(20)}) for n in range(100))
-    await _keep_editing(tenant, 100, "text", 400_000)
+    await _keep_nesting(tenant, limits.VALUES_DEPTH - 3)  # below `values`, `more` and a key of that
+
+
+@noise
+async def refused_nesting(tenant: Tenant) -> None:
+    await _keep_nesting(tenant, 200)
 
 
 @noise

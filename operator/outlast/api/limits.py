@@ -30,6 +30,7 @@ PACKAGE_VERSIONS = 200  # the highest, for which it holds those
 ADMISSION_CHARS = 200_000  # of CEL in one admission policy
 RULE_CPU_SECONDS = 0.5  # of evaluating all rules of one Operand once
 SOURCED_BYTES = 2 * MIB  # the text that one Operand's valuesFrom takes, before it is parsed
+METADATA_ENTRIES = 128  # labels of an Operand; and again its annotations, its finalizers and its owners
 REQUEST_CHARS = 1024  # of an Operand's annotation outlast.dev/requested-at
 ROTATION_BYTES = 64 * KIB  # of all names and tokens that an Operand's annotation outlast.dev/rotate has had
 COPIED_BYTES = 3 * MIB  # an object after a patch's `copy`; the API server takes no larger request

@@ -1,4 +1,4 @@
-"""Keeping the admission policies on adoption in force, and knowing which writes they have not seen.
+"""Keeping outlast's own admission policies in force, and knowing which writes the one on adoption has not seen.
 
 A policy cannot mark what it lets through. So once it is seen to refuse a probe, every Operand that has `adopt` by then
 is noted on its binding as unchecked. Any other state of an Operand was written later, under the policy. The note names
@@ -16,6 +16,7 @@ from outlast.api.objects import Obj, annotation, dig, digest, is_terminating, ke
 from outlast.decisions.adoption import leave
 from outlast.decisions.adoption.guards import ADOPT, PROBE, guards, is_intact, namespace_selectors, probe_answer
 from outlast.decisions.adoption.note import Note, names_for
+from outlast.decisions.metadata_limits import metadata_guard
 from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
 from outlast.kube.informer import Informer
@@ -34,7 +35,7 @@ _PATIENCE = 10.0
 class Guard:
     def __init__(self, api: Api) -> None:
         self._api = api
-        self._wanted = guards()
+        self._wanted = [*guards(), *metadata_guard()]
         self._note: Note | None = None
         self._problem = "it is being created"
         self._tried = asyncio.Event()

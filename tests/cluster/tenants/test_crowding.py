@@ -4,8 +4,10 @@ import threading
 
 import pytest
 
-from outlast.api import labels
+from outlast.api import labels, limits
 from testkit.clusters.client import ApiError
+from testkit.harness.packages import ask
+from testkit.harness.tenants import TenantsOperand
 from testkit.harness.waiting import eventually
 from testkit.sample import config
 from tests.cluster.faults.test_limits import NOTES, PARAMETERS, note_of
@@ -86,6 +88,40 @@ def test_a_tenant_is_refused_past_the_limits_and_cannot_raise_them(cluster, tena
         tenant.create_operand(notes, name).wait()
     tenant.create_operand(notes, "c").wait("Ready", False, "LimitExceeded", "limit of 2 Operands")
     assert_is_repaired(quiet)
+
+
+def entries(cluster, namespace, part, count):
+    names = [f"example.org/n{n}" for n in range(count)]
+    if part == "ownerReferences":  # one owner exists, or the garbage collector would delete the Operand
+        real = cluster.get("Namespace", namespace)["metadata"]["uid"]
+        owners = [(namespace, real), *((f"n{n}", f"uid-{n}") for n in range(1, count))]
+        return [{"apiVersion": "v1", "kind": "Namespace", "name": name, "uid": uid} for name, uid in owners]
+    return names if part == "finalizers" else dict.fromkeys(names, "x")
+
+
+@pytest.mark.cannot("Store an Operand with thousands of labels, for the API server to announce")
+@pytest.mark.parametrize("part", ["labels", "annotations", "finalizers", "ownerReferences"])
+def test_an_operand_with_too_many_entries_in_its_metadata_is_not_stored(cluster, tenant, notes, part):
+    def refusal(count):
+        metadata = {part: entries(cluster, tenant.namespace, part, count)}
+        return ask(tenant, tenant.namespace, {"package": notes.package}, metadata).refusal
+
+    eventually(lambda: f"metadata.{part}: an Operand may have at most 128" in refusal(limits.METADATA_ENTRIES + 1))
+    assert refusal(limits.METADATA_ENTRIES) == ""
+
+
+@pytest.mark.cannot("Store an Operand with thousands of labels, for the API server to announce")
+def test_an_operand_that_has_too_many_labels_already_runs_and_can_be_edited(cluster, tenant, notes, create_operand):
+    many = entries(cluster, tenant.namespace, "labels", 300)
+    eventually(lambda: ask(tenant, tenant.namespace, {"package": notes.package}, {"labels": many}).refusal)
+    create_operand(notes, labels=many).wait()  # by an administrator, as in a restore
+    hello = TenantsOperand(cluster, "hello", tenant.namespace, tenant=tenant)
+    hello.patch(values={"note": "edited"})
+    eventually(lambda: note_of(hello) == "edited")
+    hello.label({"example.org/n0": "changed", "example.org/n1": None})
+    with pytest.raises(ApiError, match="at most 128"):
+        hello.label({"one": "more"})
+    hello.delete(wait=True)
 
 
 @pytest.mark.cannot("Cost the operator its Lease with a ring of dependencies")

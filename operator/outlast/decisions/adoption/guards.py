@@ -4,6 +4,7 @@ import orjson
 
 from outlast.api import labels
 from outlast.api.objects import Obj, dig, digest, is_terminating
+from outlast.decisions.guarding import IS_TRUSTED, NEW, OLD, bound, matching
 
 ADOPT = "outlast-adopt"
 OWNER_LABELS = "outlast-owner-labels"
@@ -22,10 +23,7 @@ VOUCHED = {
 }
 _REQUESTS = (labels.CONFIRM_ADOPT, labels.ROLLBACK, labels.ROTATE)
 
-_NEW, _OLD = "dyn(object)", "dyn(oldObject)"
-# Whoever may write records directs the operator anyway. This also keeps the operator itself from ever being refused.
-_IS_TRUSTED = f'authorizer.group("").resource("secrets").namespace("{labels.STATE_NAMESPACE}").check("patch").allowed()'
-_IS_PROBE = f'request.namespace=="{labels.STATE_NAMESPACE}"&&object!=null&&{_NEW}.metadata.name=="{PROBE}"'
+_IS_PROBE = f'request.namespace=="{labels.STATE_NAMESPACE}"&&object!=null&&{NEW}.metadata.name=="{PROBE}"'
 
 
 def is_vouched(group: str, plural: str) -> bool:
@@ -37,7 +35,7 @@ def guards() -> list[Obj]:
     policy = _adopt_policy()
     probe = {"expression": f"!({_IS_PROBE})", "message": probe_answer()}
     policy["validations"].insert(0, probe)
-    return [*_bound(ADOPT, policy), *_bound(OWNER_LABELS, _labels_policy())]
+    return [*bound(ADOPT, policy), *bound(OWNER_LABELS, _labels_policy())]
 
 
 def probe_answer() -> str:
@@ -53,15 +51,15 @@ def _adopt_policy() -> Obj:
         return f"(has({obj}.spec)&&has({obj}.spec.adopt)&&{obj}.spec.adopt==true)"
 
     def differ(part: str, field: str) -> str:
-        return "!=".join(f"(has({o}.{part})&&has({o}.{part}.{field})?{o}.{part}.{field}:[])" for o in (_NEW, _OLD))
+        return "!=".join(f"(has({o}.{part})&&has({o}.{part}.{field})?{o}.{part}.{field}:[])" for o in (NEW, OLD))
 
     requests = f"{orjson.dumps(_REQUESTS).decode()}.exists(key,{_differs('annotations', 'key')})"
-    edit = f"{_NEW}.metadata.generation!={_OLD}.metadata.generation"
+    edit = f"{NEW}.metadata.generation!={OLD}.metadata.generation"
     # The garbage collector deletes what names an owner that does not exist.
     changes = "||".join((edit, requests, differ("status", "history"), differ("metadata", "ownerReferences")))
     # Whatever its status says: that is written only after the pass that adopts, and a restore drops it.
-    has_taken = f"oldObject!=null&&{adopts(_OLD)}"
-    concerns = f"object==null?{has_taken}:oldObject==null?{adopts(_NEW)}:({adopts(_NEW)}||{has_taken})&&({changes})"
+    has_taken = f"oldObject!=null&&{adopts(OLD)}"
+    concerns = f"object==null?{has_taken}:oldObject==null?{adopts(NEW)}:({adopts(NEW)}||{has_taken})&&({changes})"
     validations = []
     for group, plural in ((group, plural) for group, plurals in VOUCHED.items() for plural in plurals):
         asked = f'authorizer.group("{group}").resource("{plural}").namespace(request.namespace)'
@@ -80,8 +78,8 @@ def _adopt_policy() -> Obj:
     rule = {"apiGroups": [labels.GROUP], "apiVersions": ["*"], "resources": ["operands", "operands/status"]}
     return {
         "failurePolicy": "Fail",
-        "matchConstraints": _matching({**rule, "operations": ["CREATE", "UPDATE", "DELETE"], "scope": "Namespaced"}),
-        "matchConditions": [{"name": "adopts", "expression": f"{_IS_PROBE}||({concerns})&&!{_IS_TRUSTED}"}],
+        "matchConstraints": matching({**rule, "operations": ["CREATE", "UPDATE", "DELETE"], "scope": "Namespaced"}),
+        "matchConditions": [{"name": "adopts", "expression": f"{_IS_PROBE}||({concerns})&&!{IS_TRUSTED}"}],
         "validations": validations,
     }
 
@@ -109,17 +107,17 @@ def _labels_policy() -> Obj:
         return f'({is_marked(obj)}&&({stamp}!=""||{in_hand(obj)}))'
 
     moves = "||".join(_differs("labels", f'"{key}"') for key in (labels.OPERAND, labels.NAMESPACE))
-    is_new = f"!{claims(_OLD)}||{moves}||{in_hand(_NEW)}&&!{in_hand(_OLD)}"
+    is_new = f"!{claims(OLD)}||{moves}||{in_hand(NEW)}&&!{in_hand(OLD)}"
     return {
         "failurePolicy": "Ignore",
-        "matchConstraints": _matching(
+        "matchConstraints": matching(
             {"apiGroups": ["*"], "apiVersions": ["*"], "resources": ["*"], "operations": ["UPDATE"], "scope": "*"},
             {"matchExpressions": [{"key": labels.OPERAND, "operator": "Exists"}]},
         ),
-        "matchConditions": [{"name": "claims", "expression": f"{claims(_NEW)}&&({is_new})"}],
+        "matchConditions": [{"name": "claims", "expression": f"{claims(NEW)}&&({is_new})"}],
         "validations": [
             {
-                "expression": f'authorizer.requestResource.check("delete").allowed()||{_IS_TRUSTED}',
+                "expression": f'authorizer.requestResource.check("delete").allowed()||{IS_TRUSTED}',
                 "message": f"only someone who may delete an object may give it to an Operand with {labels.OPERAND}",
                 "reason": "Forbidden",
             }
@@ -133,26 +131,7 @@ def _mark(obj: str, part: str, key: str) -> str:
 
 
 def _differs(part: str, key: str) -> str:
-    return f"{_mark(_NEW, part, key)}!={_mark(_OLD, part, key)}"
-
-
-def _matching(rule: Obj, objects: Obj | None = None) -> Obj:
-    selectors = {"namespaceSelector": {}, "objectSelector": objects or {}}
-    return {"resourceRules": [rule], "matchPolicy": "Equivalent", **selectors}
-
-
-def _bound(name: str, policy: Obj) -> list[Obj]:
-    """A policy and its binding, with the label by which every release's releaser deletes admission policies."""
-    specs = {"": policy, "Binding": {"policyName": name, "validationActions": ["Deny"]}}
-    return [
-        {
-            "apiVersion": "admissionregistration.k8s.io/v1",
-            "kind": f"ValidatingAdmissionPolicy{suffix}",
-            "metadata": {"name": name, "labels": {labels.COMPONENT: labels.ADMISSION}},
-            "spec": spec,
-        }
-        for suffix, spec in specs.items()
-    ]
+    return f"{_mark(NEW, part, key)}!={_mark(OLD, part, key)}"
 
 
 def is_intact(live: Obj, wanted: Obj) -> bool:
