@@ -65,8 +65,17 @@ class Ref(NamedTuple):
         """The form for keys of stored maps."""
         return "/".join(self)
 
+    @classmethod
+    def from_id(cls, id: str) -> "Ref":
+        return cls(*id.split("/", 3))
+
     def __str__(self) -> str:
         return f"{self.kind} {self.namespace}/{self.name}" if self.namespace else f"{self.kind} {self.name}"
+
+
+def as_shown(obj: Obj) -> Obj:
+    """A shallow copy without managedFields, as kubectl shows an object."""
+    return {**obj, "metadata": {key: value for key, value in obj["metadata"].items() if key != "managedFields"}}
 
 
 def group_of(api_version: str) -> str:

@@ -336,4 +336,4 @@ class Record(Stored):
         return self.upgrade if self.upgrade and self.upgrade.policy == policy else self.parked.get(policy)
 
     def entries(self) -> dict[Ref, Entry]:
-        return {Ref(*id.split("/", 3)): entry for id, entry in self.inventory.items()}
+        return {Ref.from_id(id): entry for id, entry in self.inventory.items()}

@@ -153,7 +153,7 @@ class Caches:
         if record is None:
             self._reach.pop(key, None)
         else:
-            others = frozenset(id.split("/", 3)[2] for id in record.inventory) - {"", key.namespace}
+            others = frozenset(Ref.from_id(id).namespace for id in record.inventory) - {"", key.namespace}
             self._reach[key] = others or _NOWHERE
 
     def _exists(self, key: Key) -> bool:

@@ -18,6 +18,7 @@ from outlast.decisions.adoption.guards import ADOPT, PROBE, guards, is_intact, n
 from outlast.decisions.adoption.note import Note, names_for
 from outlast.decisions.metadata_limits import metadata_guard
 from outlast.kube.client import Api
+from outlast.kube.definitions import standing_crd
 from outlast.kube.errors import ApiError
 from outlast.kube.informer import Informer
 from outlast.kube.resources import ADMISSION_BINDINGS, ADMISSION_POLICIES, CRDS, NAMESPACES, OPERANDS
@@ -102,8 +103,7 @@ class Guard:
             self._changed.set()
 
     async def _establish(self) -> Note | None:
-        crd = await self._api.get(CRDS, "", _CRD, metadata_only=True)
-        if crd is None or is_terminating(crd):  # an uninstall, which may have no releaser
+        if await standing_crd(self._api, OPERANDS) is None:  # an uninstall, which may have no releaser
             for obj in reversed(self._wanted):
                 if await self._api.get(_KINDS[obj["kind"]], *key_of(obj), metadata_only=True):
                     await self._api.delete(_KINDS[obj["kind"]], *key_of(obj), propagation="Background")

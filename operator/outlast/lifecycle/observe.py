@@ -93,7 +93,7 @@ async def _inputs(site: Site) -> Inputs | StepError:
 
 
 def _config_in_use(record: Record) -> set[Ref]:
-    of_failure = (Ref(*id.split("/", 3)) for id in (record.failure.watched if record.failure else ()))
+    of_failure = (Ref.from_id(id) for id in (record.failure.watched if record.failure else ()))
     return {*of_failure, *(ref for revision in record.revisions for ref in external_config(revision.objects))}
 
 

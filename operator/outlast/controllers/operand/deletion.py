@@ -4,16 +4,16 @@ import time
 from dataclasses import dataclass
 
 from outlast.api.errors import RecordLost
-from outlast.api.labels import GROUP
 from outlast.api.notices import Notice
 from outlast.api.objects import Key, Obj, is_terminating
 from outlast.api.record import Record
 from outlast.api.times import epoch_of
 from outlast.decisions.adoption.leave import why_not_heir
 from outlast.kube.client import Api
+from outlast.kube.definitions import standing_crd
 from outlast.kube.errors import ApiError
 from outlast.kube.finalizers import drop_finalizer
-from outlast.kube.resources import CRDS, OPERANDS
+from outlast.kube.resources import OPERANDS
 from outlast.lifecycle import grants
 from outlast.lifecycle.hooks.deletion import deadline
 from outlast.lifecycle.orphan import orphan
@@ -90,8 +90,7 @@ async def _why_orphan(site: Site, slot: Slot, operand: Obj) -> str | None:
 
 
 async def _goes_with_its_crd(api: Api, operand: Obj) -> bool:
-    crd = await api.get(CRDS, "", f"{OPERANDS.plural}.{GROUP}", metadata_only=True)
-    if crd is None or is_terminating(crd):
+    if (crd := await standing_crd(api, OPERANDS)) is None:
         return True
     # Where a CRD was forced out and installed again, its half-deleted resources come back with it.
     return epoch_of(crd["metadata"]["creationTimestamp"]) >= epoch_of(operand["metadata"]["deletionTimestamp"])

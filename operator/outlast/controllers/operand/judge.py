@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from outlast.api.conditions import Condition
 from outlast.api.limits import MIB
-from outlast.api.objects import JOB, SUBSCRIPTION, WITH_PODS, Key, Obj, Ref, digest
+from outlast.api.objects import JOB, SUBSCRIPTION, WITH_PODS, Key, Obj, Ref, as_shown, digest
 from outlast.api.record import Revision
 from outlast.api.rules import ConditionRule
 from outlast.api.times import seconds
@@ -168,7 +168,7 @@ class Judge:
         if (remembered := self._evaluated[partial].get(site.key, signature)) is not None:
             return remembered
         sights = Sights(revision.rules, site.record.revisions)
-        bare, scripted = {ref: _bare(obj) for ref, obj in targets.items()}, []
+        bare, scripted = {ref: as_shown(obj) for ref, obj in targets.items()}, []
         for rule, ref, _ in work:
             await checkpoint()
             if policy.needs_cel(rule):
@@ -196,10 +196,6 @@ def _summed_up(verdict: Verdict, health: dict[Ref, Health]) -> Verdict:
     worst = min(problems, key=lambda state: state.state != "Unhealthy", default=HEALTHY)
     moments = (verdict.until, *(state.until for state in problems))
     return replace(verdict, health=worst, until=min((each for each in moments if each is not None), default=None))
-
-
-def _bare(obj: Obj) -> Obj:
-    return {**obj, "metadata": {key: value for key, value in obj["metadata"].items() if key != "managedFields"}}
 
 
 def _as_health(ref: Ref, condition: Condition) -> Health:

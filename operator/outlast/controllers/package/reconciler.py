@@ -16,9 +16,10 @@ from outlast.controllers.status import write_status
 from outlast.decisions.packages.admission import admission_objects, fingerprint, policy_names
 from outlast.decisions.packages.terms import Terms, terms_of
 from outlast.kube.client import Api
+from outlast.kube.definitions import standing_crd
 from outlast.kube.errors import ApiError
 from outlast.kube.informer import Informer
-from outlast.kube.resources import ADMISSION_BINDINGS, ADMISSION_POLICIES, CRDS, PACKAGES, POLICIES, Resource
+from outlast.kube.resources import ADMISSION_BINDINGS, ADMISSION_POLICIES, PACKAGES, POLICIES, Resource
 from outlast.sandbox.pool import Sandbox
 
 _BETWEEN_WRITES = 0.5  # a source may publish hundreds of versions, and the API server compiles every policy anew
@@ -82,8 +83,7 @@ class PackageReconciler:
 
     async def _is_uninstalled(self, resource: Resource) -> bool:
         """Ask for the kind's CRD, since a proxy or a server that is starting answers 404 too."""
-        crd = await self._api.get(CRDS, "", f"{resource.plural}.{resource.group}", metadata_only=True)
-        return crd is None or is_terminating(crd)
+        return await standing_crd(self._api, resource) is None
 
     def _inputs(self, package: str, terms: Terms) -> str:
         releases = self._catalog.package(package).releases

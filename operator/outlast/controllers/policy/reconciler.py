@@ -2,14 +2,14 @@
 
 import time
 
-from outlast.api.labels import GROUP
-from outlast.api.objects import Key, Obj, is_terminating
+from outlast.api.objects import Key, Obj
 from outlast.api.times import epoch_of
 from outlast.controllers.policies import PolicyCache
 from outlast.controllers.status import write_status
 from outlast.decisions.policies.status import policy_status
 from outlast.kube.client import Api
-from outlast.kube.resources import CRDS, OPERANDS, POLICIES
+from outlast.kube.definitions import standing_crd
+from outlast.kube.resources import OPERANDS, POLICIES
 
 _BETWEEN_COUNTS = 1.0  # a rollout's progress is written no more often than this
 _LOOK_AGAIN = 10.0
@@ -45,10 +45,8 @@ class PolicyReconciler:
         # In this order: a CRD shows its deletion before its resources do.
         if self._policies.informer.error or await self._api.get(POLICIES, "", name, metadata_only=True):
             return _LOOK_AGAIN
-        own, of_operands = [
-            await self._api.get(CRDS, "", f"{kind.plural}.{GROUP}", metadata_only=True) for kind in (POLICIES, OPERANDS)
-        ]
-        if own is None or of_operands is None or is_terminating(own) or is_terminating(of_operands):
+        own, of_operands = [await standing_crd(self._api, kind) for kind in (POLICIES, OPERANDS)]
+        if own is None or of_operands is None:
             return _LOOK_AGAIN
         self._policies.book.confirm(name, epoch_of(own["metadata"]["creationTimestamp"]))
         return None

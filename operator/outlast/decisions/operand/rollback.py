@@ -42,7 +42,7 @@ def stays(ref: Ref, why: str) -> str:
 
 def is_partial(revision: Revision) -> bool:
     """Whether the API server kept an object from going back, so that it differs from what its inputs render."""
-    return any(Ref(*id.split("/", 3)).group_kind != CRD for id in revision.stayed)
+    return any(Ref.from_id(id).group_kind != CRD for id in revision.stayed)
 
 
 def _cut(text: str) -> str:

@@ -15,7 +15,7 @@ import orjson
 
 from outlast.api import labels, limits
 from outlast.api.conditions import printable
-from outlast.api.objects import Obj, dig, digest
+from outlast.api.objects import Obj, Ref, dig, digest
 from outlast.api.operand import OperandSpec
 from outlast.api.record import Change, Given, Record, Revision
 from outlast.api.times import epoch_of
@@ -235,7 +235,7 @@ def _of_value(path: Path, old: Given, new: Given, writers: Writers, since: float
 def _configuration(before: Revision, after: Revision) -> Iterator[str]:
     for id, stamp in after.watched.items():
         if before.watched.get(id, stamp) != stamp:
-            _, kind, _, name = id.split("/", 3)
+            _, kind, _, name = Ref.from_id(id)
             yield f"{kind} {name}"
 
 

@@ -4,7 +4,7 @@ from collections.abc import Container
 
 from outlast.api import labels
 from outlast.api.errors import RenderFailed
-from outlast.api.objects import CONFIG_MAP, SECRET, Obj, Ref, group_kind, helm_release_of, label, ref_of
+from outlast.api.objects import CONFIG_MAP, SECRET, Obj, Ref, as_shown, group_kind, helm_release_of, label, ref_of
 from outlast.api.template import TemplateSpec
 from outlast.kube.errors import ApiError
 from outlast.kube.resources import Resource
@@ -33,7 +33,7 @@ class ClusterReader:
         found = await self._read(kind, namespace, name)
         if name and not found and (recorded := self._recorded(Ref(kind.group, kind.kind, namespace, name))):
             return [Seen(recorded, own=True)] if self._is_in_reach(recorded) else []
-        seen = [Seen(_as_shown(obj), self._is_own(obj)) for obj in found]
+        seen = [Seen(as_shown(obj), self._is_own(obj)) for obj in found]
         if self._is_open:
             return seen
         seen = [each for each in seen if each.own or self._is_watched(each.obj)]
@@ -43,7 +43,7 @@ class ClusterReader:
     async def counterpart(self, kind: Kind, namespace: str, name: str) -> Obj | None:
         found = await self._read(kind, namespace, name)
         return next(
-            (_as_shown(obj) for obj in found if self._is_ours(obj) or not why_not_adopted(self._site, obj)), None
+            (as_shown(obj) for obj in found if self._is_ours(obj) or not why_not_adopted(self._site, obj)), None
         )
 
     async def _read(self, kind: Kind, namespace: str, name: str) -> list[Obj]:
@@ -110,7 +110,3 @@ class ClusterReader:
     def _is_watched(self, obj: Obj) -> bool:
         is_home = ref_of(obj).namespace == self._site.key.namespace
         return is_home and group_kind(obj) in (SECRET, CONFIG_MAP) and label(obj, labels.WATCH) == "true"
-
-
-def _as_shown(obj: Obj) -> Obj:
-    return {**obj, "metadata": {key: value for key, value in obj["metadata"].items() if key != "managedFields"}}

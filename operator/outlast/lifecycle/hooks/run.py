@@ -148,7 +148,7 @@ async def _rewrite(site: Site, revision: Revision, run: HookRun) -> None:
 async def _tidy(site: Site, run: HookRun) -> Record:
     record, gone = site.record, []
     for id in (*run.doomed, *run.expiring):
-        ref, entry = Ref(*id.split("/", 3)), record.inventory.get(id)
+        ref, entry = Ref.from_id(id), record.inventory.get(id)
         if entry is None or runs.is_also_an_object(record, ref):
             continue
         found = await locate(site, ref, entry)
