@@ -39,12 +39,12 @@ def is_stopped(operand: Object) -> bool:
 def compilations(evaluations: int) -> int:
     """In this process, since a worker does not tell."""
     parsed, deployment = ConditionRule.model_validate(ODD), fleet.twin_deployment(Key("a", "b"), "c")
-    before = cel._compile.cache_info().misses
+    before = cel._compile_any.cache_info().misses
     for count in range(evaluations):
         assert cel.evaluate([(parsed, deployment | {"status": {"collisionCount": count}})])[0].status == str(
             count % 2 == 1
         )
-    return cel._compile.cache_info().misses - before
+    return cel._compile_any.cache_info().misses - before
 
 
 async def follow(rig: Rig, key: Key) -> Result:
