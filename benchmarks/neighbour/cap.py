@@ -26,7 +26,7 @@ class Cap:
 
 
 @contextlib.contextmanager
-def capped(mib: int = LIMIT_MIB) -> Iterator[Cap]:
+def capped() -> Iterator[Cap]:
     """A control group for whatever is started through its `launcher`. What is left of that is killed at the end."""
     name, own = f"outlast-bench-{secrets.token_hex(4)}", Path("/proc/self/cgroup").read_text()
     if version_1 := re.search(r"^\d+:memory:/(.*)", own, re.MULTILINE):
@@ -36,7 +36,7 @@ def capped(mib: int = LIMIT_MIB) -> Iterator[Cap]:
         group, limit, events = _ROOT / parent / name, "memory.max", "memory.events"
     group.mkdir()
     try:
-        (group / limit).write_text(str(mib << 20))
+        (group / limit).write_text(str(LIMIT_MIB << 20))
         yield Cap(group, events)
     finally:
         deadline = time.monotonic() + 30

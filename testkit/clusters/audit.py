@@ -24,7 +24,6 @@ POLICY = {
 @dataclass(frozen=True)
 class Request:
     user: str
-    agent: str
     verb: str
     resource: str
     subresource: str
@@ -71,7 +70,6 @@ def _request(line: bytes) -> Request:
     target = event.get("objectRef", {})
     return Request(
         user=event["user"]["username"],
-        agent=event.get("userAgent", ""),
         verb=event["verb"],
         resource=target.get("resource", ""),
         subresource=target.get("subresource", ""),

@@ -1,7 +1,6 @@
 """A real control plane on loopback, with a stand-in where the nodes would be. Any user can run it."""
 
 import sys
-from collections.abc import Sequence
 
 from testkit.clusters import pod_stand_in
 from testkit.clusters.client import ApiError
@@ -28,14 +27,12 @@ class ControlPlane(LocalCluster):
         controllers: str | None = CONTROLLERS,
         stand_in: bool = True,
         audit: bool = True,
-        api_server_flags: Sequence[str] = (),
     ) -> None:
         """`controllers` is kube-controller-manager's flag of that name, or None to run none."""
         super().__init__(workspace)
         self._controllers = controllers
         self._stand_in = stand_in
         self._audited = audit
-        self._api_server_flags = api_server_flags
 
     def start(self) -> None:
         port = free_port()
@@ -47,7 +44,7 @@ class ControlPlane(LocalCluster):
             endpoint_reconciler_type="none",  # refuses a loopback address
             disable_admission_plugins="TaintNodesByCondition",
         )
-        self._start_api([*options, *self._api_server_flags], self._audited)
+        self._start_api(options, self._audited)
         if self._controllers:
             self._start_controllers(self._controllers)
         if self._stand_in:

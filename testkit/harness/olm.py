@@ -59,7 +59,7 @@ class OlmV0StandIn:
         return objects
 
     def install(self) -> None:
-        self.cluster.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}})
+        self.cluster.apply(_object("v1", "Namespace", NAMESPACE))
         self.cluster.apply([*self._crds(), *self._supporting(), *self._deployments()], NAMESPACE, "olm")
 
     def uninstall(self) -> None:

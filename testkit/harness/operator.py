@@ -47,7 +47,6 @@ class Operator:
         *,
         server: str | None = None,
         certificate_authority: str | None = None,
-        arguments: Sequence[str] = (),
         env: Mapping[str, str] | None = None,
         program: Sequence[object] = (sys.executable, "-m", "outlast"),
         wait: bool = True,
@@ -61,9 +60,9 @@ class Operator:
             holder = None
         port = free_port()
         kubeconfig = self.cluster.kubeconfig_for(SERVICE_ACCOUNT, NAMESPACE, server, certificate_authority)
-        plain = not (server or arguments or env) and program[0] == sys.executable
+        plain = not (server or env) and program[0] == sys.executable
         self._facts_file.write_text(json.dumps({"port": port, "account": self._account_uid(), "plain": plain}))
-        options = ["--kubeconfig", kubeconfig, "--metrics-address", f"127.0.0.1:{port}", *arguments]
+        options = ["--kubeconfig", kubeconfig, "--metrics-address", f"127.0.0.1:{port}"]
         helm = {"OUTLAST_HELM": os.environ.get("OUTLAST_HELM") or str(tool("helm"))}
         self.daemon.start([*program, "run", *options], {"PYTHONUNBUFFERED": "1", **helm, **(env or {})})
         if wait:

@@ -10,7 +10,7 @@ from typing import TypeVar
 from testkit.clusters.cluster import Cluster
 from testkit.clusters.workspace import Workspace
 from testkit.harness import installation, status_watch
-from testkit.harness.operator import Operator, operators
+from testkit.harness.operator import LEASE, Operator, operators
 
 C = TypeVar("C", bound=Cluster)
 
@@ -64,7 +64,7 @@ def ensure_operator(cluster: Cluster) -> Operator:
             if operator.running and not (operator.is_as_shipped() and operator.is_ready()):
                 operator.kill()
             if not operator.running:
-                cluster.delete("Lease", "outlast", installation.STATE_NAMESPACE)
+                cluster.delete(*LEASE)
                 operator.start()
             done.touch()
     operator.mark()

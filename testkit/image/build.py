@@ -47,7 +47,7 @@ def image_archive() -> Path:
         REPOSITORY / name
         for name in ("Dockerfile", "requirements.txt", "operator/outlast", "templates", "testkit/image")
     )
-    archive = home / f"images-{fingerprint([*sources, PLACEMENT])}.tar"
+    archive = home / f"images-{fingerprint(sources)}.tar"
     with open(home / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not archive.exists():

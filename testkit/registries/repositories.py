@@ -12,9 +12,9 @@ import urllib3
 from outlast.api.template import TemplateSpec
 from outlast.authoring.folder import template_from_files
 from outlast.registry import artifact
+from testkit.registries.front import INDEX
 
 MANIFEST = "application/vnd.oci.image.manifest.v1+json"
-INDEX = "application/vnd.oci.image.index.v1+json"
 SETTINGS = """\
 apiVersion: v1
 kind: ConfigMap
