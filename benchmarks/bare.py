@@ -68,22 +68,22 @@ class Bare:
         return orjson.loads(await self.send(call))
 
     async def timed(self, *calls: Call) -> float:
-        """Seconds for these calls, one after another."""
+        """Make the calls one after another, and return the seconds that they took."""
         started = time.perf_counter()
         for call in calls:
             await self.send(call)
         return time.perf_counter() - started
 
     async def flood(self, calls: Iterable[Call]) -> float:
-        """Seconds for these calls over 16 connections."""
+        """Make the calls over 16 connections at once, and return the seconds that they took."""
         return await _spread(self.send, list(calls))
 
     async def flood_in_order(self, sequences: Iterable[list[Call]]) -> float:
-        """The same, keeping the order within each sequence."""
+        """Like `flood`, but the calls within each sequence are made one after another."""
         return await _spread(lambda calls: self.timed(*calls), list(sequences))
 
     async def list(self, kind: str, labels: str = "", fields: str = "") -> tuple[list[Object], str]:
-        """In pages of 500, as kubectl lists. Returns the items and the list's resourceVersion."""
+        """List a kind in pages of 500, as kubectl does. Returns the items and the list's resourceVersion."""
         items, query = [], {"limit": "500", "labelSelector": labels, "fieldSelector": fields}
         while True:
             async with self.session.get(self.cluster.path(kind), params=query, raise_for_status=True) as response:
@@ -110,7 +110,7 @@ async def _spread(send: Callable[[T], Awaitable[object]], work: list[T]) -> floa
 
 @asynccontextmanager
 async def connect(cluster: Cluster, token: str | None = None) -> AsyncIterator[Bare]:
-    """As the administrator, or with a token."""
+    """Open a client that acts as the administrator or, given a token, as that token's account."""
     async with aiohttp.ClientSession(
         cluster.server,
         connector=aiohttp.TCPConnector(ssl=cluster.ssl_context(), limit=0, keepalive_timeout=80),

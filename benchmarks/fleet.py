@@ -57,7 +57,7 @@ def objects(key: Key) -> list[Object]:
 
 
 def twins(key: Key) -> list[Object]:
-    """The same, under labels that a running operator does not watch."""
+    """The Operand's objects under other labels, so that a running operator does not watch them."""
     return json.loads(json.dumps(objects(key)).replace("outlast.dev/", "example.org/").replace('"outlast"', '"bench"'))
 
 

@@ -80,6 +80,7 @@ async def install(rig: Rig, keys: list[Key]) -> tuple[Run, usage.Memory]:
 
 
 async def until_warm(standby: Operator) -> None:
+    """Wait until a standby is ready and its processor has gone quiet."""
     while not standby.is_ready():
         assert standby.running, "the standby has ended"
         await asyncio.sleep(0.2)
@@ -87,7 +88,7 @@ async def until_warm(standby: Operator) -> None:
 
 
 async def bare_list(rig: Rig) -> float:
-    """Fetching and decoding the Operands and their objects, one kind after another."""
+    """Return the seconds that it takes to fetch and decode the Operands and their objects, one kind after another."""
     kinds = {obj["kind"]: fleet.MANAGED for obj in fleet.objects(fleet.keys(1)[0])} | {"Operand": ""}
     started = time.perf_counter()
     for kind, labels in kinds.items():

@@ -60,6 +60,7 @@ def percentile(samples: Sequence[float], rank: int) -> float:
 
 
 def none_of(measure: str, found: Counter[str], detail: str = "") -> Result:
+    """A result whose target is that nothing was found. Its detail names the commonest of what was."""
     listed = ", ".join(f"{count} {what}" for what, count in found.most_common(4))
     return Result(measure, found.total(), "", 0, listed or detail)
 
@@ -69,7 +70,7 @@ def progress(message: str) -> None:
 
 
 def print_table(results: Sequence[tuple[str, Result]]) -> None:
-    """As Markdown, ready for the docs."""
+    """Print the results as a Markdown table, ready for the docs."""
     rows = [("group", "measure", "figure", "target", "verdict", "detail")]
     rows += [(group, r.measure, r.figure, r.target, r.verdict, r.detail) for group, r in results]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

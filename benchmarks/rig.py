@@ -49,6 +49,7 @@ class Rig:
         return watching(self.admin, kind, labels, self._fields, lambda: self._expected and self.operator.pid)
 
     async def make_room(self, keys: list[Key]) -> None:
+        """Create the namespaces that these Operands go in."""
         await self.admin.flood(map(self.admin.applying, fleet.namespaces(keys)))
 
     async def create(self, keys: list[Key], **spec: Any) -> None:
@@ -57,7 +58,7 @@ class Rig:
         await self.operands.until(bool, keys)
 
     def start(self) -> float:
-        """Does not wait. Returns the moment at which the process began."""
+        """Start the operator without waiting for it. Returns the moment, by perf_counter, at which it began."""
         self.operator.start(program=self.program, wait=False)
         started, self._expected = time.perf_counter(), True
         progress(f"the operator is process {self.operator.pid}, and logs to {self.operator.daemon.log}")
@@ -116,7 +117,7 @@ class Rig:
         return counts
 
     async def rest(self, seconds: float) -> tuple[Counter[str], float]:
-        """The writes, and the operator's share of a core in percent."""
+        """Leave the operator alone. Returns the writes made meanwhile, and its share of a core in percent."""
         await self.settle(3)
         progress(f"resting for {seconds:g} s")
         before, used = await self.writes(), usage.cpu_seconds(self.operator.pid)
@@ -125,7 +126,10 @@ class Rig:
         return await self.writes() - before, share
 
     async def restart(self, probe: Key) -> tuple[Counter[str], float, usage.Memory]:
-        """The writes, and the seconds until it has caught up: until it leads, and its processor has gone quiet."""
+        """Restart the operator. Returns the writes, the seconds until it had caught up, and its peak memory.
+
+        It has caught up once it leads and its processor has gone quiet. A repair of `probe` then confirms that.
+        """
         before = await self.writes()
         await self.stop()
         started = self.start()
@@ -144,7 +148,10 @@ class Rig:
 
 @asynccontextmanager
 async def fresh(*, controllers: bool = False, audit: bool = False, unwatched: str = "") -> AsyncIterator[Rig]:
-    """The rig's watches leave out the namespace `unwatched`."""
+    """Start a control plane with the CRDs, the RBAC and the application's template, but no operator yet.
+
+    The rig's watches leave out the namespace `unwatched`.
+    """
     with OwnedWorkspace() as workspace:
         cluster = ControlPlane(
             workspace, controllers=CONTROLLERS if controllers else None, stand_in=controllers, audit=audit

@@ -30,7 +30,7 @@ def _resident(pid: int) -> dict[str, int]:
 
 
 def cpu_seconds(pid: int) -> float:
-    """Those of children that have ended are included."""
+    """The processor time that a process and its descendants have used, including children that have ended."""
     ticks = 0
     for each in (pid, *children(pid)):
         with contextlib.suppress(OSError):
@@ -53,7 +53,10 @@ async def last_busy(pid: int, quiet: float = 3, timeout: float = 600) -> float:
 
 
 class Memory:
-    """Peaks, in MiB, until `stop`. The total adds up resident sets, so shared libraries count once for each process."""
+    """Samples the peak memory of a process and its descendants, in MiB, until `stop`.
+
+    The total adds up resident sets, so shared libraries count once for each process.
+    """
 
     def __init__(self, pid: int, every: float = 0.1) -> None:
         self.total = self.main = self.largest_child = 0.0

@@ -21,7 +21,7 @@ def chart_files(templates, values=None, *, name="app", version="1.0.0", files=No
 
 
 def subchart(templates, values=None, *, name, **more):
-    """For the `files` of another chart."""
+    """The files of a subchart, to pass as the `files` of its parent."""
     return {f"charts/{name}/{path}": text for path, text in chart_files(templates, values, name=name, **more).items()}
 
 

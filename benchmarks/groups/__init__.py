@@ -1,1 +1,1 @@
-"""A module to a group of measures. Each has `async def measure(options)`, which yields results."""
+"""One module for each group of measures. Each has `async def measure(options)`, which yields results."""

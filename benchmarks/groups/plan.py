@@ -14,7 +14,7 @@ from benchmarks.rig import Rig, fresh
 
 
 def dry_run(rig: Rig, key: Key) -> Call:
-    """The Deployment, which is the one object that a new version changes."""
+    """A dry run of the next version's Deployment, which is the one object that the version changes."""
     deployment = next(obj for obj in fleet.objects(key) if obj["kind"] == "Deployment")
     fleet.container(deployment)["env"][0]["value"] = "1.1.0"
     call = rig.admin.applying(deployment)

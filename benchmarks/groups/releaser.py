@@ -43,7 +43,7 @@ async def held_workloads(rig: Rig) -> int:
 
 
 def start_as_in_a_pod(cluster: Cluster) -> Daemon:
-    """With a ServiceAccount's files, though in another folder."""
+    """Start the releaser with the ServiceAccount files and variables of a pod. The files are in another folder."""
     mount, server = cluster.workspace.child("serviceaccount").directory, urlsplit(cluster.server)
     (mount / "ca.crt").write_text(cluster.certificate_authority)
     (mount / "token").write_text(cluster.token(releaser.NAME, STATE_NAMESPACE))

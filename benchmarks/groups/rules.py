@@ -37,7 +37,10 @@ def is_stopped(operand: Object) -> bool:
 
 
 def compilations(evaluations: int) -> int:
-    """In this process, since a worker does not tell."""
+    """Count how often one rule is compiled in so many evaluations.
+
+    It runs in this process, because a sandbox worker does not report its compilations.
+    """
     parsed, deployment = ConditionRule.model_validate(ODD), fleet.twin_deployment(Key("a", "b"), "c")
     before = cel._compile_any.cache_info().misses
     for count in range(evaluations):

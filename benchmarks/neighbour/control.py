@@ -44,7 +44,7 @@ class Control:
 
 @asynccontextmanager
 async def controlling(rig: Rig) -> AsyncIterator[Control]:
-    """The server sends it the tenant's changes too, but it spends no time on reading them."""
+    """Open a `Control`. As with the operator, the server sends it the tenant's changes, but it skips them unread."""
 
     def watch(kind: str) -> AbstractAsyncContextManager[Watch]:
         unread = f'"namespace":"{NAMESPACE}"'.encode()

@@ -33,6 +33,8 @@ async def sample(repair: Timed, install: Timed, running: list[Key], new: list[Ke
 
 
 class Renewals:
+    """Watches the operator's Lease, to tell how often it was lost and the longest time between renewals."""
+
     def __init__(self, leases: Watch, lease: Key) -> None:
         self._leases, self._lease = leases, lease
         self._moments = [time.monotonic()]

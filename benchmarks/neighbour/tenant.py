@@ -28,7 +28,11 @@ Noise = Callable[["Tenant"], Awaitable[None]]
 
 
 class Tenant:
-    """Its calls are paced, since it shares the machine with the API server: beyond that it would measure the server."""
+    """Makes the noisy tenant's calls.
+
+    `keep` paces them. The tenant shares the machine with the API server, so at a higher rate the benchmark would
+    measure the server and not the operator.
+    """
 
     def __init__(self, api: Bare, loud: Event) -> None:
         self.api = api
@@ -39,7 +43,7 @@ class Tenant:
         self._loud.set()
 
     async def create(self, objects: Iterable[Object]) -> None:
-        """As fast as the server takes them, to build the noise up."""
+        """Create objects as fast as the server takes them, to build the noise up."""
         await self.api.flood(map(self.api.creating, objects))
 
     async def keep(self, calls: Callable[[int], Call], size: int = 0) -> None:
@@ -86,7 +90,7 @@ def admit(cluster: Cluster) -> None:
 
 @contextmanager
 def making(noise: Noise, cluster: Cluster) -> Iterator[tuple[BaseProcess, Event]]:
-    """The tenant's process, and the sign that its noise is in full swing."""
+    """Make a noise in a process of its own. Yields the process, and an event that is set once the noise is built up."""
     forking, token = multiprocessing.get_context("fork"), cluster.token("tenant", NAMESPACE)
     loud = forking.Event()
 

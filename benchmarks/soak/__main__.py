@@ -25,7 +25,7 @@ _FEWEST_SAMPLES = 9
 
 
 def _play(world: World, seconds: float, without: Container[Action], fewest: int) -> list[tuple[float, int]]:
-    """The operator's resident MiB and open files after each round."""
+    """Play decks of actions. Returns the operator's resident MiB and number of open files after each round."""
     deadline, samples = time.monotonic() + seconds, []
     while time.monotonic() < deadline or len(samples) < fewest:
         for played in play_deck(world, without):

@@ -1,4 +1,4 @@
-"""Dealing the actions out in rounds."""
+"""Shuffles the actions into rounds, and checks the promises after each round."""
 
 from collections.abc import Container, Iterator
 

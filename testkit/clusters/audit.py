@@ -51,7 +51,7 @@ class AuditLog:
         self.path = path
 
     def position(self) -> int:
-        """The start of the first line not yet complete."""
+        """The offset just after the last complete line. Pass it to `requests` to get only what is logged later."""
         if not self.path.exists():
             return 0
         with open(self.path, "rb") as log:
@@ -59,7 +59,10 @@ class AuditLog:
             return start + log.read().rfind(b"\n") + 1
 
     def requests(self, since: int = 0) -> list[Request]:
-        """Raises if auditing is off: an empty list must mean that nothing was asked."""
+        """The requests logged from the offset `since` on.
+
+        It raises if auditing is off, so that an empty list always means that nothing was asked.
+        """
         with open(self.path, "rb") as log:
             log.seek(since)
             return [_request(line) for line in log if line.endswith(b"\n")]

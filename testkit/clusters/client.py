@@ -35,7 +35,10 @@ class ApiError(Exception):
 
 
 class Client:
-    """A kind is `Deployment`, `deployments` or, where that is ambiguous, `Subscription.operators.coreos.com`."""
+    """Calls the API server that a kubeconfig names.
+
+    A kind is `Deployment`, `deployments` or, where that is ambiguous, `Subscription.operators.coreos.com`.
+    """
 
     def __init__(self, kubeconfig: Path) -> None:
         self.kubeconfig = kubeconfig

@@ -17,7 +17,10 @@ Finished = subprocess.CompletedProcess[str]
 
 
 class Cluster(Client):
-    """All state is in the workspace, so a second process attaches by constructing one and not starting it."""
+    """A cluster, as its administrator.
+
+    All its state is in the workspace, so a second process attaches by constructing one and not starting it.
+    """
 
     backend: ClassVar[str]
     runs_pods: ClassVar[bool]
@@ -80,7 +83,7 @@ class Cluster(Client):
         return finished
 
     def kubectl(self, *arguments: object, input: str | None = None, check: bool = True, timeout: float = 120) -> str:
-        """Standard output; with check=False, standard error after it."""
+        """Run kubectl and return its standard output. With check=False it may fail, and standard error is appended."""
         finished = self.run([tool("kubectl"), *arguments], input=input, check=check, timeout=timeout)
         return finished.stdout if check else finished.stdout + finished.stderr
 

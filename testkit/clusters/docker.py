@@ -6,7 +6,10 @@ from pathlib import Path
 
 
 def docker_obstacle() -> str | None:
-    """Asks only the client. An engine that is there but does not answer then fails in its own words."""
+    """Why Docker cannot be used on this machine, if it cannot.
+
+    Only the client is asked, so an engine that is there but does not answer fails later, with its own message.
+    """
     if not shutil.which("docker"):
         return "needs Docker"
     command = ["docker", "context", "inspect", "--format", "{{.Endpoints.docker.Host}}"]

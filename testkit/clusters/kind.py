@@ -16,7 +16,7 @@ NODE_IMAGE = f"kindest/node:v{KUBERNETES}@sha256:08497ee19eace7b4b5348db5c6a1591
 
 
 class Kind(Cluster):
-    """It keeps no audit log, and its API server cannot be restarted."""
+    """A kind cluster with three workers. It keeps no audit log, and its API server cannot be restarted."""
 
     backend = "kind"
     runs_pods = True

@@ -19,7 +19,7 @@ def enter(pid: int) -> None:
 
 
 def socket_in(pid: int) -> socket.socket:
-    """A socket keeps the namespace that it was made in, whichever thread then uses it."""
+    """Make a socket in the network namespace of a process. It stays there, whichever thread then uses it."""
     with ThreadPoolExecutor(1, initializer=enter, initargs=(pid,)) as thread:
         return thread.submit(socket.socket).result()
 

@@ -21,7 +21,10 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 
 @dataclass(frozen=True)
 class Workspace:
-    """Plain data, so that a pytest-xdist worker can use the one that its controller owns."""
+    """The directory and the process group that hold a cluster's files and processes.
+
+    It is plain data, so that a pytest-xdist worker can use the one that its controller owns.
+    """
 
     directory: Path
     process_group: int

@@ -14,7 +14,10 @@ _FINDING = re.compile(
 
 
 class Findings:
-    """A test is known by its token, which is part of the name of every namespace and package that it makes."""
+    """Finds tracebacks and broken invariants in the logs, and assigns each to one test.
+
+    A test is known by its token, which is part of the name of every namespace and package that it makes.
+    """
 
     def __init__(self, directory: Path) -> None:
         self._directory = directory
@@ -30,7 +33,7 @@ class Findings:
         return [file.name for file in self._running.iterdir() if file.name != token]
 
     def claim(self, token: str = "") -> list[str]:
-        """End a test, giving it all that is new and names no other test still running."""
+        """End a test, and return each finding that is unclaimed and names no other test that is still running."""
         others = self.other_tokens(token)
         mine = []
         for identity, text in self._all():

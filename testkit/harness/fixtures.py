@@ -22,7 +22,7 @@ CLUSTER_SCOPED = ("operandpolicies.outlast.dev", "templatesources.outlast.dev", 
 
 @pytest.fixture
 def token() -> str:
-    """Unique to the test, and valid as or in any name."""
+    """A word that is unique to the test, and valid as a Kubernetes name or as part of one."""
     return f"t{secrets.token_hex(3)}"
 
 

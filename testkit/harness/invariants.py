@@ -18,7 +18,10 @@ NEVER_A_CAUSE = ("Ready", "Reconciling", "Stalled", "Drifted", "UpgradePending",
 
 
 def violations(current: Object, previous: Object | None = None) -> list[str]:
-    """`previous` is the same object just before, where no version between the two was missed."""
+    """Describe each invariant that an object's status breaks.
+
+    `previous` is the version just before `current`. Give it only if no version between the two was missed.
+    """
     conditions = _conditions(current)
     if not conditions:
         return []

@@ -24,7 +24,10 @@ LEASE = ("Lease", "outlast", STATE_NAMESPACE)
 
 
 class Operator:
-    """`logs`, `requests` and `writes` cover the time since this handle was made, or since `mark`."""
+    """Starts, stops and observes one process of the operator.
+
+    `logs`, `requests` and `writes` cover the time since this handle was made, or since `mark`.
+    """
 
     def __init__(self, cluster: Cluster, name: str = "operator") -> None:
         self.cluster = cluster
@@ -122,7 +125,7 @@ class Operator:
         return urllib3.request("GET", f"http://127.0.0.1:{self.port}{path}", retries=False, timeout=10)
 
     def metrics(self) -> dict[str, float]:
-        """By name and labels, as written in the exposition."""
+        """The value of each metric, keyed by its name and labels as /metrics writes them."""
         samples = [line.rsplit(" ", 1) for line in self.http("/metrics").data.decode().splitlines() if line[:1] != "#"]
         return {name: float(value) for name, value in samples}
 
@@ -135,7 +138,7 @@ class Operator:
             return log.read().decode(errors="replace")
 
     def requests(self, namespace: str | None = None) -> list[Request]:
-        """Those of all replicas, which share one identity."""
+        """The operator's calls, from the audit log. All replicas share one identity, so those of all are included."""
         requests = self.cluster.audit.requests(self._audit_start)
         return [each for each in requests if each.user == USER and namespace in (None, each.namespace)]
 

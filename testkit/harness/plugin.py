@@ -48,7 +48,7 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object]:
-    """Outermost, so that waiting for a turn does not count toward a test's timeout."""
+    """Have a cluster test wait for its turn. This hook is outermost, so the wait is outside the test's timeout."""
     if "cluster" not in getattr(item, "fixturenames", ()):
         return (yield)
     with sharing.turn(item.config.stash[WORKSPACE], is_exclusive(item)):
@@ -78,7 +78,7 @@ def pytest_make_collect_report() -> Generator[None, pytest.CollectReport, pytest
 
 
 def pytest_sessionfinish(session: pytest.Session) -> None:
-    """What came too late for any test to claim still fails the run."""
+    """Fail the run on a traceback or a broken invariant that was logged too late for any test to claim."""
     if hasattr(session.config, "workerinput") or session.exitstatus != pytest.ExitCode.OK:
         return
     for started in session.config.stash[WORKSPACE].directory.glob("*/started"):

@@ -72,7 +72,11 @@ def ensure_operator(cluster: Cluster) -> Operator:
 
 
 def assume_disorder(cluster: Cluster) -> None:
-    """After a test that may have done anything. The next test to need the CRDs or the operator puts them back."""
+    """Tidy up after a test that may have done anything to the cluster.
+
+    Stopped parts of the cluster start again. If a second replica still runs, all operators are killed. The next test to
+    need the CRDs or the operator puts them back.
+    """
     for marker in cluster.workspace.directory.glob("*-in-order"):
         marker.unlink()
     cluster.recover()

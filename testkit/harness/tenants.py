@@ -66,7 +66,7 @@ class Tenant(Client):
         annotations: Object | None = None,
         **spec: Any,
     ) -> "TenantsOperand":
-        """As the fixture of that name."""
+        """Create an Operand as this tenant. It takes the arguments of the fixture of that name, but no namespace."""
         metadata = {"name": name, "labels": labels or {}, "annotations": annotations or {}}
         body = {"metadata": metadata, "spec": {"package": getattr(package, "package", package), **spec}}
         self.create({"apiVersion": API_VERSION, "kind": Operand.kind, **body}, self.namespace)

@@ -27,7 +27,7 @@ def can_build() -> bool:
 
 
 def builder_for_tests() -> Builder:
-    """The one that needs no registry, if it can run."""
+    """The offline builder, which needs no registry, if it can run; otherwise Docker."""
     if not can_build():
         unavailable("building an image needs root or a Docker engine")
     return Docker() if Offline.obstacle() else Offline()
@@ -70,7 +70,10 @@ def _build(builder: Builder, archive: Path) -> None:
 
 
 def _merge(parts: dict[Path, list[str]], merged: Path) -> None:
-    """Layers are named by digest, so the base that the images share is stored, and loaded, once."""
+    """Join Docker archives into one, giving each image its tags.
+
+    Layers are named by digest, so the base that the images share is stored, and loaded, once.
+    """
     manifest, written = [], set()
     with tarfile.open(merged, "w") as out:
         for part, tags in parts.items():

@@ -1,4 +1,4 @@
-"""Import the ones that a test module needs."""
+"""Fixtures for registries and signing keys. They are not loaded by default: a test module imports those it needs."""
 
 from collections.abc import Iterator
 from functools import partial

@@ -13,7 +13,7 @@ _OFFLINE = ("--yes", "--use-signing-config=false", "--tlog-upload=false")
 
 
 def run(program: str, *arguments: object, cwd: Path | None = None, **variables: str) -> str:
-    """Without the user's own Docker credentials."""
+    """Run a pinned program without the user's own Docker credentials, and return its standard output."""
     env = {**os.environ, "COSIGN_PASSWORD": "", "DOCKER_CONFIG": str(Path(__file__).with_name("no-docker-config"))}
     words = [str(word) for word in (tool(program), *arguments)]
     finished = subprocess.run(words, capture_output=True, text=True, env=env | variables, cwd=cwd, timeout=60)

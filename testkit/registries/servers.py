@@ -39,7 +39,7 @@ def _started(workspace: Workspace, port: int, command: list[object]) -> Registry
 
 
 def crane_registry(workspace: Workspace) -> Registry:
-    """Plain HTTP. It has no referrers API, so cosign falls back to a tag."""
+    """Start an open registry on plain HTTP. It has no referrers API, so cosign falls back to a tag."""
     port = free_port()
     return _started(workspace, port, [tool("crane"), "registry", "serve", "--address", f"127.0.0.1:{port}"])
 

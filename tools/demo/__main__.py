@@ -1,3 +1,5 @@
+"""Runs the demo: `python -m tools.demo`."""
+
 import time
 
 from tools.demo.stage import perform

@@ -58,7 +58,10 @@ outlast is installed in {{ .Release.Namespace }}. See what it can install:
 
 
 def _action(pipeline: str) -> str:
-    """Stands in an object for a Helm action. JSON is YAML, so the result needs no indenting and keeps its type."""
+    """A placeholder for a Helm action, which `_template` turns into `{{ PIPELINE | toJson }}`.
+
+    JSON is YAML, so the result needs no indenting and keeps its type.
+    """
     return f"HELM({pipeline})"
 
 
@@ -109,7 +112,7 @@ def _deployment() -> Obj:
 
 
 def _crd(crd: Obj) -> Obj:
-    """Among the templates, because Helm never upgrades what is in crds/."""
+    """A CRD that `crds.keep` can protect. It goes among the templates, because Helm never upgrades crds/."""
     policy = _action('ternary (dict "helm.sh/resource-policy" "keep") (dict) .Values.crds.keep')
     return {**crd, "metadata": {**crd["metadata"], "annotations": policy}}
 
@@ -121,7 +124,11 @@ def _dashboard() -> str:
 
 
 def _optional(obj: Obj, section: str, **default_labels: str) -> str:
-    """After `helm upgrade --reuse-values` from a release that lacked the section, all or part of it is missing."""
+    """The template of an object that exists only if its section of the values is enabled.
+
+    After `helm upgrade --reuse-values` from a release that lacked the section, all or part of it is missing, so the
+    template must not assume any of it.
+    """
     merged = f"merge {_dict(LABELS)} (.Values.{section}.labels | default dict)"
     obj["metadata"]["labels"] = _action(f"{merged} {_dict(default_labels)}" if default_labels else merged)
     return _template(obj, when=f"(.Values.{section}).enabled")

@@ -18,7 +18,10 @@ def series(name: str, *matchers: str) -> str:
 
 
 def _leaders(name: str, *matchers: str, by: str = "") -> str:
-    """A gauge that only the leader reports. Its last value stands while the lead changes, so no alert starts again."""
+    """Select a gauge that only the leader reports.
+
+    Its last value stands while the lead changes, so that no alert's waiting time starts again.
+    """
     gauge, group = series(name, *matchers), f"max by ({by}) " if by else "max"
     return f"({group}({gauge}) or ({group}(last_over_time({gauge}[5m])) unless on () {series('outlast_operands')}))"
 

@@ -57,7 +57,7 @@ def publish_command(allow_stand_ins: bool, place: Path, cosign_options: tuple[st
 
 
 def _version_tags() -> list[str]:
-    """Those of the commit that is checked out."""
+    """The version tags of the commit that is checked out."""
     if not (REPOSITORY / ".git").exists() or not shutil.which("git"):
         return []
     return run(["git", "-C", REPOSITORY, "tag", "--points-at", "HEAD", "--list", "v[0-9]*"]).split()

@@ -21,7 +21,7 @@ _DOCKERFILES = {"operator": "Dockerfile", "bundle": "config/bundle/Dockerfile", 
 
 
 def build(release: Release, builder: Builder, output: Path, say: Callable[[str], None]) -> None:
-    """`output` changes only once everything is built."""
+    """Build all files of a release into `output`, whose files change only once everything is built."""
     output.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=output.resolve(), prefix=".building-") as scratch:
         source, built = Path(scratch, "source"), Path(scratch, "built")
@@ -40,7 +40,7 @@ def build(release: Release, builder: Builder, output: Path, say: Callable[[str],
 
 
 def _copy_source(release: Release, source: Path) -> None:
-    """With the release's images in the installers, and as the default of `outlast install`."""
+    """Copy the source, with the release's images in the installers and as the default of `outlast install`."""
     for name in _SOURCES:
         shutil.copytree(REPOSITORY / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in _FILES:

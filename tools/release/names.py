@@ -46,7 +46,7 @@ class Release:
 
     @property
     def images(self) -> dict[str, str]:
-        """By archive. Each comes after the one that it refers to."""
+        """The name of each image, by the name of its archive. Each comes after the image that it refers to."""
         return {self.archive(part): self.image(part) for part in ("operator", "bundle", "catalog")}
 
     @property
@@ -60,5 +60,8 @@ class Release:
 
     @property
     def charts(self) -> str:
-        """Where Helm pushes the chart. It adds the chart's name, which beside the image would be the image's own."""
+        """The registry path that Helm pushes the chart to.
+
+        Helm appends the chart's name, so without `charts` the chart could land in the image's own repository.
+        """
         return f"{self.repository.rpartition('/')[0]}/charts"

@@ -17,7 +17,10 @@ _ABSENT = re.compile("MANIFEST_UNKNOWN|NAME_UNKNOWN|NOT_FOUND|DENIED")
 
 
 def publish(release: Release, folder: Path, cosign_options: Sequence[str], say: Callable[[str], None]) -> None:
-    """Safe to repeat with the same files. Signatures are of digests, so they cover exactly what was pushed."""
+    """Push and sign the release. It is safe to repeat with the same files.
+
+    Signatures are of digests, so they cover exactly what was pushed.
+    """
     if not release.names_a_registry:
         raise Refused(f"{release.repository} names no registry: run `make dist REPOSITORY=HOST/PATH`")
     for archive, image in release.images.items():
@@ -37,7 +40,10 @@ def publish(release: Release, folder: Path, cosign_options: Sequence[str], say: 
 
 
 def _refuse_to_overwrite(image: str, archive: Path) -> None:
-    """Installers name images by tag, so a tag must never move. An image's configuration names all its layers."""
+    """Refuse if the tag already names another image. Installers name images by tag, so a tag must never move.
+
+    Comparing the configurations is enough, because an image's configuration names all its layers.
+    """
     try:
         published = json.loads(run([tool("crane"), "config", image]))
     except ProgramFailed as failure:
