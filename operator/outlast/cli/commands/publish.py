@@ -48,7 +48,7 @@ def command(
 
     \b
     outlast publish ./greeter --wait
-    outlast publish node-agent --allow-namespace monitoring
+    outlast publish controller --allow-namespace platform
     outlast publish oci://example.org/charts/redis --version 20.1.0 --allow-namespace platform
     outlast publish redis --repo https://charts.example.org --version 20.1.0 --allow-namespace platform
     """
