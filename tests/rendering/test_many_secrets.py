@@ -43,7 +43,8 @@ def in_an_output(texts: list[str], text: str) -> str:
 
 def before_a_rule(texts: list[str], text: str) -> str:
     obj = MAP | {"data": {f"k{number}": word for number, word in enumerate(text.split())}}
-    return str(Sights([], [revision_with(texts)]).of(None, Ref("", "ConfigMap", "team", "a"), obj))
+    record = Record(namespace="team", name="a", spec={}, current=revision_with(texts))
+    return str(Sights([], record).of(None, Ref("", "ConfigMap", "team", "a"), obj))
 
 
 PLACES = [in_a_status, in_a_refusal, in_an_output, before_a_rule]

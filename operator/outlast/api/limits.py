@@ -39,6 +39,7 @@ TRACKED_VALUES = 1000  # whose changes the history tells one by one
 TRACKED_PATH_CHARS = 128 * KIB  # of all their paths
 SECRET_TEXTS = 5000  # of one revision, with their disguises. Past this, a message is hidden whole
 SECRET_SEARCH_CHARS = 64 * MIB  # their number times the length of a text that is searched for them
+LINGERING_CHARS = MIB  # of the secrets that earlier revisions may have left in one Operand's objects
 POD_SECRETS_BYTES = MIB  # of the Secrets' data, as base64, that is hidden in what a failed pod said
 OBJECT_CONDITIONS_BYTES = 256 * KIB  # of the conditions in status.objects
 

@@ -39,6 +39,8 @@ class Entry(Stored):
     hook: bool = False  # a chart's hook made it, so no revision lists it among its objects
     pending: bool = False  # no revision has been healthy with it, so an object of that name may be someone else's
     foreign: str = ""  # the UID of someone else's object that was found under this name
+    lingering: list[str] = []  # secrets that an earlier manifest put into it; see `decisions.operand.lingering`
+    is_opaque: bool = False  # there were too many of those to find or to keep, so any of its text may be one
 
 
 class ChartState(Stored):
@@ -121,7 +123,8 @@ class Revision(Stored):
     looked_up: list[str] = []  # the names of the watched Secrets that its chart found
     reversible: bool = True
     revoked: bool = False  # the namespace has lost the use of its template; see `decisions.grants`
-    former: list["Revision"] = []  # if it was rebuilt, those that it replaced, without objects: it is revoked with them
+    former: list["Revision"] = []  # without objects: others that its objects may be from, and that it is revoked with
+    undoes: list["Revision"] = []  # without objects: those that a rollback leaves, and whose objects may have to stay
     started: float = 0
     settled: bool = False  # it has been healthy
     restored: bool = False  # it is a rollback

@@ -6,6 +6,7 @@ from outlast.api.errors import DependencyNotReady, InvalidValues
 from outlast.api.objects import Obj, Ref, condition_of, dig, is_terminating
 from outlast.api.operand import ValueSource
 from outlast.api.record import Published, Record, Revision
+from outlast.decisions.operand import lingering
 from outlast.rendering import generated
 from outlast.rendering.request import SourcedValue
 
@@ -24,16 +25,22 @@ def published(record: Record, revision: Revision, read: Mapping[str, Published])
 
     An output whose object gives nothing for a while keeps its last value.
     """
-    outputs = {}
+    outputs, sensitive = {}, [*revision.sensitive, *lingering.secrets_of(record)]
+    is_opaque = any(entry.is_opaque and _is_read(revision, Ref.from_id(id)) for id, entry in record.inventory.items())
     for name, output in revision.outputs.items():
         found = Published(text=output.value) if output.value is not None else read.get(name) or Published()
         if found.text is None and (last := record.outputs.get(name)) and last.text is not None:
             outputs[name] = last.but(sensitive=last.sensitive or output.sensitive)
             continue
-        holds_secret = found.text is not None and generated.reveals(found.text, revision.sensitive)
-        problem = "" if output.sensitive else generated.redact_message(found.problem, revision.sensitive)
+        holds_secret = found.text is not None and generated.reveals(found.text, sensitive)
+        holds_secret = holds_secret or (is_opaque and output.value is None)
+        problem = "" if output.sensitive else generated.redact_message(found.problem, sensitive)
         outputs[name] = Published(text=found.text, sensitive=output.sensitive or holds_secret, problem=problem)
     return outputs
+
+
+def _is_read(revision: Revision, ref: Ref) -> bool:
+    return any(each.target and each.target.matches(ref.group, ref.kind, ref.name) for each in revision.outputs.values())
 
 
 def shown(record: Record) -> dict[str, str] | None:

@@ -28,15 +28,25 @@ _PORTS = ("containers/*/ports", "initContainers/*/ports")
 
 def tolerated(drift: Drift, revision: Revision, desired: Obj, live: Obj | None) -> Drift:
     """The tenant's `drift`, without the paths that would keep an earlier manifest's rights, or a policy's patch off."""
-    if not drift.ignore or live is None or annotation(live, labels.DIGEST) == annotation(desired, labels.DIGEST):
+    if not drift.ignore or live is None or not (binding := _binding(revision, desired, live)):
         return drift
-    binding = [*_rights_in(live, desired), *_patched_by_policies(revision, ref_of(desired))]
-
-    def is_free(path: str) -> bool:
-        return not any(_overlap(path, other) for other in binding)
-
-    rules = [rule.model_copy(update={"paths": list(filter(is_free, rule.paths))}) for rule in drift.ignore]
+    rules = [rule.model_copy(update={"paths": _outside(rule.paths, binding)}) for rule in drift.ignore]
     return drift.model_copy(update={"ignore": rules})
+
+
+def still_tolerated(paths: list[str], revision: Revision, desired: Obj, old: Obj) -> list[str]:
+    """The same for the paths that were ignored in a deleted object, whose successor may be of a later revision."""
+    return _outside(paths, _binding(revision, desired, old))
+
+
+def _binding(revision: Revision, desired: Obj, live: Obj) -> list[str]:
+    if annotation(live, labels.DIGEST) == annotation(desired, labels.DIGEST):
+        return []
+    return [*_rights_in(live, desired), *_patched_by_policies(revision, ref_of(desired))]
+
+
+def _outside(paths: list[str], binding: list[str]) -> list[str]:
+    return [path for path in paths if not any(_overlap(path, other) for other in binding)]
 
 
 def _rights_in(live: Obj, desired: Obj) -> list[str]:

@@ -10,6 +10,7 @@ from outlast.decisions.updates.replacement import may_replace
 from outlast.decisions.updates.rivals import is_about_a_rival
 from outlast.kube.errors import ApiError, UnknownKind
 from outlast.lifecycle.apply import wanted_objects
+from outlast.lifecycle.hooks.adoption import check_new_names
 from outlast.lifecycle.objects import make_way, ownership, write
 from outlast.lifecycle.objects.intent import ignored_paths, update_for
 from outlast.lifecycle.objects.refusals import Unchangeable, refused
@@ -30,6 +31,7 @@ async def rehearse(
     site: Site, revision: Revision, *, everything: bool, besides: Container[Ref] = ()
 ) -> AsyncIterator[Rehearsal]:
     """Each object in turn or, unless `everything`, each whose manifest is new. Raises Refused or OwnershipConflict."""
+    await check_new_names(site, revision)
     wanted = await wanted_objects(site, revision)
     first_phase = min(map(phase, wanted), default=0)
     unborn: set[str] = set()  # namespaces and API groups that this revision has yet to make or change

@@ -187,6 +187,11 @@ def can_search(length: int, sensitive: Collection[str]) -> bool:
     return len(sensitive) <= limits.SECRET_TEXTS and length * len(sensitive) <= limits.SECRET_SEARCH_CHARS
 
 
+def found_in(json: bytes, sensitive: Iterable[str]) -> list[str]:
+    """Those of the secrets that occur in a string of this JSON."""
+    return [text for text in sensitive if orjson.dumps(text)[1:-1] in json]
+
+
 def reveals(text: str, sensitive: Collection[str]) -> bool:
     """Whether a text may hold a secret: as it is, escaped for a URL, or within base64, as a login often is."""
     runs = (run[: len(run) - (len(run) % 4 == 1)] for run in re.findall("[A-Za-z0-9+/]{8,}", text))

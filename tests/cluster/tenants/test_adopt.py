@@ -4,10 +4,12 @@ import base64
 
 import pytest
 
+from testkit.charts import chart, hook
 from testkit.clusters.client import ApiError
 from testkit.harness.looking import record_of, secret_value
 from testkit.harness.waiting import eventually
 from testkit.sample import ACCOUNT, NAME, PARAMETERS, PASSWORD, ROLE, config, job
+from tests.cluster.charts.test_hooks import VALUES, WEB
 
 pytestmark = pytest.mark.cannot("Adopt what they may not touch")
 
@@ -105,6 +107,20 @@ def test_the_teardown_job_of_a_failed_install_is_not_run_as_the_account_in_its_w
     writes = (request for request in cluster.audit.requests(since) if request.verb in ("create", "patch"))
     written = {write.resource for write in writes if write.namespace == namespace}
     assert "operands" in written and "jobs" not in written
+
+
+@pytest.mark.cannot("Run pods as someone else's ServiceAccount, by renaming one that a hook makes")
+def test_an_upgrade_cannot_give_an_install_hook_the_name_of_someone_elses_account(cluster, namespace, tenant, publish):
+    cluster.apply(ACCOUNT.replace(NAME, "deployer"), namespace)
+    offered = chart(
+        WEB + hook("ServiceAccount", "{{ .Values.account }}", "pre-install"), VALUES, wrapper="{{ values }}"
+    )
+    template = publish(None, chart=offered, parameters={"properties": {"account": {"type": "string"}}})
+    hello = tenant.create_operand(template, values={"account": "own"})
+    hello.wait()
+    hello.patch(values={"account": "deployer"})
+    hello.wait("Ready", False, "OwnershipConflict", "deployer exists already")
+    assert hello.object("Deployment")["spec"]["template"]["spec"]["serviceAccountName"] == "own"
 
 
 def test_a_namespace_goes_with_an_operand_that_adopts(cluster, namespace, create_operand, publish):

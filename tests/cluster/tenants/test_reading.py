@@ -83,6 +83,18 @@ def test_a_rule_sees_no_secret_and_nothing_of_someone_else(cluster, tenant, publ
 
 
 @READ
+def test_a_rule_sees_no_secret_that_drift_ignore_has_kept_in_an_object(tenant, publish, put):
+    put("open", WATCHED, key=CLOSED)
+    hello = tenant.create_operand(publish(GREETING, parameters=PARAMETERS), valuesFrom=taking("Secret", "open"))
+    hello.wait()
+    hello.patch(valuesFrom=None, drift={"ignore": [{"kind": "ConfigMap", "paths": ["/data"]}]})
+    hello.wait()
+    assert hello.object("ConfigMap")["data"]["greeting"] == CLOSED
+    hello.patch(conditionRules=[rule("ConfigMap", "object.data.greeting.split('').join(' ')")])
+    assert hello.wait("Told")["message"] == " ".join("<hidden>")
+
+
+@READ
 def test_a_failed_job_confirms_no_guess_at_a_key_that_it_was_not_given(tenant, publish, put):
     put("db", user="given-to-the-pod", password=CLOSED)
     mount = "volumes: [{name: db, secret: {secretName: db, items: [{key: user, path: user}]}}]"

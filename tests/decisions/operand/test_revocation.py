@@ -4,6 +4,8 @@ import asyncio
 
 import pytest
 
+from outlast.api import labels
+from outlast.api.errors import Refused
 from outlast.api.objects import Ref
 from outlast.api.operand import Drift
 from outlast.api.record import Record, Revision
@@ -16,8 +18,10 @@ from outlast.decisions.operand.rebuilding import rebuilt
 from outlast.decisions.tolerance import tolerated
 from outlast.decisions.versions import Package, Release
 from outlast.lifecycle import apply
+from outlast.lifecycle.objects import recreate
 from outlast.lifecycle.objects.outcome import Outcome
 from outlast.lifecycle.site import Site
+from tests.decisions.operand import test_setbacks
 from tests.decisions.operand.test_second_routes import running
 
 RBAC = "rbac.authorization.k8s.io/v1"
@@ -246,7 +250,8 @@ def test_only_a_templates_own_rule_sees_a_secret_in_an_object():
     stated = {"target": {"kind": "ConfigMap"}, "celExpressions": ["true"]}
     trusted, own = (ConditionRule.stored(stated | {"condition": name}) for name in ("Trusted", "Own"))
     obj = manifest("ConfigMap", data={"url": 'db://u:pass"word-1@host', "on": "True"}, status={"ready": "True"})
-    sights = Sights([trusted], [Revision(version="1.0.0", objects=[], sensitive=['pass"word-1', "True", "x"])])
+    current = Revision(version="1.0.0", objects=[], sensitive=['pass"word-1', "True", "x"])
+    sights = Sights([trusted], Record(namespace="a", name="x", spec={}, current=current))
     ref = Ref("", "ConfigMap", "a", "x")
     assert sights.of(trusted, ref, obj) == obj
     assert sights.of(own, ref, obj) == obj | {"data": {"url": "db://u:<hidden>@host", "on": "<hidden>"}}
@@ -258,3 +263,58 @@ def test_a_pod_is_given_only_the_keys_that_it_names():
     volumes = [{"secret": {"secretName": "part", "items": [{"key": "ca"}]}}, {"secret": {"secretName": "whole"}}]
     given = keys_given([{"containers": [container], "volumes": volumes}])
     assert given == {"part": {"user", "ca"}, "all": None, "whole": None}
+
+
+def partly_rolled_back():
+    """It runs 1.0.0, but for a Secret that is still as 1.1.0 made it."""
+    model, hello = test_setbacks.running()
+    model.refuses = "Secret", Refused("Secret a/s (s.yaml:1): type cannot change")
+    model.publish("1.1.0", "crash")
+    model.run(120)
+    assert hello.record.current.stayed and not hello.record.current.revoked
+    return model, hello
+
+
+def test_a_rollback_that_left_an_object_behind_is_revoked_with_that_objects_template():
+    model, hello = partly_rolled_back()
+    model.allow("1.1.0", ["b"])
+    model.run()
+    assert (hello.record.current.version, hello.record.current.revoked) == ("1.0.0", True)
+
+
+def test_nobody_returns_to_such_a_revision_once_that_template_is_taken_away():
+    model, hello = partly_rolled_back()
+    partial, model.refuses = hello.record.current.number, None
+    model.publish("1.2.0")
+    model.run(120)
+    model.allow("1.1.0", ["b"])
+    model.roll_back(hello, partial)
+    model.run()
+    assert "kept objects of version 1.1.0" in hello.record.rollback.refusal
+
+
+def test_a_whole_rollback_is_not_revoked_with_the_template_that_it_left():
+    model, hello = running(version="1.x")
+    model.publish("1.1.0", "crash")
+    model.run(120)
+    model.allow("1.1.0", ["b"])
+    model.run()
+    assert (hello.record.current.restored, hello.record.current.revoked) == (True, False)
+
+
+@pytest.mark.parametrize(("digest", "is_carried"), [("same", True), ("later", False)])
+def test_a_deleted_workloads_ignored_privilege_is_not_carried_into_a_later_revision(digest, is_carried):
+    def stamped(obj, digest):
+        obj["metadata"] |= {"annotations": {labels.DIGEST: digest}, "finalizers": [labels.FINALIZER]}
+        return obj
+
+    def site(record):
+        return Site(record, record.operand_spec, None, None)
+
+    old, wanted = stamped(workload(hostPID=True), "same"), stamped(workload(), digest)
+    record, revision = Record(namespace="a", name="x", spec={"package": "app"}), Revision(version="1.0.0", objects=[])
+    record = recreate.note_carried(site(record), revision, stamped(workload(), "same"), old, [POD])
+    assert (
+        "hostPID" in recreate.successor_of(site(record), revision, wanted)["spec"]["template"]["spec"]
+    ) is is_carried
+    assert recreate.note_carried(site(record), revision, wanted, old, [POD]) is None  # or the pass would never end

@@ -167,7 +167,7 @@ class Judge:
         signature = digest([[rule.wire() for rule in rules.values()], versions])
         if (remembered := self._evaluated[partial].get(site.key, signature)) is not None:
             return remembered
-        sights = Sights(revision.rules, site.record.revisions)
+        sights = Sights(revision.rules, site.record)
         bare, scripted = {ref: as_shown(obj) for ref, obj in targets.items()}, []
         for rule, ref, _ in work:
             await checkpoint()

@@ -9,7 +9,7 @@ from outlast.api.objects import Obj, digest, ref_of
 from outlast.api.record import Record, Revision, Upgrade
 from outlast.decisions.adoption import leave
 from outlast.decisions.hooks import runs
-from outlast.decisions.operand import inventory, revisions
+from outlast.decisions.operand import inventory, lingering, revisions
 from outlast.decisions.operand.actions import (
     Amend,
     Arrive,
@@ -74,7 +74,8 @@ def taken(seen: Observation, action: Bookkeeping) -> Observation:
             )
         case Settle():
             assert current
-            record = inventory.confirmed(record, seen.deployed.live.values() if seen.deployed else ())
+            live = list(seen.deployed.live.values()) if seen.deployed else []
+            record = lingering.checked(inventory.confirmed(record, live), live)
             return replace(seen, record=soaking.after_settling(seen, revisions.settle(record, current)))
         case Watch(soak):
             assert record.upgrade

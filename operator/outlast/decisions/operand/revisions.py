@@ -5,8 +5,9 @@ from outlast.api.conditions import printable
 from outlast.api.errors import Refused, StepError
 from outlast.api.objects import Obj, annotation, key_of, requested_at
 from outlast.api.record import Failure, Outcome, Past, Record, Revision, Upgrade
+from outlast.decisions.grants import templates_run
 from outlast.decisions.hooks.runs import run_for
-from outlast.decisions.operand import inventory, rollback
+from outlast.decisions.operand import inventory, lingering, rollback
 from outlast.decisions.operand.proposals import Offer
 from outlast.decisions.recall.changes import with_values_noted
 from outlast.rendering import generated
@@ -32,9 +33,17 @@ def mirrored(record: Record | None, operand: Obj, now: float) -> Record:
 
 def begin(record: Record, revision: Revision, now: float) -> Record:
     revision = revision.but(number=_next_number(record), started=now, settled=False)
+    revision = revision.but(undoes=_undone(record, revision) if revision.restored else [])
     record = record.but(hook_run=run_for(record, revision, now))
     record = _take_over(_with_ways_back(record, revision).but(history=superseded(record.history)), revision)
     return _remember(_with_runs_reviewed(record), Past(number=revision.number, version=revision.version, started=now))
+
+
+def _undone(record: Record, restored: Revision) -> list[Revision]:
+    """The other templates that live objects may be from. A rollback that has not settled has yet to undo its own."""
+    unfinished = record.current.undoes if record.current and not record.current.settled else ()
+    known = {each.template: each for each in (*unfinished, *templates_run(record))}
+    return [each for template, each in known.items() if template != restored.template]
 
 
 def _with_ways_back(record: Record, revision: Revision) -> Record:
@@ -117,11 +126,11 @@ def failed_upgrade(upgrade: Upgrade, offer: Offer | None, *, at_fault: bool, evi
 def redact(record: Record, message: str) -> str:
     for revision in record.revisions:
         message = generated.redact_message(message, revision.sensitive)
-    return message
+    return generated.redact_message(message, lingering.secrets_of(record))
 
 
 def _take_over(record: Record, revision: Revision) -> Record:
-    record = record.but(
+    record = lingering.noted(record, revision).but(
         current=revision,
         generated=record.generated | revision.generated,
         rebuilt=record.rebuilt and not revision.is_rendered,

@@ -67,7 +67,9 @@ def _without_what_cannot_go_back(seen: Observation, current: Revision) -> LeaveB
         return None
     objects = [as_applied(staying[ref][0]) if ref in staying else obj for ref, obj in current.by_ref().items()]
     stayed = {ref.id: rollback.stays(ref, str(error)) for ref, (_, error) in staying.items()}
-    return LeaveBehind(current.but(objects=objects, stayed=current.stayed | stayed), tuple(stayed.values()))
+    former = list({each.template: each for each in (*current.undoes, *current.former)}.values())
+    partial = current.but(objects=objects, stayed=current.stayed | stayed, former=former)
+    return LeaveBehind(partial, tuple(stayed.values()))
 
 
 def _is_hopeless(error: StepError) -> bool:

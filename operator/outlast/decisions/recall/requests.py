@@ -84,6 +84,9 @@ def _refusal(
         return f"{of}, which is no longer on offer to namespace {seen.key.namespace}"
     if offer_of(release.name).digest != found.template:
         return f"{of}, whose template has been replaced since"
+    for other in found.former:
+        if not any(r.content == other.template and r.allows(seen.key.namespace) for r in package.releases):
+            return f"revision {found.number} kept objects of version {other.version}, which is no longer on offer here"
     if {(p.name, p.digest) for p in found.policies} != {(p.name, p.digest) for p in current.policies}:
         return f"the OperandPolicies in force have changed since revision {found.number}; edit the spec instead"
     return None

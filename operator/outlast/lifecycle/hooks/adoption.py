@@ -4,15 +4,18 @@ from contextlib import suppress
 
 from outlast.api import labels
 from outlast.api.errors import OwnershipConflict
-from outlast.api.objects import Obj, key_of, ref_of
+from outlast.api.objects import CLAIM, CONFIG_MAP, SECRET, SERVICE_ACCOUNT, Obj, key_of, owner_of, ref_of
 from outlast.api.record import HookRun, Record, Revision
 from outlast.decisions.hooks import runs
 from outlast.kube.errors import ApiError
 from outlast.kube.resources import Resource
 from outlast.lifecycle.objects import ownership
+from outlast.lifecycle.objects.refusals import refused
 from outlast.lifecycle.site import Site
 from outlast.manifests.ordering import is_kept
 from outlast.rendering.helm.hooks import is_hook
+
+_USED_BY_PODS = (SERVICE_ACCOUNT, SECRET, CONFIG_MAP, CLAIM)
 
 
 async def open_install(site: Site, revision: Revision, run: HookRun) -> Record:
@@ -35,6 +38,23 @@ async def is_adoption(site: Site, revision: Revision) -> bool:
         if found and not is_hook(found[1]) and ownership.must_adopt(site, found[1]):
             return True
     return False
+
+
+async def check_new_names(site: Site, revision: Revision) -> None:
+    """Raise OwnershipConflict if a change gives a hook the name of someone else's object that a pod could use.
+
+    An upgrade runs no install hook, so nothing else would notice before the pods start with that account or Secret.
+    """
+    if site.record.current is None:
+        return
+    known = set(map(ref_of, site.record.healthy.hooks)) if site.record.healthy else set()
+    for ref, manifest in {ref_of(manifest): manifest for manifest in revision.hooks}.items():
+        if ref.group_kind in _USED_BY_PODS and ref not in known:
+            try:
+                if (found := await find_live(site, manifest)) and owner_of(found[1]) != site.key:
+                    await ownership.may_adopt(site, *found)
+            except ApiError as error:
+                raise refused(manifest, error, revision) from None
 
 
 async def _adopt(site: Site, revision: Revision, run: HookRun) -> Record:

@@ -4,8 +4,9 @@ import asyncio
 
 from outlast.api import objects
 from outlast.api.objects import Obj, dig, group_kind, has_finalizer, key_of, ref_of, selector_query
-from outlast.api.record import Carried, Record
+from outlast.api.record import Carried, Record, Revision
 from outlast.decisions import drift
+from outlast.decisions.tolerance import still_tolerated
 from outlast.kube.client import Api
 from outlast.kube.finalizers import drop_finalizer
 from outlast.kube.resources import CLAIMS, CONTROLLER_REVISIONS, PODS, REPLICA_SETS, Resource
@@ -19,9 +20,10 @@ _DEPENDENTS = {
 }
 
 
-def note_carried(site: Site, desired: Obj, live: Obj, ignored: list[str]) -> Record | None:
+def note_carried(site: Site, revision: Revision, desired: Obj, live: Obj, ignored: list[str]) -> Record | None:
     """For a deleted workload, the record with the values that its successor must keep, if it lacks them yet."""
-    if not has_finalizer(live) or (successor := drift.carried(desired, live, ignored)) == successor_of(site, desired):
+    successor = drift.carried(desired, live, still_tolerated(ignored, revision, desired, live))
+    if not has_finalizer(live) or successor == successor_of(site, revision, desired):
         return None
     old = {key: value for key, value in live.items() if key != "status"}
     carried = {id: each for id, each in site.record.carried.items() if id != ref_of(live).id}
@@ -52,9 +54,10 @@ async def leave_vacant() -> None:
     await asyncio.sleep(_VACANCY)
 
 
-def successor_of(site: Site, desired: Obj) -> Obj:
-    carried = site.record.carried.get(ref_of(desired).id)
-    return drift.carried(desired, carried.old, carried.paths) if carried else desired
+def successor_of(site: Site, revision: Revision, desired: Obj) -> Obj:
+    if (carried := site.record.carried.get(ref_of(desired).id)) is None:
+        return desired
+    return drift.carried(desired, carried.old, still_tolerated(carried.paths, revision, desired, carried.old))
 
 
 async def _has_dependents(api: Api, workload: Obj) -> bool:
