@@ -167,6 +167,17 @@ async def lists(tenant: Tenant) -> None:
 
 
 @noise
+async def ranges(tenant: Tenant) -> None:
+    """Each Operand has a range of its own, as long as may be, that no release is in."""
+
+    def asking(n: int) -> Object:
+        return {"version": f"9.0.{n}" + "||9" * 80, "approvedVersions": [f"9.0.{k}" for k in range(8)]}
+
+    await tenant.create(operand(n, **asking(n)) for n in range(7000))
+    await tenant.keep(lambda n: tenant.editing("Operand", n % 7000, {"spec": asking(7000 + n)}))
+
+
+@noise
 async def metadata(tenant: Tenant) -> None:
     """As many labels and annotations as may be, with the longest names, and all the 256 KiB of annotations."""
 

@@ -76,7 +76,9 @@ def test_a_message_is_never_cut_within_a_secret(monkeypatch):
 def test_a_short_secret_is_hidden_exactly_where_it_is_a_whole_word():
     chance = random.Random(17)
     for _ in range(2000):
-        text, message = ("".join(chance.choices("a1-é", k=k)) for k in (chance.randint(1, 4), 12))
+        text, message = (
+            "".join(chance.choices("a1-é\n", k=k)) for k in (chance.randint(1, 4), chance.choice((12, 400)))
+        )
         expected = re.sub(rf"(?<![A-Za-z0-9]){re.escape(text)}(?![A-Za-z0-9])", generated.HIDDEN, message)
         assert generated.redact(message, [text]) == expected
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
+from outlast.api import limits
 from outlast.api.objects import Obj
 from outlast.api.times import DURATION
 
@@ -29,7 +30,7 @@ Glob = Annotated[str, Field(min_length=1, max_length=63)]
 ExactVersion = Annotated[
     str,
     Field(
-        max_length=128,
+        max_length=limits.VERSION_CHARS,
         json_schema_extra=validations(
             (f"self.matches('^v?{SEMVER[1:]}')", 'must be an exact version, such as "1.2.3"')
         ),
@@ -38,7 +39,7 @@ ExactVersion = Annotated[
 VersionRange = Annotated[
     str,
     Field(
-        max_length=256,
+        max_length=limits.RANGE_CHARS,
         json_schema_extra=validations(
             (
                 f"self.matches('^ *{_BOUND}(( *(,|[|][|]) *| +- +| +){_BOUND})* *$')",

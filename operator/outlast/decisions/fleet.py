@@ -6,7 +6,7 @@ Nothing here does I/O, and the time is passed in.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
@@ -23,6 +23,8 @@ _EACH_MEMBER = 20e-6  # seconds between two plans, which walk all members, so th
 _AT_LEISURE = 1.0  # only the counts in the templates' status depend on it
 _ROLL_CALL = 60.0  # for how long a rollout waits to hear from the Operands of one last namespace
 _ASK_AGAIN = 5.0
+_PREPARATIONS = 5  # rounds, each for what has changed during the last
+_FEW = 16
 _TIME_TO_FAIL = 60.0  # one that is about to be rolled back keeps its place until that is recorded
 
 
@@ -76,6 +78,7 @@ class Fleet:
         self._review = review
         self._standings: defaultdict[str, dict[Key, Standing]] = defaultdict(dict)
         self._packages: dict[Key, str] = {}
+        self._chosen: dict[str, tuple[Package, dict[Key, Release | None]]] = {}  # what each gets of those releases
         self._unseen: set[Key] = set()
         self._calling_since: float | None = None
         self._granted: dict[Key, _Grant] = {}
@@ -111,11 +114,14 @@ class Fleet:
 
     def note(self, key: Key, standing: Standing | None) -> None:
         package = self._packages.get(key)
+        if package in self._chosen and standing != self._standings[package][key]:
+            self._chosen[package][1].pop(key, None)
         if package and (standing is None or standing.package != package):
             del self._standings[package][key], self._packages[key]
             self._granted.pop(key, None)
             if not self._standings[package]:
                 del self._standings[package]
+                self._chosen.pop(package, None)
             self._ask(package)
         if standing and standing != self._standings[standing.package].get(key):
             self._standings[standing.package][key], self._packages[key] = standing, standing.package
@@ -152,6 +158,30 @@ class Fleet:
         name, status = template["metadata"]["name"], template.get("status", {})
         shown = template["metadata"]["uid"], status.get("observedGeneration"), status.get("lastHandledReconcileAt", "")
         return _terms(template) in (self._halts.get(name), status.get("halted") and shown)
+
+    def prepare(self, package: str) -> Iterator[None]:
+        """Choose the Operands' releases ahead of a plan, and yield after each so that the caller can let others run.
+
+        A tenant decides how many ranges there are, and how long each takes to read. The few that change meanwhile are
+        left to the plan.
+        """
+        for _ in range(_PREPARATIONS):
+            releases, chosen = self._choices(package)
+            unknown = [key for key in self._standings.get(package, ()) if key not in chosen]
+            if not releases.releases or len(unknown) <= _FEW:
+                return
+            for key in unknown:
+                if standing := self._standings.get(package, {}).get(key):
+                    chosen[key] = _release_for(key, standing, releases)
+                    yield
+
+    def _choices(self, package: str) -> tuple[Package, dict[Key, Release | None]]:
+        releases, known = self._catalog.package(package), self._chosen.get(package)
+        if known is None or known[0] is not releases:
+            known = releases, {}
+            if package in self._standings:
+                self._chosen[package] = known
+        return known
 
     def plan(self, package: str, now: float) -> dict[str, Plan]:
         """Grant the places that are free. Returns how things stand, by template name."""
@@ -200,7 +230,7 @@ class Fleet:
 
     def _members(self, package: str, now: float) -> dict[str, list[tuple[Member, bool]]]:
         """By the name of the template that each is headed for, and with whether it is blocked."""
-        releases, members = self._catalog.package(package), defaultdict(list)
+        (releases, chosen), members = self._choices(package), defaultdict(list)
         withdrawn = [template for template in self._catalog.templates(package) if template["spec"].get("withdrawn")]
         for key, standing in self._standings.get(package, {}).items():
             grant, is_queued = self._granted.pop(key, None), False
@@ -211,7 +241,9 @@ class Fleet:
                     members[template["metadata"]["name"]].append((member, False))
                 elif standing.running == template["spec"]["version"]:
                     members[template["metadata"]["name"]].append((Member(key, standing.wave, "updated", True), True))
-            release = releases.choose(key.namespace, standing.wanted, standing.approved, standing.running).release
+            if key not in chosen:
+                chosen[key] = _release_for(key, standing, releases)
+            release = chosen[key]
             if unfinished := self._unfinished(package, standing, release):
                 member = Member(key, standing.wave, "updating", bool(standing.upgrade and standing.upgrade.was_healthy))
                 members[unfinished["metadata"]["name"]].append(
@@ -262,6 +294,12 @@ class Fleet:
     def _ask(self, package: str) -> None:
         soonest = _EACH_MEMBER * len(self._standings.get(package, ()))
         self._review(package, max(soonest, _PROMPTLY if package in self._ledgers else _AT_LEISURE))
+
+
+def _release_for(key: Key, standing: Standing, releases: Package) -> Release | None:
+    if not releases.releases:
+        return None
+    return releases.choose(key.namespace, standing.wanted, standing.approved, standing.running).release
 
 
 def _member(key: Key, standing: Standing, template: Obj) -> Member | None:

@@ -9,6 +9,7 @@ from typing import Any
 
 from semantic_version import Version
 
+from outlast.api import limits
 from outlast.api.conditions import Condition
 from outlast.api.errors import (
     AmbiguousVersion,
@@ -32,7 +33,9 @@ _MEMO_ENTRIES = 20_000
 
 @lru_cache(maxsize=8192)
 def version_key(version: str) -> Precedence:
-    """Sorts by SemVer precedence, in which build metadata does not count."""
+    """Sorts by SemVer precedence, in which build metadata does not count. Raises ValueError."""
+    if len(version) > 2 * limits.RANGE_CHARS:  # as an annotation can be. A range's bounds are a little longer than it
+        raise ValueError("too long for a version")
     parsed = Version(version)
     # Plain tuples, because the library's own key cannot be hashed and compares slowly.
     identifiers = tuple((0, int(part)) if part.isdigit() else (1, part) for part in parsed.prerelease)
@@ -73,6 +76,8 @@ class Range:
 
 @lru_cache(maxsize=1024)
 def parse_range(text: str) -> Range:
+    if len(text) > limits.RANGE_CHARS:
+        raise InvalidRange(f"a version or a range may have at most {limits.RANGE_CHARS} characters")
     try:
         groups = [_bounds(alternative) for alternative in text.split("||")]
         alternatives = tuple(_Alternative(tuple(map(_test, group)), any(b[5] for b in group)) for group in groups)

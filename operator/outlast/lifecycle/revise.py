@@ -37,7 +37,7 @@ from outlast.rendering.hardening import checksums, hooks, traces
 from outlast.rendering.hardening.harden import harden
 from outlast.rendering.request import Release, Rendering, Request, SourcedValue, check_size
 from outlast.sandbox.pool import Sandbox
-from outlast.turns.bulk import off_loop
+from outlast.turns.bulk import off_loop, over_object
 from outlast.turns.turn import checkpoint
 
 _RENDERED_FROM = {"values", "patches", "availability"}
@@ -131,6 +131,7 @@ async def render(
                 obj["metadata"]["annotations"][labels.ADOPTED] = spared[ref_of(obj)]
         return checksums.stamp_digests(checksums.stamp_checksums(objects, watched, spared=spared))
 
+    secrecy = rendering.sensitive, template.parameters
     return Revision(
         package=template.package,
         version=template.version,
@@ -150,7 +151,7 @@ async def render(
         warnings=list(rendering.warnings),
         looked_up=list(rendering.looked_up),
         chart=charts.state_after(site, release, rendering) if template.chart else None,
-        given=changes.given(site.spec, inputs.sourced, rendering.sensitive, template.parameters),
+        given=await over_object(site.spec.values, changes.given, site.spec, inputs.sourced, *secrecy),
         reversible=template.rollback,
     )
 

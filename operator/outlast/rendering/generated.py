@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 CERTIFICATE_PARTS = ("crt", "key", "ca", "cakey")
 HIDDEN = "<hidden>"
 _WORD = 6
+_FEW = 8
 _ALPHANUMERIC = frozenset(string.ascii_letters + string.digits)
 
 
@@ -227,6 +228,8 @@ def redact_message(message: str, sensitive: Collection[str]) -> str:
 
 def _without_word(message: str, word: str) -> str:
     """Hide a text where it is a whole word. Compiling a pattern for each of many words would take too long."""
+    if message.count(word) > _FEW:  # and so would a step in Python for each of many places
+        return re.sub(rf"{re.escape(word)}(?<![A-Za-z0-9].{{{len(word)}}})(?![A-Za-z0-9])", HIDDEN, message, flags=re.S)
     kept, done, start = [], 0, message.find(word)
     while start >= 0:
         end = start + len(word)

@@ -278,8 +278,8 @@ def partly_rolled_back():
 def test_a_rollback_that_left_an_object_behind_is_revoked_with_that_objects_template():
     model, hello = partly_rolled_back()
     model.allow("1.1.0", ["b"])
-    model.run()
-    assert (hello.record.current.version, hello.record.current.revoked) == ("1.0.0", True)
+    current = with_revocations(hello.record, model.package, {}).current
+    assert (current.version, current.revoked) == ("1.0.0", True)
 
 
 def test_nobody_returns_to_such_a_revision_once_that_template_is_taken_away():
@@ -298,8 +298,8 @@ def test_a_whole_rollback_is_not_revoked_with_the_template_that_it_left():
     model.publish("1.1.0", "crash")
     model.run(120)
     model.allow("1.1.0", ["b"])
-    model.run()
-    assert (hello.record.current.restored, hello.record.current.revoked) == (True, False)
+    current = with_revocations(hello.record, model.package, {}).current
+    assert (current.restored, current.revoked) == (True, False)
 
 
 @pytest.mark.parametrize(("digest", "is_carried"), [("same", True), ("later", False)])

@@ -22,6 +22,7 @@ from outlast.kube.shelf import Space
 from outlast.lifecycle.objects.postmortem import why_failed
 from outlast.lifecycle.site import Site
 from outlast.sandbox.pool import Sandbox
+from outlast.turns.bulk import over_object
 from outlast.turns.turn import checkpoint
 
 Work = list[tuple[ConditionRule, Ref, Obj]]
@@ -172,7 +173,7 @@ class Judge:
         for rule, ref, _ in work:
             await checkpoint()
             if policy.needs_cel(rule):
-                scripted.append((rule, sights.of(rule, ref, bare[ref])))
+                scripted.append((rule, await over_object(bare[ref], sights.of, rule, ref, bare[ref])))
         found = await self._sandbox.evaluate(scripted) if scripted else []
         # A worker that is stopped fails the whole batch, and a tenant's rule must not fail the release's, which lead.
         authored = {id(rule) for rule in revision.rules}

@@ -16,6 +16,7 @@ from outlast.decisions.rollout import Plan
 from outlast.kube.resources import TEMPLATES
 from outlast.records import archive, charts, store
 from outlast.sandbox.pool import Sandbox
+from outlast.turns.turn import checkpoint
 
 _COUNTS = ("updated", "updating", "waiting", "failed")
 _NOBODY = Plan([], halted=False, updated=0, updating=0, waiting=0, failed=0)
@@ -39,6 +40,8 @@ class TemplateReconciler:
         self._tidying = asyncio.Lock()
 
     async def reconcile(self, package: str) -> float | None:
+        for _ in self._fleet.prepare(package):
+            await checkpoint()
         granted = self._fleet.plan(package, time.time()) if self._fleet.may_plan(package, time.time()) else None
         plans = granted if self._fleet.is_complete else None
         pause = self._counted.get(package, 0) + _BETWEEN_COUNTS - time.monotonic()

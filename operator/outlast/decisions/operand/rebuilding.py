@@ -185,7 +185,7 @@ def _running(objects: list[Obj], values: dict[str, str], history: list[Past], no
     in_use = [obj for obj in objects if not is_kept(obj)]
     up_to_date = [obj for obj in in_use if group_kind(obj) != JOB]  # a finished Job keeps the version that it ran under
     stated = (annotation(obj, labels.VERSION) or "" for obj in up_to_date or in_use)
-    versions = Counter(version for version in stated if re.fullmatch(SEMVER, version))
+    versions = Counter(each for each in stated if len(each) <= limits.VERSION_CHARS and re.fullmatch(SEMVER, each))
     if not versions:
         return None
     version = versions.most_common(1)[0][0]

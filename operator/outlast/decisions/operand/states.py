@@ -2,6 +2,7 @@
 
 from enum import Enum, auto
 
+from outlast.api import limits
 from outlast.api.operand import OperandSpec
 from outlast.api.record import Record
 from outlast.decisions.versions import is_approved
@@ -44,7 +45,9 @@ def is_soaking(record: Record) -> bool:
 def running_version(record: Record, spec: OperandSpec) -> str | None:
     """The current revision's version, unless an earlier Operand of this name left one of another package."""
     current = record.current
-    return current.version if current and current.package in ("", spec.package) else None
+    if current is None or len(current.version) > limits.VERSION_CHARS:  # an earlier release rebuilt it from a forgery
+        return None
+    return current.version if current.package in ("", spec.package) else None
 
 
 def is_on_trial(record: Record, spec: OperandSpec) -> bool:

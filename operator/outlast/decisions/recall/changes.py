@@ -203,10 +203,10 @@ def _changes(before: Revision, after: Revision, writers: Writers) -> Iterator[tu
         if old_shapes.get(name) != new_shapes.get(name):
             how = "now applies" if name not in old_shapes else "changed" if name in new_shapes else "no longer applies"
             yield "Policy", Change(what=f"OperandPolicy {name} {how}"), []
-    for name, token in after.rotations.items():
-        if before.rotations.get(name) != token and not after.restored:
-            managers = _owners(own, ("metadata", "annotations", labels.ROTATE))
-            yield "Rotation", Change(what=printable(f"{name} was rotated")), managers
+    rotated = [name for name, token in after.rotations.items() if before.rotations.get(name) != token]
+    if rotated and not after.restored:
+        managers = _owners(own, ("metadata", "annotations", labels.ROTATE))
+        yield from (("Rotation", Change(what=printable(f"{name} was rotated")), managers) for name in rotated)
 
 
 def _stamp(value: Given) -> tuple[str, ...]:
