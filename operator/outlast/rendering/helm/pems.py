@@ -10,7 +10,7 @@ from outlast.rendering.generated import encode
 from outlast.rendering.helm.fields import decoded
 
 _BLOCK = re.compile(
-    r"-----BEGIN (?P<label>CERTIFICATE|[A-Z ]*PRIVATE KEY)-----(?P<break>(?:\\n|\s)+)"
+    r"-----BEGIN (?P<label>CERTIFICATE|[A-Z ]*PRIVATE KEY)-----(?P<break>(?:\\n|\s)++)"
     r"(?P<body>[A-Za-z0-9+/=\s\\]+)-----END (?P=label)-----"
 )
 _BREAK = re.compile(r"\\n|\s")
