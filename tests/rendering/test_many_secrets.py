@@ -34,7 +34,7 @@ def in_a_status(texts: list[str], message: str) -> str:
 
 
 def in_a_refusal(texts: list[str], message: str) -> str:
-    return str(refused(MAP, ApiError(422, message), revision_with(texts)))
+    return str(refused(MAP, ApiError(422, message), revision_with(texts), Record(namespace="team", name="a", spec={})))
 
 
 def in_an_output(texts: list[str], text: str) -> str:
@@ -95,6 +95,6 @@ def test_a_failed_pod_is_quoted_only_if_its_secrets_are_few_enough_to_read(mount
         read.append(name)
         return {"data": data}
 
-    site = SimpleNamespace(api=SimpleNamespace(get=get), record=SimpleNamespace(revisions=[]))
+    site = SimpleNamespace(api=SimpleNamespace(get=get), record=Record(namespace="team", name="a", spec={}))
     assert asyncio.run(why_failed(site, pod)) == f"Pod a: container main failed with exit code 1{shown}"
     assert len(read) < 20

@@ -11,6 +11,7 @@ from outlast.api.record import Revision
 from outlast.decisions import drift, fields
 from outlast.decisions.fields import Owners
 from outlast.decisions.hooks.runs import never_began, still_to_run
+from outlast.decisions.operand import lingering
 from outlast.decisions.operand.inventory import leftovers
 from outlast.decisions.operand.status import errors_of
 from outlast.decisions.policies import parts
@@ -93,7 +94,7 @@ def _policy_remarks(current: Revision | None, revision: Revision) -> list[str]:
 
 def _hooks(site: Site, revision: Revision, due: list[Obj]) -> list[Difference]:
     """The hooks that would run or have changed. They are compared with the record, since live ones come and go."""
-    sensitive = [text for each in (revision, *site.record.revisions) for text in each.sensitive]
+    sensitive = [*revision.sensitive, *lingering.all_secrets(site.record)]
     current = site.record.current
     if current and not current.is_rendered:  # a rebuilt record knows no hooks
         return []
@@ -113,7 +114,7 @@ async def compare(site: Site, revision: Revision, *, everything: bool = True) ->
 
     Unless `everything`, it tries only the objects whose manifest is new, and so shows no repairs.
     """
-    sensitive = [text for each in (revision, *site.record.revisions) for text in each.sensitive]
+    sensitive = [*revision.sensitive, *lingering.all_secrets(site.record)]
     found = []
     async for rehearsal in rehearse(
         site, revision, everything=everything, besides=() if everything else _same(site, revision)

@@ -9,6 +9,7 @@ from outlast.api import labels, objects
 from outlast.api.objects import Key, Obj, Ref, annotation, dig, group_of, key_of, owner_of, ref_of, selects
 from outlast.decisions.health.builtin import assess
 from outlast.decisions.health.causes import cause, why_unbound
+from outlast.decisions.operand import lingering
 from outlast.kube import resources
 from outlast.kube.client import Api
 from outlast.kube.errors import ApiError
@@ -72,7 +73,7 @@ class Examiner:
     async def examine(self, subject: Subject) -> Examination:
         expected = await self._expected(subject)
         seen = [await self._see(subject.key, ref, each) for ref, each in expected.items()]
-        sensitive = [text for r in (subject.record.revisions if subject.record else ()) for text in r.sensitive]
+        sensitive = lingering.all_secrets(subject.record) if subject.record else []
         return Examination([replace(s, message=redact(s.message, sensitive)) for s in seen if s])
 
     async def beside(self, resource: Resource, namespace: str) -> list[Obj] | None:

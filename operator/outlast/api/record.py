@@ -124,7 +124,7 @@ class Revision(Stored):
     reversible: bool = True
     revoked: bool = False  # the namespace has lost the use of its template; see `decisions.grants`
     former: list["Revision"] = []  # without objects: others that its objects may be from, and that it is revoked with
-    undoes: list["Revision"] = []  # without objects: those that a rollback leaves, and whose objects may have to stay
+    undoes: list["Revision"] = []  # without objects: those whose objects a rollback may have to leave as they are
     started: float = 0
     settled: bool = False  # it has been healthy
     restored: bool = False  # it is a rollback

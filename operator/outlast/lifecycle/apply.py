@@ -124,7 +124,7 @@ class _Walk:
         except UnknownKind:
             pass
         except ApiError as error:
-            self.errors.append(refused(obj, error, self.revision))
+            self.errors.append(refused(obj, error, self.revision, self.site.record))
             self.unreadable = True
 
     async def has_reached(self, obj: Obj) -> bool:
@@ -171,7 +171,7 @@ class _Walk:
             self.errors.append(error)
             self.failed.add(ref)
         except ApiError as error:
-            self.errors.append(refusal := refused(obj, error, revision))
+            self.errors.append(refusal := refused(obj, error, revision, self.site.record))
             self.failed.add(ref)
             if current:  # a repair that was refused leaves the object deployed all the same
                 await self.look_at(obj)

@@ -46,7 +46,7 @@ async def rehearse(
                 rehearsal = await _try(site, revision, obj, everything)
         except ApiError as error:
             if not (isinstance(error, UnknownKind) and phase(obj) > first_phase):  # an earlier phase may bring it
-                raise refused(obj, error, revision) from None
+                raise refused(obj, error, revision, site.record) from None
             rehearsal = Rehearsal(obj, None, None)
         if rehearsal is None:
             continue

@@ -99,7 +99,7 @@ async def _run_hooks(site: Site, since: float) -> Progress | None:
         except (ApiError, OwnershipConflict) as error:
             if isinstance(error, ApiError) and error.transient and not overdue:
                 raise
-            problems.append(str(refused(hook, error, revision) if isinstance(error, ApiError) else error))
+            problems.append(str(refused(hook, error, revision, site.record) if isinstance(error, ApiError) else error))
             continue
         if converged.to_record:
             return Progress(to_record=converged.to_record)

@@ -2,13 +2,16 @@
 
 import pytest
 
-from outlast.api import limits
+from outlast.api import labels, limits
 from outlast.api.objects import ref_of
 from outlast.api.outputs import Output
 from outlast.api.record import Published, Record, Revision
 from outlast.decisions import outputs
 from outlast.decisions.health.sights import Sights
 from outlast.decisions.operand import lingering, revisions
+from outlast.decisions.operand.rebuilding import rebuilt
+from outlast.kube.errors import ApiError
+from outlast.lifecycle.objects.refusals import refused
 
 SECRET = 'correct "horse"\nbattery'
 
@@ -44,8 +47,14 @@ def test_rules_messages_and_outputs_show_no_secret_that_an_object_has_kept(betwe
     record = lingering.checked(after(FIRST, *between, LAST), [live])
     assert shown(record, live) == "pw=<hidden>"
     assert revisions.redact(record, f"it said {SECRET}") == "it said <hidden>"
+    assert "horse" not in str(refused(live, ApiError(422, f"invalid: {SECRET}"), record.current, record))
     reading = record.current.but(outputs={"o": Output.model_construct()})
     assert outputs.published(record, reading, {"o": Published(text=SECRET)})["o"].sensitive
+
+
+def test_a_record_that_is_rebuilt_goes_on_hiding_what_the_old_one_knew():
+    live = FIRST[0][0] | {"metadata": {**FIRST[0][0]["metadata"], "annotations": {labels.VERSION: "1.0.0"}}}
+    assert shown(rebuilt(after(FIRST), [live], {}, 0), live) == "pw=<hidden>"
 
 
 def test_it_is_forgotten_once_the_object_is_seen_without_it():

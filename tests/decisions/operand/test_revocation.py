@@ -15,6 +15,7 @@ from outlast.decisions.health.last_words import keys_given
 from outlast.decisions.health.sights import Sights
 from outlast.decisions.operand import actions
 from outlast.decisions.operand.rebuilding import rebuilt
+from outlast.decisions.operand.revisions import begin
 from outlast.decisions.tolerance import tolerated
 from outlast.decisions.versions import Package, Release
 from outlast.lifecycle import apply
@@ -282,15 +283,24 @@ def test_a_rollback_that_left_an_object_behind_is_revoked_with_that_objects_temp
     assert (current.version, current.revoked) == ("1.0.0", True)
 
 
-def test_nobody_returns_to_such_a_revision_once_that_template_is_taken_away():
+def test_nobody_returns_to_such_a_revision():
     model, hello = partly_rolled_back()
     partial, model.refuses = hello.record.current.number, None
     model.publish("1.2.0")
     model.run(120)
-    model.allow("1.1.0", ["b"])
     model.roll_back(hello, partial)
     model.run()
-    assert "kept objects of version 1.1.0" in hello.record.rollback.refusal
+    assert "left some objects as they were" in hello.record.rollback.refusal
+
+
+def test_a_rollback_remembers_a_template_whose_revision_was_superseded():
+    def of(template, **fields):
+        return Revision(version="1.0.0", template=template, inputs=template, objects=[], **fields)
+
+    record = Record(namespace="a", name="x", spec={"package": "app"}, current=of("plain", settled=True))
+    for revision in (of("privileged"), of("plain"), of("plain", restored=True)):
+        record = begin(record, revision, 0)
+    assert [each.template for each in record.current.undoes] == ["privileged"]
 
 
 def test_a_whole_rollback_is_not_revoked_with_the_template_that_it_left():

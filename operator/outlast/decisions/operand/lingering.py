@@ -50,6 +50,11 @@ def secrets_of(record: Record) -> list[str]:
     return [text for entry in record.inventory.values() for text in entry.lingering]
 
 
+def all_secrets(record: Record) -> list[str]:
+    """Every text that no message or diff may show: those of the record's revisions, and those that linger."""
+    return [*(text for revision in record.revisions for text in revision.sensitive), *secrets_of(record)]
+
+
 def _removed(old: Obj, new: Obj | None) -> bytes:
     """The lines of the old manifest's JSON that the new one lacks. No string spans two lines."""
     before, after = (set(orjson.dumps(obj, option=orjson.OPT_INDENT_2).split(b"\n")) for obj in (old, new))

@@ -29,7 +29,7 @@ from outlast.decisions import fields
 from outlast.decisions.grants import templates_run
 from outlast.decisions.health.builtin import assess
 from outlast.decisions.hooks import runs
-from outlast.decisions.operand import inventory, revisions
+from outlast.decisions.operand import inventory, lingering, revisions
 from outlast.decisions.operand.facts import Observation
 from outlast.decisions.ownership import holds, is_sealed, was_labelled_by_outlast
 from outlast.manifests.ordering import in_apply_order, is_kept
@@ -99,7 +99,9 @@ def rebuilt(old: Record, found: list[Obj], shown: Obj, now: float) -> Record:
     for secret in (obj for obj in trusted if group_kind(obj) == SECRET):
         values = values | generated.read_back(secret)
     current = _running([obj for obj in trusted if not _is_hook(obj)], values, history, now)
-    current = current and current.but(former=templates_run(old))  # or a forged status would lift a revocation
+    if current:  # or a forged status would lift a revocation, and show a secret to a rule
+        sensitive = list(dict.fromkeys((*current.sensitive, *lingering.all_secrets(old))))
+        current = current.but(former=templates_run(old), sensitive=sensitive)
     record = with_found(old, found)
     hooks = (obj for obj in found if _is_hook(obj) and not is_sealed(obj))
     record = runs.entered(record.but(current=current), hooks).but(

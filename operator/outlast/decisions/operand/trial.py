@@ -68,7 +68,9 @@ def _without_what_cannot_go_back(seen: Observation, current: Revision) -> LeaveB
     objects = [as_applied(staying[ref][0]) if ref in staying else obj for ref, obj in current.by_ref().items()]
     stayed = {ref.id: rollback.stays(ref, str(error)) for ref, (_, error) in staying.items()}
     former = list({each.template: each for each in (*current.undoes, *current.former)}.values())
-    partial = current.but(objects=objects, stayed=current.stayed | stayed, former=former)
+    held = (text for ref in staying for text in seen.record.inventory[ref.id].lingering)
+    sensitive = list(dict.fromkeys((*current.sensitive, *held)))
+    partial = current.but(objects=objects, stayed=current.stayed | stayed, former=former, sensitive=sensitive)
     return LeaveBehind(partial, tuple(stayed.values()))
 
 

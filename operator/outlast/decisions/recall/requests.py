@@ -14,7 +14,7 @@ from outlast.decisions.operand.actions import Hold
 from outlast.decisions.operand.facts import Observation, RollbackRequest
 from outlast.decisions.operand.proposals import REQUEST, Inputs, Offer, Proposal
 from outlast.decisions.operand.refreshing import refreshed
-from outlast.decisions.operand.rollback import with_crds_of
+from outlast.decisions.operand.rollback import is_partial, with_crds_of
 from outlast.decisions.recall.keeping import candidates
 from outlast.decisions.versions import Package, is_approved
 
@@ -84,9 +84,8 @@ def _refusal(
         return f"{of}, which is no longer on offer to namespace {seen.key.namespace}"
     if offer_of(release.name).digest != found.template:
         return f"{of}, whose template has been replaced since"
-    for other in found.former:
-        if not any(r.content == other.template and r.allows(seen.key.namespace) for r in package.releases):
-            return f"revision {found.number} kept objects of version {other.version}, which is no longer on offer here"
+    if is_partial(found):  # nothing says which template or Secret those objects came from
+        return f"revision {found.number} was a rollback that left some objects as they were; edit the spec instead"
     if {(p.name, p.digest) for p in found.policies} != {(p.name, p.digest) for p in current.policies}:
         return f"the OperandPolicies in force have changed since revision {found.number}; edit the spec instead"
     return None

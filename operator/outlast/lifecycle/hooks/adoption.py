@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from outlast.api import labels
 from outlast.api.errors import OwnershipConflict
-from outlast.api.objects import CLAIM, CONFIG_MAP, SECRET, SERVICE_ACCOUNT, Obj, key_of, owner_of, ref_of
+from outlast.api.objects import CLAIM, CONFIG_MAP, SECRET, SERVICE_ACCOUNT, Obj, key_of, ref_of
 from outlast.api.record import HookRun, Record, Revision
 from outlast.decisions.hooks import runs
 from outlast.kube.errors import ApiError
@@ -51,10 +51,10 @@ async def check_new_names(site: Site, revision: Revision) -> None:
     for ref, manifest in {ref_of(manifest): manifest for manifest in revision.hooks}.items():
         if ref.group_kind in _USED_BY_PODS and ref not in known:
             try:
-                if (found := await find_live(site, manifest)) and owner_of(found[1]) != site.key:
+                if found := await find_live(site, manifest):
                     await ownership.may_adopt(site, *found)
             except ApiError as error:
-                raise refused(manifest, error, revision) from None
+                raise refused(manifest, error, revision, site.record) from None
 
 
 async def _adopt(site: Site, revision: Revision, run: HookRun) -> Record:

@@ -58,7 +58,7 @@ async def take(site: Site, revision: Revision, step: steps.Step) -> Stepped:
             raise
         problem: StepError = Refused(site.redact(f"the {run.operation} hooks: {error}"), transient=error.transient)
         if isinstance(step, steps.Run):
-            problem = refused(step.hook.manifest, error, revision)
+            problem = refused(step.hook.manifest, error, revision, site.record)
             problem.args = (f"the {run.event} hook {problem}",)
     except OwnershipConflict as error:
         problem = OwnershipConflict(f"the {run.event} hook {error}") if isinstance(step, steps.Run) else error

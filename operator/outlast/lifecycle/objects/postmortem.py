@@ -3,6 +3,7 @@
 from outlast.api import limits
 from outlast.api.objects import POD, SECRET, Obj, dig, group_kind, selector_query
 from outlast.decisions.health.last_words import LastWords, keys_given, last_words, quoted, secret_texts
+from outlast.decisions.operand import lingering
 from outlast.kube.errors import ApiError
 from outlast.kube.resources import PODS, SECRETS
 from outlast.lifecycle.site import Site
@@ -39,7 +40,7 @@ async def why_failed(site: Site, job: Obj, overheard: LastWords | None = None) -
         return words.ending  # what cannot be read cannot be hidden
     if size > limits.POD_SECRETS_BYTES:
         return words.ending
-    known = [text for revision in revisions for text in revision.sensitive]
+    known = lingering.all_secrets(site.record)
     return await off_loop(size + sum(map(len, known)), lambda: quoted(words, [*secret_texts(secrets), *known]))
 
 

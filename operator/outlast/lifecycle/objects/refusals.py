@@ -5,7 +5,8 @@ import re
 from outlast.api import labels, objects
 from outlast.api.errors import Refused
 from outlast.api.objects import Obj, group_kind, ref_of
-from outlast.api.record import Revision
+from outlast.api.record import Record, Revision
+from outlast.decisions.operand import lingering
 from outlast.decisions.updates.replacement import HOLDS_DATA
 from outlast.kube.errors import ApiError
 from outlast.rendering.generated import redact_message
@@ -46,10 +47,11 @@ def _about_job_labels(obj: Obj, cause: Obj) -> bool:
     return generated and group_kind(obj) == objects.JOB
 
 
-def refused(obj: Obj, error: ApiError, revision: Revision) -> Refused:
+def refused(obj: Obj, error: ApiError, revision: Revision, record: Record) -> Refused:
+    """The server may quote the manifest, or what the live object still has from another revision."""
     ref = ref_of(obj)
     where = f"{ref} ({revision.origins[ref.id]})" if ref.id in revision.origins else str(ref)
-    message = redact_message(f"{where}: {_why(obj, error)}", revision.sensitive)
+    message = redact_message(f"{where}: {_why(obj, error)}", {*revision.sensitive, *lingering.all_secrets(record)})
     return Refused(
         message,
         transient=error.transient,
