@@ -3,6 +3,7 @@
 import json
 import tracemalloc
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
@@ -10,8 +11,8 @@ from outlast.api import labels, limits
 from outlast.api.conditions import Condition
 from outlast.api.errors import InvalidValues, RenderFailed
 from outlast.api.objects import ref_of
-from outlast.api.operand import OperandSpec
-from outlast.api.record import Record
+from outlast.api.operand import Drift, OperandSpec
+from outlast.api.record import Record, Revision
 from outlast.api.windows import Window
 from outlast.decisions import drift, fields
 from outlast.decisions.health.verdict import Verdict
@@ -21,6 +22,7 @@ from outlast.decisions.operand.revisions import mirrored
 from outlast.decisions.operand.status import status_of
 from outlast.decisions.policies import windows
 from outlast.decisions.recall import changes
+from outlast.decisions.tolerance import tolerated
 from outlast.decisions.updates import extras, places
 from outlast.decisions.versions import Package
 from outlast.rendering.patches import apply_patches
@@ -159,3 +161,30 @@ def test_the_status_lists_every_object_but_only_so_many_of_their_conditions():
     assert len(shown["objects"][0]["conditions"]) == limits.RULES
     assert len(json.dumps(shown)) < 1.3 * limits.OBJECT_CONDITIONS_BYTES
     assert record.annotations[labels.REQUESTED_AT] == shown["lastHandledReconcileAt"] == "x" * limits.REQUEST_CHARS
+
+
+def test_many_outside_volumes_are_compared_in_linear_time():
+    def compare(count):
+        def stamped(digest):
+            volumes = [{"name": f"v{n}", "nfs": {"server": "files"}} for n in range(count)]
+            metadata = {"name": "x", "annotations": {labels.DIGEST: digest}}
+            spec = {"template": {"spec": {"volumes": volumes}}}
+            return {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec}
+
+        ignoring = Drift.stored({"ignore": [{"kind": "Deployment", "paths": ["/spec/replicas"]}]})
+        return partial(tolerated, ignoring, Revision(version="1.0.0", objects=[]), stamped("new"), stamped("old"))
+
+    assert growth(compare, 300) < 2
+
+
+def test_many_pull_secrets_are_compared_in_linear_time():
+    def compare(count):
+        account = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "x"}}
+        wanted = account | {"imagePullSecrets": [{"name": f"s{n}"} for n in range(count)]}
+        managed = [{"manager": "injector", "operation": "Update", "fieldsV1": {"f:imagePullSecrets": {}}}]
+        live = json.loads(json.dumps(wanted)) | {"metadata": {"name": "x", "managedFields": managed}}
+        work = partial(drift.ignored_paths, wanted, live, Drift(), False)
+        assert work() == ["/imagePullSecrets"]
+        return work
+
+    assert growth(compare, 500) < 2

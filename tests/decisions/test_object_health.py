@@ -175,6 +175,11 @@ CRASHED = {"terminated": {"exitCode": 1, "finishedAt": "2026-01-01T10:00:00Z"}}
         (pod(state=RUNNING, lastState=CRASHED), NOW, True),
         (pod(state=RUNNING, lastState=CRASHED), NOW + 3600, False),
         (
+            pod(state=RUNNING, lastState={"terminated": {"exitCode": 1, "finishedAt": "0000-01-01T00:00:00Z"}}),
+            NOW,
+            False,
+        ),
+        (
             pod(
                 state=RUNNING,
                 lastState=CRASHED,

@@ -17,3 +17,11 @@ def timestamp(epoch: float) -> str:
 
 def epoch_of(stamp: str) -> float:
     return datetime.fromisoformat(stamp).timestamp()
+
+
+def claimed_epoch(stamp: str) -> float:
+    """The same for a time that a tenant can write. A year that Python lacks, such as 0, counts as long ago."""
+    try:
+        return epoch_of(stamp)
+    except ValueError:
+        return 0

@@ -18,6 +18,7 @@ from outlast.api.objects import (
     Obj,
     Ref,
     dig,
+    digest,
     group_kind,
     is_terminating,
     ref_of,
@@ -175,10 +176,11 @@ def _appended(desired: Obj, live: Obj, earlier: Obj | None = None, besides: Cont
             shared += [(("f:webhooks", key, f"f:{name}"), ("webhooks", index, name)) for name in _SELECTORS]
     for place, path in shared:
         managers = [manager for manager, _ in reduce(Owners.step, place, Owners.of(live)).others]
-        wanted, there, before = (_terms(places.value_at(obj, place)) for obj in (desired, live, earlier))
-        intact = all(term in there for term in wanted) and all(term in wanted for term in before if term in there)
-        if intact and managers and not any(by_hand(manager) or manager in besides for manager in managers):
-            yield pointer(path)
+        if managers and not any(by_hand(manager) or manager in besides for manager in managers):
+            terms = (_terms(places.value_at(obj, place)) for obj in (desired, live, earlier))
+            wanted, there, before = ({*map(digest, each)} for each in terms)
+            if wanted <= there and before & there <= wanted:
+                yield pointer(path)
 
 
 def _terms(value: Any) -> list[Any]:

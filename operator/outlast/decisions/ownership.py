@@ -3,7 +3,7 @@
 from outlast.api import labels
 from outlast.api.objects import Obj, Ref, annotation, controller_of, dig, is_terminating, owner_of, ref_of
 from outlast.api.record import Record
-from outlast.api.times import epoch_of
+from outlast.api.times import claimed_epoch, epoch_of
 from outlast.decisions import fields
 from outlast.manifests.ordering import is_kept
 
@@ -65,7 +65,10 @@ def _created(entry: Obj, live: Obj) -> bool:
     written, manager = entry.get("time"), entry.get("manager", "")
     if not written:
         return False
-    if not manager.startswith("velero") and epoch_of(written) > epoch_of(live["metadata"]["creationTimestamp"]) + 1:
+    if (
+        not manager.startswith("velero")
+        and claimed_epoch(written) > epoch_of(live["metadata"]["creationTimestamp"]) + 1
+    ):
         return False
     others = (each for each in fields.entries(live) if each is not entry)
     return all(each.get("time", "") > written or each.get("manager", "").startswith("kube-") for each in others)

@@ -1,9 +1,10 @@
 """How far a tenant's `drift.ignore` reaches. It keeps no right that a revision takes away, and holds off no policy."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from outlast.api import labels, objects
-from outlast.api.objects import Obj, annotation, dig, pod_template, ref_of
+from outlast.api.objects import Obj, annotation, dig, digest, pod_template, ref_of
 from outlast.api.operand import Drift
 from outlast.api.record import Revision
 from outlast.decisions.fields import entries
@@ -23,6 +24,7 @@ _TO_THE_NODE = (
     "containers/*/securityContext",
     "initContainers/*/securityContext",
 )
+_ANY = ("*", "-")
 _PORTS = ("containers/*/ports", "initContainers/*/ports")
 
 
@@ -30,7 +32,9 @@ def tolerated(drift: Drift, revision: Revision, desired: Obj, live: Obj | None) 
     """The tenant's `drift`, without the paths that would keep an earlier manifest's rights, or a policy's patch off."""
     if not drift.ignore or live is None or not (binding := _binding(revision, desired, live)):
         return drift
-    rules = [rule.model_copy(update={"paths": _outside(rule.paths, binding)}) for rule in drift.ignore]
+    ref = ref_of(desired)
+    own = (rule for rule in drift.ignore if rule.matches(ref.group, ref.kind, ref.name))
+    rules = [rule.model_copy(update={"paths": _outside(rule.paths, binding)}) for rule in own]
     return drift.model_copy(update={"ignore": rules})
 
 
@@ -46,7 +50,8 @@ def _binding(revision: Revision, desired: Obj, live: Obj) -> list[str]:
 
 
 def _outside(paths: list[str], binding: list[str]) -> list[str]:
-    return [path for path in paths if not any(_overlap(path, other) for other in binding)]
+    bound = [other.split("/") for other in binding]
+    return [path for path in paths if not any(map(partial(_overlap, path.split("/")), bound))]
 
 
 def _rights_in(live: Obj, desired: Obj) -> list[str]:
@@ -62,7 +67,7 @@ def _rights_in(live: Obj, desired: Obj) -> list[str]:
         return []
     pod, wanted = template.get("spec") or {}, dig(pod_template(desired), "spec") or {}
     fields = [*_TO_THE_NODE] if reaches_the_node(pod) else []
-    fields += ["volumes"] if any(each not in outside_volumes(wanted) for each in outside_volumes(pod)) else ()
+    fields += ["volumes"] if {*map(digest, outside_volumes(pod))} - {*map(digest, outside_volumes(wanted))} else ()
     fields += _PORTS if set(host_ports(pod)) - set(host_ports(wanted)) else ()
     fields += ("serviceAccountName", "serviceAccount") if account_of(pod) != account_of(wanted) else ()
     root = "/spec/jobTemplate/spec/template/spec" if kind == objects.CRON_JOB else "/spec/template/spec"
@@ -75,6 +80,6 @@ def _patched_by_policies(revision: Revision, ref: objects.Ref) -> Iterator[str]:
             yield from (operation["path"] for operation in patch["patch"])
 
 
-def _overlap(one: str, other: str) -> bool:
+def _overlap(one: list[str], other: list[str]) -> bool:
     """Whether one JSON pointer leads into the other. `*` is any step, and `-` any end of a list."""
-    return all(a == b or {a, b} & {"*", "-"} for a, b in zip(one.split("/"), other.split("/"), strict=False))
+    return all(a == b or a in _ANY or b in _ANY for a, b in zip(one, other, strict=False))

@@ -346,4 +346,7 @@ class Informer:
         if announce and self._on_change:
             unheld = obj if type == "DELETED" and key.namespace in self._shelf.gaps and "kind" in obj else None
             if (old := self._shelf.open(known) if known else unheld) or new:
-                self._on_change(old, new)
+                try:
+                    self._on_change(old, new)
+                except Exception:  # one odd object must not end a watch that all namespaces share
+                    log.exception("cannot take note of %s %s", self.resource.kind, key)

@@ -181,6 +181,20 @@ async def test_waiting_for_a_first_list_that_raises_ends_in_an_error(watching, p
                 await informer.synced()
 
 
+async def test_an_object_that_makes_the_listener_raise_does_not_fail_the_cache(watching, namespace, caplog):
+    heard = []
+
+    def hear(_old, new) -> None:
+        heard.append(int(new["data"]["word"]))
+
+    async with (
+        watching(a="odd", b="2") as notes,
+        Informer(notes.api, CONFIG_MAPS, hear, namespace=namespace, labels="note") as informer,
+    ):
+        await informer.synced()
+    assert (2 in heard, f"cannot take note of ConfigMap {namespace}/a" in caplog.text) == (True, True)
+
+
 async def test_waiting_for_an_informer_that_is_stopped_ends_in_an_error(watching, namespace):
     async with watching() as notes, asyncio.timeout(20):
         informer = Informer(notes.api, CONFIG_MAPS, namespace=namespace).start()

@@ -10,7 +10,7 @@ from outlast.api.notices import Notice
 from outlast.api.objects import has_finalizer, is_terminating, key_of, ref_of
 from outlast.api.record import Record
 from outlast.controllers.operand.services import Services
-from outlast.decisions.operand import actions, effects, inventory
+from outlast.decisions.operand import actions, effects, inventory, lingering
 from outlast.decisions.operand.actions import Action, Rest
 from outlast.decisions.operand.decide import decide, repair_meanwhile
 from outlast.decisions.operand.facts import Observation
@@ -103,7 +103,7 @@ class Actor:
                 if isinstance(action, actions.Begin) and proposal.revision:
                     seen = replace(seen, writers=await recall.writers(site, proposal.revision, seen.operand))
                 count = len(proposal.revision.objects) if proposal.revision else 0
-                seen = await over_objects(count, effects.taken, replace(seen, now=time.time()), action)
+                seen = await _taken(replace(seen, now=time.time()), action, count)
                 return replace(seen, record=await _reach(site, seen.record))
             case actions.Converge():
                 if turn := current():
@@ -136,7 +136,7 @@ class Actor:
             case Rest():
                 return seen
             case _:
-                return effects.taken(seen, action)
+                return await _taken(seen, action)
 
     async def _converge(self, site: Site, seen: Observation, action: actions.Converge, gate: PhaseGate) -> Observation:
         fights = self.services.fights
@@ -159,6 +159,11 @@ class Actor:
         live = await self.services.caches.store.slot(self.slot.key, live=True)
         if live.version != self.slot.version:
             raise ApiError(409, "the record has just changed")
+
+
+async def _taken(seen: Observation, action: Action, objects: int = 0) -> Observation:
+    """Take an action that needs no I/O. A revision's start and end search its objects for each secret."""
+    return await over_objects(objects + len(lingering.all_secrets(seen.record)), effects.taken, seen, action)
 
 
 async def _reach(site: Site, record: Record) -> Record:

@@ -9,7 +9,7 @@ from enum import IntEnum, auto
 from typing import NamedTuple
 
 from outlast.api.objects import Obj, condition_of, dig, is_terminating
-from outlast.api.times import epoch_of
+from outlast.api.times import claimed_epoch, epoch_of
 from outlast.decisions.health.builtin import Health, refusal
 
 _PULL = frozenset({"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "RegistryUnavailable"})
@@ -151,8 +151,8 @@ def _crash(pod: Obj, container: Obj, now: float, *, runs_on: bool) -> _Finding |
             dig(container, "state", "running", "startedAt"),
             dig(condition_of(pod, "Ready"), "lastTransitionTime"),
         )
-        has_been_ready = started and unready_since and epoch_of(unready_since) > epoch_of(started) + 1
-        until = epoch_of(when) + _CRASH_MEMORY if (when := ended.get("finishedAt") or started) else None
+        has_been_ready = started and unready_since and claimed_epoch(unready_since) > claimed_epoch(started) + 1
+        until = claimed_epoch(when) + _CRASH_MEMORY if (when := ended.get("finishedAt") or started) else None
         if has_been_ready or (until is not None and now >= until):
             return None
     if not ended or (ended.get("exitCode") == 0 and not (runs_on or is_looping)):

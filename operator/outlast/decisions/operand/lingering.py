@@ -38,11 +38,12 @@ def noted(record: Record, incoming: Revision) -> Record:
 
 def checked(record: Record, live: Iterable[Obj]) -> Record:
     """The record without the secrets that these live objects no longer hold."""
-    changed = {}
+    changed, budget = {}, limits.SECRET_SEARCH_CHARS
     for obj in live:
-        entry = record.inventory.get(id := ref_of(obj).id)
-        if entry and entry.lingering and can_search(len(whole := orjson.dumps(obj)), entry.lingering):
-            changed[id] = entry.but(lingering=found_in(whole, entry.lingering))
+        if (entry := record.inventory.get(id := ref_of(obj).id)) and entry.lingering:
+            whole = orjson.dumps(obj)
+            if (budget := budget - len(whole) * len(entry.lingering)) >= 0:
+                changed[id] = entry.but(lingering=found_in(whole, entry.lingering))
     return record.but(inventory=record.inventory | changed) if changed else record
 
 

@@ -18,7 +18,7 @@ from outlast.api.conditions import printable
 from outlast.api.objects import Obj, Ref, dig, digest
 from outlast.api.operand import OperandSpec
 from outlast.api.record import Change, Given, Record, Revision
-from outlast.api.times import epoch_of
+from outlast.api.times import claimed_epoch
 from outlast.decisions.operand.proposals import CERTIFICATE, REQUEST, WITHDRAWAL, Proposal
 from outlast.rendering import documents, generated
 from outlast.rendering.request import SourcedValue
@@ -242,7 +242,7 @@ def _configuration(before: Revision, after: Revision) -> Iterator[str]:
 def _owners(entries: Sequence[Obj], path: Path, since: float = 0) -> list[str]:
     """Of the field managers that own this path, the one that wrote last, unless that was before `since`."""
     owning = [
-        (epoch_of(entry["time"]), entry["manager"])
+        (claimed_epoch(entry["time"]), entry["manager"])
         for entry in entries
         if entry.get("time") and entry.get("manager") and _owns(entry.get("fieldsV1") or {}, path)
     ]

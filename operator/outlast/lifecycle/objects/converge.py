@@ -131,7 +131,7 @@ class _Step:
         unscaled = bool(notices) and not await Surroundings(site.api).is_autoscaled(ref_of(desired))
         ignored = await ignored_paths(site, revision, desired, live, unscaled=unscaled)
         if live and is_terminating(live):
-            if record := recreate.note_carried(site, revision, desired, live, ignored):
+            if record := await over_object(live, recreate.note_carried, site, revision, desired, live, ignored):
                 return Outcome(to_record=record, notices=notices)
             if not await recreate.let_go(site, self.resource, live):
                 return Outcome(live, write.is_applied(desired, live), notices=notices)
@@ -154,7 +154,10 @@ class _Step:
 
     async def _create(self, *, has_lingered: bool) -> Outcome:
         site, revision, kind = self.site, self.revision, self.resource.group_kind
-        manifest = recreate.successor_of(site, revision, self.desired)
+        carried = site.record.carried.get(ref_of(self.desired).id)
+        manifest = await over_object(
+            carried.old if carried else None, recreate.successor_of, site, revision, self.desired
+        )
         if kind == objects.SERVICE_ACCOUNT and (planned := await restart.plan_restarts(site, manifest, revision)):
             return planned
         # Nothing refuses a workload whose host port or volume is taken. Its pods just never start.

@@ -22,8 +22,10 @@ _DEPENDENTS = {
 
 def note_carried(site: Site, revision: Revision, desired: Obj, live: Obj, ignored: list[str]) -> Record | None:
     """For a deleted workload, the record with the values that its successor must keep, if it lacks them yet."""
+    if not has_finalizer(live):
+        return None
     successor = drift.carried(desired, live, still_tolerated(ignored, revision, desired, live))
-    if not has_finalizer(live) or successor == successor_of(site, revision, desired):
+    if successor == successor_of(site, revision, desired):
         return None
     old = {key: value for key, value in live.items() if key != "status"}
     carried = {id: each for id, each in site.record.carried.items() if id != ref_of(live).id}
