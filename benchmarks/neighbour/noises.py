@@ -8,7 +8,7 @@ from collections.abc import Callable
 from benchmarks import fleet
 from benchmarks.bare import Call
 from benchmarks.groups.rules import rule
-from benchmarks.neighbour.tenant import Noise, Tenant, key, operand
+from benchmarks.neighbour.tenant import BYTES_A_SECOND, Noise, Tenant, key, operand
 from outlast.api import labels, limits
 from testkit.clusters.client import Object
 
@@ -17,6 +17,7 @@ NOISES: dict[str, Noise] = {}
 _VALUES = limits.VALUES_BYTES - limits.KIB
 _OBJECT = 1_000_000  # about all that a Secret or ConfigMap holds
 _STORABLE = 1_400_000  # and that etcd takes
+_DEEPEST = limits.VALUES_DEPTH - 3  # below `values`, `more` and a key of that
 _TWENTY = list(range(20))
 
 
@@ -303,23 +304,29 @@ async def outputs(tenant: Tenant) -> None:
     await tenant.keep(lambda n: tenant.editing("Operand", 0, {"spec": {"values": {"text": f"{text}{n}"}}}), _OBJECT)
 
 
-async def _keep_nesting(tenant: Tenant, depth: int) -> None:
+async def _keep_nesting(tenant: Tenant, depth: int, edits_a_second: int) -> None:
     """The values hold 4,000 maps, however deep they go."""
     deep: Object = {}
     for _ in range(depth):
         deep = {"a": deep}
     await tenant.create(_maps(n, more={f"k{k}": deep for k in range(4000 // depth)}) for n in range(100))
-    await _keep_editing(tenant, 100, "text", 400_000)
+    await _keep_editing(tenant, 100, "text", BYTES_A_SECOND // edits_a_second)
 
 
 @noise
 async def nesting(tenant: Tenant) -> None:
-    await _keep_nesting(tenant, limits.VALUES_DEPTH - 3)  # below `values`, `more` and a key of that
+    await _keep_nesting(tenant, _DEEPEST, 1)
+
+
+@noise
+async def nesting_flood(tenant: Tenant) -> None:
+    """The same, edited faster than the API server can announce it."""
+    await _keep_nesting(tenant, _DEEPEST, 10)
 
 
 @noise
 async def refused_nesting(tenant: Tenant) -> None:
-    await _keep_nesting(tenant, 200)
+    await _keep_nesting(tenant, 200, 10)
 
 
 @noise

@@ -8,9 +8,12 @@ import asyncio
 import itertools
 import os
 import signal
+from types import CodeType
 from typing import Any, cast
 
 from outlast.runtime.lean_kopf import kopf
+
+_CLOSED_TWICE = "aclose(): asynchronous generator is already running"
 
 
 class _EveryTask:
@@ -37,10 +40,29 @@ def _settings() -> kopf.OperatorSettings:
 
 
 def _report_unhandled(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-    """Drop the complaint that a watch of kopf's was stopped in the middle of its list, which harms nothing."""
-    generator = context.get("asyncgen")
-    if generator is None or not generator.ag_code.co_filename.startswith(os.path.dirname(kopf.__file__)):
+    """Drop the complaints about a watch that kopf has abandoned, which harm nothing.
+
+    kopf does not close the generators of a watch that it stops. Python does that later, at the exit or when it collects
+    garbage, and finds the tasks that they wait for gone.
+    """
+    if str(context.get("exception")) == _CLOSED_TWICE:  # by its caller and by the collector. It names no code
+        return
+    code = _abandoned(context)
+    if code is None or not code.co_filename.startswith(os.path.dirname(kopf.__file__)):
         loop.default_exception_handler(context)
+
+
+def _abandoned(context: dict[str, Any]) -> CodeType | None:
+    """The code of the generator that failed to close, or of the task that was collected as it waited."""
+    if generator := context.get("asyncgen"):
+        return cast(CodeType, generator.ag_code)
+    task, error = context.get("task") or context.get("future"), context.get("exception")
+    if not isinstance(task, asyncio.Task):
+        return None
+    if error is None:
+        return getattr(task.get_coro(), "cr_code", None)
+    is_closing = isinstance(error.__context__, GeneratorExit) and error.__traceback__
+    return error.__traceback__.tb_frame.f_code if is_closing else None
 
 
 async def run_kopf(
