@@ -66,7 +66,7 @@ class Chart(Model):
 
     name: str = Field(min_length=1, max_length=253)
     """The chart's own name, from its Chart.yaml."""
-    version: str = Field(min_length=1, max_length=128)
+    version: str = Field(min_length=1, max_length=limits.VERSION_CHARS)
     """The chart's own version, from its Chart.yaml."""
     open: bool = False
     """An Operand's values are the chart's, as with Helm. This makes it privileged, and lets it render anywhere."""

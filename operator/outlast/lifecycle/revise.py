@@ -131,7 +131,6 @@ async def render(
                 obj["metadata"]["annotations"][labels.ADOPTED] = spared[ref_of(obj)]
         return checksums.stamp_digests(checksums.stamp_checksums(objects, watched, spared=spared))
 
-    secrecy = rendering.sensitive, template.parameters
     return Revision(
         package=template.package,
         version=template.version,
@@ -151,7 +150,9 @@ async def render(
         warnings=list(rendering.warnings),
         looked_up=list(rendering.looked_up),
         chart=charts.state_after(site, release, rendering) if template.chart else None,
-        given=await over_object(site.spec.values, changes.given, site.spec, inputs.sourced, *secrecy),
+        given=await over_object(
+            site.spec.values, changes.given, site.spec, inputs.sourced, rendering.sensitive, template.parameters
+        ),
         reversible=template.rollback,
     )
 

@@ -32,9 +32,7 @@ def mirrored(record: Record | None, operand: Obj, now: float) -> Record:
 
 
 def begin(record: Record, revision: Revision, now: float) -> Record:
-    revision = revision.but(number=_next_number(record), started=now, settled=False)
-    is_unfinished = record.current is not None and not record.current.settled
-    revision = revision.but(undoes=_undone(record, revision) if revision.restored or is_unfinished else [])
+    revision = revision.but(number=_next_number(record), started=now, settled=False, undoes=_undone(record, revision))
     record = record.but(hook_run=run_for(record, revision, now))
     record = _take_over(_with_ways_back(record, revision).but(history=superseded(record.history)), revision)
     return _remember(_with_runs_reviewed(record), Past(number=revision.number, version=revision.version, started=now))
@@ -42,8 +40,10 @@ def begin(record: Record, revision: Revision, now: float) -> Record:
 
 def _undone(record: Record, revision: Revision) -> list[Revision]:
     """The other templates that live objects may be from. A revision that has not settled has yet to undo its own."""
-    unfinished = record.current.undoes if record.current and not record.current.settled else ()
-    known = {each.template: each for each in (*unfinished, *templates_run(record))}
+    unfinished = record.current if record.current and not record.current.settled else None
+    if not (revision.restored or unfinished):
+        return []
+    known = {each.template: each for each in (*(unfinished.undoes if unfinished else ()), *templates_run(record))}
     return [each for template, each in known.items() if template != revision.template]
 
 
